@@ -1,0 +1,1 @@
+//! The file connector: CSV files and pipes.

@@ -1,0 +1,1 @@
+//! The types, values, conversions and traits that every part of Rowferry shares.

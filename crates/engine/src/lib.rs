@@ -1,0 +1,1 @@
+//! Plans and runs a copy between any source and sink.

@@ -1,0 +1,1 @@
+//! Server URLs, sockets and TLS for Rowferry's database connectors.

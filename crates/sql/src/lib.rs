@@ -1,0 +1,1 @@
+//! Reading and loading SQL tables, written once over a dialect.

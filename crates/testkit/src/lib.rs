@@ -1,0 +1,1 @@
+//! Test servers and the conformance suite that every connector passes.
