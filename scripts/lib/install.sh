@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# Finds programs, and unpacks missing ones into a cache folder. It needs no root, installs nothing
+# system-wide and starts no system service. Each function prints a path, or fails.
+
+# Root's home is closed to the unprivileged user that has to run PostgreSQL.
+if ((EUID == 0)); then
+  tools=${ROWFERRY_TOOLS:-/var/cache/rowferry}
+else
+  tools=${ROWFERRY_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rowferry}
+fi
+
+say() { printf '%s\n' "$*" >&2; }
+
+# Runs a command while no other process installs into the cache.
+exclusively() (
+  umask 022
+  mkdir -p "$tools"
+  exec 9>"$tools/lock"
+  flock 9
+  "$@"
+)
+
+# find_below ROOT NAME: the program NAME in the places where Debian puts it.
+find_below() {
+  local candidate
+  for candidate in "$1"/usr/lib/postgresql/*/bin/"$2" "$1/usr/sbin/$2" "$1/usr/bin/$2"; do
+    if [[ -x $candidate ]]; then
+      echo "$candidate"
+      return
+    fi
+  done
+  return 1
+}
+
+# Unpacks a Debian package and whatever it depends on that the system lacks.
+unpack_debian() {
+  local apt=$tools/apt archive
+  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1
+    -o "APT::Sandbox::User=$(id -un)")
+  command -v apt-get >/dev/null || return
+  say "Installing $1 into $tools"
+  mkdir -p "$apt/lists/partial" "$apt/archives/partial" "$tools/debian"
+  apt-get "${options[@]}" update >&2 || return
+  apt-get "${options[@]}" install --download-only --no-install-recommends "$1" >&2 || return
+  for archive in "$apt"/archives/*.deb; do
+    dpkg -x "$archive" "$tools/debian" && rm "$archive" || return
+  done
+}
+
+# Writes a launcher that shows an unpacked program its libraries.
+write_launcher() {
+  local program triplet
+  program=$(find_below "$tools/debian" "$1") || { unpack_debian "$2" && program=$(find_below "$tools/debian" "$1"); } || return
+  triplet=$(uname -m)-linux-gnu
+  mkdir -p "$tools/bin"
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+    "$tools/debian/usr/lib/$triplet:$tools/debian/lib/$triplet" "$program" >"$tools/bin/$1.new"
+  chmod +x "$tools/bin/$1.new"
+  mv "$tools/bin/$1.new" "$tools/bin/$1"
+}
+
+# debian_program NAME PACKAGE
+debian_program() {
+  find_below "" "$1" && return
+  command -v "$1" && return
+  [[ -x $tools/bin/$1 ]] || exclusively write_launcher "$1" "$2" || return
+  echo "$tools/bin/$1"
+}
+
+create_conda_environment() {
+  local prefix=$1 client
+  shift
+  [[ -e $prefix/complete ]] && return
+  client=$(command -v micromamba || command -v mamba || command -v conda) || {
+    say "$* comes from conda-forge, which needs micromamba, mamba or conda on PATH"
+    return 1
+  }
+  say "Installing $* into $tools"
+  rm -rf "$prefix"
+  "$client" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 &&
+    touch "$prefix/complete"
+}
+
+# conda_programs NAME PACKAGE...: the bin folder of an environment that holds the packages.
+conda_programs() {
+  local prefix=$tools/conda/$1
+  shift
+  exclusively create_conda_environment "$prefix" "$@" && echo "$prefix/bin"
+}
+
+install_python_package() {
+  [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python" || return
+  "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$1" >&2
+}
+
+# python_program NAME: a program from the PyPI package of that name.
+python_program() {
+  command -v "$1" && return
+  [[ -x $tools/python/bin/$1 ]] || exclusively install_python_package "$1" || return
+  echo "$tools/python/bin/$1"
+}
