@@ -1,1 +1,32 @@
 //! The types, values, conversions and traits that every part of Rowferry shares.
+//!
+//! A row's way: a [`Reader`] pushes borrowed [`Value`]s into a [`Collector`], which converts each to the
+//! sink column's type or refuses it, and gathers them into a [`Batch`] for a [`Writer`] to encode.
+
+mod batch;
+mod cancel;
+mod collect;
+mod connector;
+pub mod convert;
+mod error;
+mod name;
+mod pipeline;
+mod schema;
+mod store;
+pub mod value;
+
+pub use batch::{Batch, Cells, row_label};
+pub use cancel::{Cancel, CancelHook};
+pub use collect::{Collector, Intake, Route, Tally};
+pub use connector::{
+    Batches, LoadPlan, LoadRequest, Reader, Sink, SinkTable, SinkTraits, Slice, Source, Step, StepKind,
+    Wanted, Writer,
+};
+pub use error::{Error, ErrorKind, Result};
+pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
+pub use pipeline::{
+    Allowance, AllowanceScope, Endpoint, LoadOptions, Mode, Pipeline, RateLimit, Rehearsal, Selection,
+    Staging, Strategy, TableCopy,
+};
+pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation};
+pub use value::Value;

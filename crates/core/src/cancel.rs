@@ -1,0 +1,59 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// Stops a run: loops poll it, and hooks interrupt whatever is blocked on a server.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    next_hook: AtomicU64,
+    hooks: Mutex<BTreeMap<u64, Box<dyn FnOnce() + Send>>>,
+}
+
+/// Keeps a hook registered until it is dropped.
+pub struct CancelHook {
+    shared: Arc<Shared>,
+    id: u64,
+}
+
+impl Cancel {
+    /// Sets the flag and runs every hook once, side by side, since each may wait for a server.
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Ordering::SeqCst);
+        let hooks = std::mem::take(&mut *self.0.hooks.lock());
+        std::thread::scope(|scope| {
+            for hook in hooks.into_values() {
+                scope.spawn(hook);
+            }
+        });
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancelled.load(Ordering::SeqCst)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+    }
+
+    /// A hook added after cancellation never runs, so [`check`](Self::check) before each blocking call.
+    #[must_use]
+    pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) -> CancelHook {
+        let id = self.0.next_hook.fetch_add(1, Ordering::Relaxed);
+        self.0.hooks.lock().insert(id, Box::new(hook));
+        CancelHook { shared: Arc::clone(&self.0), id }
+    }
+}
+
+impl Drop for CancelHook {
+    fn drop(&mut self) {
+        self.shared.hooks.lock().remove(&self.id);
+    }
+}

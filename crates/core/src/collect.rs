@@ -1,0 +1,273 @@
+//! Where readers put their values: converted, checked and gathered into batches in one pass.
+
+use std::collections::BTreeMap;
+
+use crate::convert::{Accept, Converter, Loss, Refusal};
+use crate::store::{Form, MAX_VALUE_BYTES, Store};
+use crate::value::{Date, Decimal, Timestamp};
+use crate::{Batch, Column, Error, Guard, Kind, Result, Value, row_label};
+
+/// Where one source column goes.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub source: Kind,
+    /// Its position among the sink's columns, which keep the source's order; `None` if it is not copied.
+    pub target: Option<usize>,
+    pub allowed: Vec<Loss>,
+}
+
+/// What every collector of one table is set up with.
+#[derive(Clone, Debug)]
+pub struct Intake {
+    pub routes: Vec<Route>,
+    pub columns: Vec<Column>,
+    /// Positions in `columns` of the key that names a row in messages.
+    pub key: Vec<usize>,
+    /// Whether rows pass undecoded.
+    pub wire: bool,
+    /// Whether a refused value is counted instead of stopping the run. The batches are then fit for nothing.
+    pub count_refusals: bool,
+    /// A batch ends with the row that takes it to either limit.
+    pub batch_bytes: usize,
+    pub batch_rows: usize,
+}
+
+/// How many values did not pass exactly, by sink column.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub adjusted: BTreeMap<(usize, Loss), u64>,
+    /// By reason, with the error that the first of them would have been.
+    pub refused: BTreeMap<(usize, &'static str), (u64, Error)>,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Tally) {
+        for (key, count) in other.adjusted {
+            *self.adjusted.entry(key).or_default() += count;
+        }
+        for (key, (count, first)) in other.refused {
+            self.refused.entry(key).or_insert((0, first)).0 += count;
+        }
+    }
+}
+
+/// Takes one row after another: [`push`](Self::push) for each source column, then [`end_row`](Self::end_row).
+pub struct Collector<'a> {
+    intake: &'a Intake,
+    lanes: Vec<Lane>,
+    wire: Vec<u8>,
+    row_count: usize,
+    byte_count: usize,
+    fixed_row_bytes: usize,
+    /// The refusals of the row in hand, which wait for its key.
+    pending: Vec<(usize, Refusal, String)>,
+    tally: Tally,
+    deliver: &'a mut dyn FnMut(Batch) -> Result<()>,
+}
+
+/// One source column's way into its store.
+struct Lane {
+    accept: Accept,
+    guard: Option<Guard>,
+    nullable: bool,
+    store: Store,
+    /// The sink column's position and its converter; `None` drops the values.
+    target: Option<(usize, Converter)>,
+}
+
+impl Lane {
+    /// Stores the value if it needs no conversion to speak of.
+    #[inline(always)]
+    fn push_exactly(&mut self, row: usize, value: Value<'_>) -> bool {
+        let value = match value {
+            Value::Null if self.nullable => value,
+            _ => match self.accept.exactly(value) {
+                Some(value) if self.guard.as_ref().is_none_or(|guard| guard(value).is_ok()) => value,
+                _ => return false,
+            },
+        };
+        self.store.push(row, value);
+        true
+    }
+
+    /// Stores text that spells a value of the column's type in the most usual way.
+    #[inline(always)]
+    fn push_parsed(&mut self, row: usize, text: &[u8]) -> bool {
+        match self.accept {
+            Accept::Int { .. } => {
+                match Decimal::parse(text).map(|number| (i64::try_from(number.unscaled), number.scale)) {
+                    Some((Ok(int), 0)) => self.push_exactly(row, Value::Int(int)),
+                    _ => false,
+                }
+            }
+            Accept::Decimal { .. } => {
+                Decimal::parse(text).is_some_and(|number| self.push_exactly(row, Value::Decimal(number)))
+            }
+            Accept::Date { .. } => {
+                Date::parse(text).is_some_and(|date| self.push_exactly(row, Value::Date(date)))
+            }
+            Accept::Timestamp { .. } => Timestamp::parse(text).is_some_and(|parsed| {
+                let is_plain = parsed.offset.unwrap_or(0) == 0 && parsed.finer_digit.is_none();
+                is_plain && self.push_exactly(row, Value::Timestamp(parsed.value))
+            }),
+            _ => false,
+        }
+    }
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(intake: &'a Intake, deliver: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
+        let lane = |route: &Route| {
+            let column = route.target.map(|position| &intake.columns[position]);
+            Lane {
+                accept: column.map_or(Accept::Nothing, Accept::of),
+                guard: column.and_then(|column| column.column_type.limits.guard.clone()),
+                nullable: column.is_some_and(|column| column.nullable),
+                store: Store::new(column.map_or(Form::Bytes, |column| Form::of(column.kind()))),
+                target: route
+                    .target
+                    .zip(column.map(|column| Converter::new(&route.source, column, &route.allowed))),
+            }
+        };
+        let lanes: Vec<Lane> = intake.routes.iter().map(lane).collect();
+        Self {
+            intake,
+            fixed_row_bytes: lanes.iter().map(|lane| lane.store.form.fixed_bytes()).sum(),
+            lanes,
+            wire: Vec::new(),
+            row_count: 0,
+            byte_count: 0,
+            pending: Vec::new(),
+            tally: Tally::default(),
+            deliver,
+        }
+    }
+
+    /// Whether the reader must call [`push_wire_row`](Self::push_wire_row) instead of pushing values.
+    pub fn wants_wire(&self) -> bool {
+        self.intake.wire
+    }
+
+    /// Takes the value of source column `column`. Call it with the variant spelt out at the call: it is
+    /// always inlined, and all that concerns other variants then falls away.
+    #[inline(always)]
+    pub fn push(&mut self, column: usize, value: Value<'_>) {
+        let lane = &mut self.lanes[column];
+        if lane.push_exactly(self.row_count, value) {
+            self.byte_count += variable_bytes(value);
+        } else if !matches!(value, Value::Text(text) if lane.push_parsed(self.row_count, text)) {
+            self.push_converted(column, value);
+        }
+    }
+
+    #[inline(never)]
+    fn push_converted(&mut self, column: usize, value: Value<'_>) {
+        let Lane { store, target: Some((position, converter)), .. } = &mut self.lanes[column] else { return };
+        let converted = converter.convert(value).and_then(|converted| match variable_bytes(converted.0) {
+            0..=MAX_VALUE_BYTES => Ok(converted),
+            _ => Err(Refusal::new("is over the limit of 1.9 GiB")),
+        });
+        match converted {
+            Ok((converted, loss)) => {
+                store.push(self.row_count, converted);
+                self.byte_count += variable_bytes(converted);
+                if let Some(loss) = loss {
+                    *self.tally.adjusted.entry((*position, loss)).or_default() += 1;
+                }
+            }
+            Err(refusal) => {
+                store.push(self.row_count, Value::Null);
+                match self.tally.refused.get_mut(&(*position, refusal.reason)) {
+                    Some((count, _)) => *count += 1,
+                    None => self.pending.push((*position, refusal, value.display())),
+                }
+            }
+        }
+    }
+
+    /// Fails if one of the row's values was refused, or if the run has been stopped.
+    #[inline]
+    pub fn end_row(&mut self) -> Result<()> {
+        self.row_count += 1;
+        self.byte_count += self.fixed_row_bytes;
+        if self.is_full() || !self.pending.is_empty() { self.flush() } else { Ok(()) }
+    }
+
+    /// Takes one whole row in the agreed encoding.
+    #[inline]
+    pub fn push_wire_row(&mut self, row: &[u8]) -> Result<()> {
+        if self.wire.capacity() - self.wire.len() < row.len() {
+            self.flush()?;
+            self.wire = Vec::with_capacity(
+                self.intake.batch_bytes.min(row.len().saturating_mul(self.intake.batch_rows)).max(row.len()),
+            );
+        }
+        self.wire.extend_from_slice(row);
+        self.row_count += 1;
+        self.byte_count += row.len();
+        if self.is_full() { self.flush() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.byte_count >= self.intake.batch_bytes || self.row_count >= self.intake.batch_rows
+    }
+
+    /// Hands on the rows gathered so far.
+    pub fn flush(&mut self) -> Result<()> {
+        let (row_count, byte_count) =
+            (std::mem::take(&mut self.row_count), std::mem::take(&mut self.byte_count));
+        if row_count == 0 {
+            return Ok(());
+        }
+        if self.intake.wire {
+            return (self.deliver)(Batch::of_wire(row_count, std::mem::take(&mut self.wire)));
+        }
+        let copied = self.lanes.iter_mut().filter(|lane| lane.target.is_some());
+        let columns = copied.map(|lane| (lane.store.form, lane.store.take(row_count))).collect();
+        let batch = Batch::of_columns(row_count, byte_count, columns);
+        for (position, refusal, shown) in &self.pending {
+            let error = self.explain(&batch, *position, *refusal, shown);
+            if !self.intake.count_refusals {
+                return Err(error);
+            }
+            self.tally.refused.insert((*position, refusal.reason), (1, error));
+        }
+        self.pending.clear();
+        (self.deliver)(batch)
+    }
+
+    /// The error for a value refused in the batch's last row.
+    fn explain(&self, batch: &Batch, position: usize, refusal: Refusal, shown: &str) -> Error {
+        let cells = batch.columns();
+        let row = row_label(&self.intake.columns, &self.intake.key, |key_column| {
+            let refused = self.pending.iter().find(|(position, ..)| *position == key_column);
+            refused.map_or_else(
+                || cells[key_column].get(batch.row_count - 1).display(),
+                |(.., shown)| shown.clone(),
+            )
+        });
+        let Column { name, column_type, .. } = &self.intake.columns[position];
+        let error = Error::data(format!("column {name} ({column_type}), {row}: {shown} {}", refusal.reason));
+        error.with_hint(match refusal.loss {
+            Some(loss) => {
+                format!("change the sink column's type, or add --allow {} to {}", loss.name(), loss.effect())
+            }
+            None => {
+                "correct the value, change the sink column, or leave the row or the column out".to_owned()
+            }
+        })
+    }
+
+    pub fn into_tally(self) -> Tally {
+        self.tally
+    }
+}
+
+#[inline(always)]
+fn variable_bytes(value: Value<'_>) -> usize {
+    match value {
+        Value::Number(bytes) | Value::Bits(bytes) | Value::Text(bytes) | Value::Bytes(bytes) => bytes.len(),
+        _ => 0,
+    }
+}

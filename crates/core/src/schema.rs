@@ -1,0 +1,239 @@
+//! Columns and their types, in the one model that every connector maps to and from.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use crate::convert::Refusal;
+use crate::{Case, Value};
+
+/// What a column's values mean. The comments name the [`Value`] that a batch holds for each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Bool,
+    /// `Int`, except that 64 unsigned bits are a `Decimal`.
+    Int {
+        bits: u8,
+        signed: bool,
+    },
+    Float32,
+    Float64,
+    /// `Decimal` at this scale if `0 <= scale <= precision <= 38` (but NaN is a `Number`); otherwise `Number`.
+    Decimal {
+        precision: u16,
+        scale: i16,
+    },
+    /// A decimal of any width, where each value keeps its own scale: `Number`.
+    Numeric,
+    /// `padded` is SQL's CHAR, where trailing spaces mean nothing.
+    Text {
+        max_chars: Option<u32>,
+        padded: bool,
+    },
+    /// `padded` means that a shorter value would be filled with zero bytes.
+    Bytes {
+        max_bytes: Option<u32>,
+        padded: bool,
+    },
+    /// `Bits`: exactly `width` of them, or at most that many if `varying`.
+    Bits {
+        width: Option<u32>,
+        varying: bool,
+    },
+    Date,
+    /// A time of day, up to 24:00:00. `precision` counts fraction digits, at most 6.
+    Time {
+        precision: u8,
+    },
+    /// `Time`, which here may be negative or longer than a day.
+    Duration {
+        precision: u8,
+    },
+    /// A wall-clock date and time.
+    Timestamp {
+        precision: u8,
+    },
+    /// A point in time.
+    Instant {
+        precision: u8,
+    },
+    Uuid,
+    /// `Text`. `normalized` means that the engine stores the parsed document and not its spelling.
+    Json {
+        normalized: bool,
+    },
+    /// `Text`, one of the labels.
+    Enum {
+        labels: Vec<String>,
+    },
+    /// `Text` in its own engine's lossless form: arrays, intervals, ranges, XML, addresses and the like.
+    Other,
+    /// Each cell has a type of its own: `Int`, `Float64`, `Text` (not checked to be UTF-8) or `Bytes`.
+    Dynamic,
+}
+
+impl Kind {
+    pub const TEXT: Kind = Kind::Text { max_chars: None, padded: false };
+    pub const BYTES: Kind = Kind::Bytes { max_bytes: None, padded: false };
+    pub const INT64: Kind = Kind::Int { bits: 64, signed: true };
+
+    pub fn is_number(&self) -> bool {
+        matches!(
+            self,
+            Kind::Int { .. } | Kind::Float32 | Kind::Float64 | Kind::Decimal { .. } | Kind::Numeric
+        )
+    }
+
+    pub fn has_date(&self) -> bool {
+        matches!(self, Kind::Date | Kind::Timestamp { .. } | Kind::Instant { .. })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sized = |name: &str, size: &Option<u32>| match size {
+            Some(size) => format!("{name}({size})"),
+            None => name.to_owned(),
+        };
+        formatter.write_str(&match self {
+            Kind::Bool => "boolean".into(),
+            Kind::Int { bits, signed } => format!("{}int{bits}", if *signed { "" } else { "u" }),
+            Kind::Float32 => "float32".into(),
+            Kind::Float64 => "float64".into(),
+            Kind::Decimal { precision, scale } => format!("decimal({precision},{scale})"),
+            Kind::Numeric => "decimal".into(),
+            Kind::Text { max_chars, .. } => sized("text", max_chars),
+            Kind::Bytes { max_bytes, .. } => sized("bytes", max_bytes),
+            Kind::Bits { width, .. } => sized("bits", width),
+            Kind::Date => "date".into(),
+            Kind::Time { .. } => "time".into(),
+            Kind::Duration { .. } => "duration".into(),
+            Kind::Timestamp { .. } => "timestamp".into(),
+            Kind::Instant { .. } => "timestamp with time zone".into(),
+            Kind::Uuid => "uuid".into(),
+            Kind::Json { .. } => "json".into(),
+            Kind::Enum { .. } => "enum".into(),
+            Kind::Other => "text".into(),
+            Kind::Dynamic => "any".into(),
+        })
+    }
+}
+
+/// A sink's own rule for a column, asked about each non-NULL value after conversion.
+///
+/// If the refusal names a loss that the user allows, the value goes on unchanged and is counted.
+pub type Guard = Arc<dyn Fn(Value<'_>) -> Result<(), Refusal> + Send + Sync>;
+
+/// What a sink column cannot hold, beyond what its [`Kind`] says. The default holds everything.
+#[derive(Clone, Default)]
+pub struct Limits {
+    /// The character U+0000 in text.
+    pub no_nul: bool,
+    /// NaN and the infinities, of numbers and dates alike.
+    pub no_non_finite: bool,
+    /// Dates such as 0000-00-00 that no calendar has.
+    pub no_zero_dates: bool,
+    /// The longest text, in bytes of UTF-8.
+    pub max_bytes: Option<u64>,
+    /// The finite dates or times that fit, in the units of `Date`, `Timestamp` or `Time`.
+    pub range: Option<RangeInclusive<i64>>,
+    pub guard: Option<Guard>,
+}
+
+impl fmt::Debug for Limits {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Limits").finish_non_exhaustive()
+    }
+}
+
+/// A type as its own engine spells it in DDL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Native {
+    /// The connector's name: a sink of the same engine can create the very same type.
+    pub engine: &'static str,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct ColumnType {
+    pub kind: Kind,
+    pub limits: Limits,
+    pub native: Option<Native>,
+    /// Names an encoding and a type in it. If both ends agree on it for every column, rows pass undecoded.
+    pub wire: Option<String>,
+}
+
+impl ColumnType {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, limits: Limits::default(), native: None, wire: None }
+    }
+
+    pub fn with_native(mut self, engine: &'static str, name: impl Into<String>) -> Self {
+        self.native = Some(Native { engine, name: name.into() });
+        self
+    }
+
+    /// The type's name in `engine`, if it comes from there.
+    pub fn native_in(&self, engine: &str) -> Option<&str> {
+        self.native.as_ref().filter(|native| native.engine == engine).map(|native| native.name.as_str())
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.native {
+            Some(native) if !native.name.is_empty() => formatter.write_str(&native.name),
+            _ => self.kind.fmt(formatter),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub column_type: ColumnType,
+    pub nullable: bool,
+    /// Whether the engine fills it when an insert leaves it out.
+    pub has_default: bool,
+    /// Whether the engine computes it, so that it cannot be written.
+    pub generated: bool,
+}
+
+impl Column {
+    /// A plain, nullable column.
+    pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
+        Self { name: name.into(), column_type, nullable: true, has_default: false, generated: false }
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.column_type.kind
+    }
+}
+
+/// The rows that a source will deliver for one selection.
+#[derive(Clone, Debug, Default)]
+pub struct Relation {
+    /// Names it in messages and reports, and tells it from the source's other relations.
+    pub label: String,
+    /// The name that a sink table takes by default; a query has none.
+    pub table: Option<String>,
+    /// A schema within the database, if the user named one.
+    pub schema: Option<String>,
+    pub columns: Vec<Column>,
+    /// Whether the column names are made up, so that an existing sink table is filled by position.
+    pub unnamed: bool,
+    /// Positions of the primary key's columns, in key order; empty unless all of them are selected.
+    pub key: Vec<usize>,
+    pub default_case: Option<Case>,
+    /// Equal for a source and a sink only if they are the same table or file.
+    pub identity: Option<String>,
+    pub estimated_rows: Option<u64>,
+    pub estimated_bytes: Option<u64>,
+}
+
+impl Relation {
+    /// Whether slices and rebuilt indexes pay off. An unknown size counts as small.
+    pub fn is_large(&self) -> bool {
+        self.estimated_bytes.is_some_and(|bytes| bytes >= 8 << 20)
+    }
+}
