@@ -1,0 +1,122 @@
+"""Times Rowferry, its peers and the floors in interleaved rounds, and checks the data after each run.
+
+The tables are printed. A whole run, at full scale and with checks, also writes them into docs/performance.md.
+The exit status is 1 if Rowferry or a floor failed or gave wrong data; a missed target is only reported.
+"""
+
+import argparse
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import report
+from data import Data
+from lab import open_lab
+from process import Failure, say
+from programs import ROOT, Programs
+from rounds import Referee
+from routes import ROUTES, Contest
+from tables import Origin, all_tables
+from tools import TOOLS, Role, Tool
+
+
+def names_among(known: Iterable[str]) -> Callable[[str], list[str]]:
+    choices = list(known)
+
+    def parse(text: str) -> list[str]:
+        names = list(dict.fromkeys(text.split(",")))
+        if unknown := [name for name in names if name not in choices]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
+        return names
+
+    return parse
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    add = parser.add_argument
+    for option, known, text in (
+        ("--only", [route.name for route in ROUTES], "routes"),
+        ("--tables", list(all_tables(1)), "tables; with --only, also ones that the route does not usually get"),
+        ("--tools", list(TOOLS), "tools"),
+    ):
+        add(option, type=names_among(known), metavar="NAME,...", help=f"{text}: {', '.join(known)}")
+    add(
+        "--rounds",
+        type=int,
+        metavar="N",
+        help="rounds for all but the slowest peers (default: the tools that a target compares get 5 on lineitem"
+        " and ten and 3 on mixed, and the rest run once)",
+    )
+    add("--scale", type=float, default=1, metavar="FACTOR", help="multiplies the row counts; 1 is TPC-H scale 0.2")
+    add("--no-check", action="store_true", help="do not compare the sink with the source")
+    add("--keep", type=Path, metavar="DIR", help="leave servers and data in DIR, and use those that are there")
+    add("--binary", type=Path, metavar="PATH", help="time this binary instead of building one")
+    add("--data", type=Path, default=ROOT.parent / "shared/data", metavar="DIR", help="the folder with mixed.sql")
+    arguments = parser.parse_args()
+    if not arguments.scale > 0 or (arguments.rounds is not None and arguments.rounds < 1):
+        parser.error("--scale and --rounds must be above zero")
+    if arguments.binary and not arguments.binary.is_file():
+        parser.error(f"--binary: there is no file {arguments.binary}")
+    return arguments
+
+
+def choose(arguments: argparse.Namespace) -> list[tuple[Contest, list[Tool]]]:
+    tables = all_tables(arguments.scale)
+    chosen = []
+    for route in ROUTES:
+        if arguments.only and route.name not in arguments.only:
+            continue
+        for name in arguments.tables or route.tables:
+            is_possible = route.sink != "pg-indexed" or tables[name].foreign_key
+            if name in route.tables or (arguments.only and is_possible):
+                contest = Contest(route, tables[name])
+                tools = contest.default_tools()
+                # At ten times the rows, other tools run only where the table was asked for by name.
+                if arguments.tools and (arguments.tables or not contest.table.tenfold_of):
+                    tools = [TOOLS[tool] for tool in arguments.tools]
+                elif arguments.tools:
+                    tools = [tool for tool in tools if tool.name in arguments.tools]
+                if tools:
+                    chosen.append((contest, tools))
+    return chosen
+
+
+def run(arguments: argparse.Namespace) -> int:
+    chosen, notes = choose(arguments), []
+    mixed_sql = arguments.data / "mixed.sql"
+    if not mixed_sql.exists() and any(contest.table.origin is Origin.MIXED_SQL for contest, _ in chosen):
+        say(f"Not run: mixed, as there is no {mixed_sql} (see --data)")
+        notes.append("Not run: `mixed`, whose script was absent.")
+        chosen = [(contest, tools) for contest, tools in chosen if contest.table.origin is not Origin.MIXED_SQL]
+    if not chosen:
+        raise Failure("that selection leaves nothing to run")
+    if arguments.no_check:
+        notes.append("The copied data was not checked.")
+
+    programs = Programs(arguments.binary)
+    if any(tool.role is Role.OURS for _, tools in chosen for tool in tools):
+        say(f"Timing {programs.rowferry}")
+    with open_lab(arguments.keep) as lab:
+        referee = Referee(lab, programs, Data(lab, programs, mixed_sql), arguments.rounds, not arguments.no_check)
+        outcomes = [referee.hold(contest, tools) for contest, tools in chosen]
+        text = report.render([report.conditions(lab, programs, outcomes), *notes], outcomes)
+        print(text, flush=True)
+
+    if not (arguments.only or arguments.tables or arguments.tools or arguments.no_check or arguments.scale != 1):
+        report.publish(text)
+        say(f"Wrote {report.PAGE}")
+    return int(any(result.fault and result.tool.role is not Role.PEER for each in outcomes for result in each.results))
+
+
+def main() -> int:
+    # A plain exit, so that the servers are stopped on the way out.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        return run(parse_arguments())
+    except (Failure, OSError) as failure:
+        say(f"bench/run: {failure}")
+    except KeyboardInterrupt:
+        say("bench/run: interrupted")
+    return 1

@@ -1,0 +1,157 @@
+"""Makes the source data when it is first needed, and judges whether a sink holds the same."""
+
+import csv
+import json
+import os
+import re
+import sqlite3
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from lab import Lab
+from process import Failure, output, pipe, redirect, say
+from programs import Programs
+from stores import Csv, MariaDb, Postgres, Sqlite, Store
+from tables import BOOLEAN, BYTES, DOUBLE, INSTANT, TPCH_ROWS_PER_SCALE, Origin, Table
+
+
+class Data:
+    def __init__(self, lab: Lab, programs: Programs, mixed_sql: Path) -> None:
+        self._lab = lab
+        self._programs = programs
+        self._mixed_sql = mixed_sql
+        self._postgres = lab.source.postgres
+        # What is known already, kept beside the data so that a later call can use it.
+        self._ledger = lab.files / "ledger.json"
+        self._known: dict[str, dict[str, str]] = json.loads(self._ledger.read_text()) if self._ledger.exists() else {}
+
+    def _once(self, table: Table, step: str, work: Callable[[], str | None]) -> str:
+        """Does a step unless it was done for this table at this size, and returns what it gave."""
+        if self._known.get(table.name, {}).get("size") != str(table.row_count):
+            self._known[table.name] = {"size": str(table.row_count)}
+        known = self._known[table.name]
+        if step not in known:
+            known[step] = work() or ""
+            self._ledger.write_text(json.dumps(self._known))
+        return known[step]
+
+    def _make(self, table: Table, what: str, work: Callable[[], object]) -> None:
+        def make() -> None:
+            say(f"Making {table.name}: {what}")
+            work()
+            # Writing it back must not fall into a timed run.
+            os.sync()
+
+        self._once(table, what, make)
+
+    def provide(self, table: Table, source: Store, sink: Store) -> None:
+        """Readies the table in `source`, and whatever it refers to in `sink`."""
+        self._make(table, "Postgres", partial(self._generate, table))
+        if not isinstance(source, Postgres):
+            self._make(table, type(source).__name__, partial(self._fill, table, source))
+        if isinstance(sink, Postgres) and sink.indexed:
+            self._make(table, "parent table", partial(self._make_parent, table, sink))
+
+    def row_count(self, table: Table) -> int:
+        return int(self._once(table, "count", lambda: self._postgres.query(f"SELECT count(*) FROM {table.name}")))
+
+    def halves(self, table: Table) -> list[str]:
+        """Two conditions that split the table by key range."""
+        column = table.key[0]
+        middle = self._once(
+            table, "middle", lambda: self._postgres.query(f"SELECT max({column}) / 2 FROM {table.name}")
+        )
+        return [f"{column} <= {middle}", f"{column} > {middle}"]
+
+    def dump(self, table: Table, suffix: str, options: str, select_list: str = "", where: str = "true") -> Path:
+        """A file with the table's rows, as PostgreSQL's COPY prints them."""
+        path = self._lab.files / "source" / f"{table.name}.{suffix}"
+        command = redirect(self._postgres.copy_out(table, options, select_list, where), path)
+        self._make(table, path.name, partial(output, command))
+        return path
+
+    def sqlite_file(self, table: Table) -> Path:
+        self.provide(table, self._lab.source.sqlite, self._lab.sink.sqlite)
+        return self._lab.source.sqlite.path(table)
+
+    def _generate(self, table: Table) -> None:
+        postgres = self._postgres
+        postgres.drop(table)
+        if table.origin is Origin.MIXED_SQL:
+            script = re.sub(r"\bmixed\b", table.name, self._mixed_sql.read_text())
+            postgres.query(script.replace("500000)", f"{table.row_count})"))
+        elif table.origin is Origin.TPCH:
+            scale = f"--scale-factor={table.row_count / TPCH_ROWS_PER_SCALE:f}"
+            generator = [self._programs.tpchgen, "csv", scale, "--tables=lineitem", "--stdout"]
+            postgres.create(table)
+            output(pipe(generator, postgres.copy_in(table, Csv.OPTIONS)))
+        else:
+            rows = f"SELECT {table.origin} FROM generate_series(1::bigint, {table.row_count}) g"
+            postgres.create(table)
+            output(postgres.load(table, f"INSERT INTO {table.name} {rows}"))
+        postgres.query(f"VACUUM (FREEZE, ANALYZE) {table.name}")
+
+    def _make_parent(self, table: Table, sink: Postgres) -> None:
+        column, parent = table.foreign_key, f"{table.name}_parent"
+        sink.query(
+            f"DROP TABLE IF EXISTS {parent} CASCADE",
+            f"CREATE TABLE {parent} (id {table.columns[column].postgres} PRIMARY KEY)",
+        )
+        values = self._postgres.copy_out(table, "FORMAT binary", f"DISTINCT {column}")
+        output(pipe(values, sink.command(f"COPY {parent} FROM STDIN (FORMAT binary)", f"VACUUM ANALYZE {parent}")))
+
+    def _fill(self, table: Table, store: Store) -> None:
+        store.drop(table)
+        store.create(table)
+        match store:
+            case MariaDb():
+                rows = self._postgres.copy_out(table, "FORMAT text", store.select_list_for_load(table))
+                output(pipe(rows, store.load_data(table)))
+                store.query(f"ANALYZE TABLE {table.name}", f"FLUSH TABLES {table.name} FOR EXPORT")
+            case Sqlite():
+                self._fill_sqlite(table, store)
+            case Csv():
+                output(redirect(self._postgres.copy_out(table, Csv.OPTIONS), store.path(table)))
+
+    def _fill_sqlite(self, table: Table, store: Sqlite) -> None:
+        """The shell's import knows neither NULL nor bytes, so the rows are bound from here."""
+        select_list = table.select_list({BOOLEAN: "{0}::integer", BYTES: "encode({0}, 'hex')", INSTANT: "{0} || ':00'"})
+        dump = self._lab.files / "scratch" / "rows.csv"
+        output(redirect(self._postgres.copy_out(table, r"FORMAT csv, NULL '\N'", select_list), dump))
+        forms = {DOUBLE: "exact_float({0})", BYTES: "from_hex({0})"}
+        values = ", ".join(forms.get(kind, "{0}").format(r"nullif(?, '\N')") for kind in table.columns.values())
+        csv.field_size_limit(sys.maxsize)
+        with dump.open(newline="", encoding="utf-8") as file, closing(sqlite3.connect(store.path(table))) as database:
+            database.create_function("exact_float", 1, lambda text: text and float(text))
+            database.create_function("from_hex", 1, lambda text: None if text is None else bytes.fromhex(text))
+            database.executemany(f"INSERT INTO {table.name} VALUES ({values})", csv.reader(file))
+            database.commit()
+        dump.unlink()
+
+    def check(self, table: Table, sink: Store) -> None:
+        """Fails unless the sink has the source's row count and checksum.
+
+        A sink with other types than the source is read back into PostgreSQL and summed there. That is slow, so
+        content that passed is known by its fingerprint from then on.
+        """
+        expected = self._once(table, "checksum", partial(self._postgres.fingerprint, table))
+        fingerprint = sink.fingerprint(table)
+        if fingerprint == expected:
+            return
+        found = self._once(table, f"{type(sink).__name__} {fingerprint}", partial(self._read_back, table, sink))
+        if found != expected:
+            raise Failure(f"count|checksum is {found}, and {expected} at the source")
+
+    def _read_back(self, table: Table, sink: Store) -> str:
+        scratch = self._lab.scratch.postgres
+        rows = sink.rows_as_text(table) if isinstance(sink, Postgres) else sink.rows(table)
+        create = scratch.create_bare(table).replace("CREATE", "CREATE UNLOGGED", 1)
+        load = f"COPY {table.name} FROM STDIN ({rows.copy_options}, FREEZE)"
+        scratch.drop(table)
+        output(pipe(rows.command, scratch.command("BEGIN", create, load, "COMMIT")))
+        checksum = scratch.fingerprint(table)
+        scratch.drop(table)
+        return checksum

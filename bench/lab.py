@@ -1,0 +1,92 @@
+"""The servers and folders of a benchmark run."""
+
+import contextlib
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from process import Failure, output, say, shell
+from programs import ROOT
+from stores import Csv, MariaDb, Postgres, Sqlite, Store
+
+SERVERS_SCRIPT = str(ROOT / "scripts/servers")
+
+
+@dataclass(frozen=True)
+class Side:
+    """One store of each kind."""
+
+    postgres: Postgres
+    mariadb: MariaDb
+    sqlite: Sqlite
+    csv: Csv
+
+    def store(self, name: str) -> Store:
+        stores: dict[str, Store] = {
+            "pg": self.postgres,
+            "pg-indexed": self.postgres.with_indexes(),
+            "mariadb": self.mariadb,
+            "sqlite": self.sqlite,
+            "csv": self.csv,
+        }
+        return stores[name]
+
+
+class Lab:
+    """Sources and sinks are two databases of each server, and two folders. A third is for checks."""
+
+    def __init__(self, folder: Path) -> None:
+        self.servers = folder / "servers"
+        self.files = folder / "bench-files"
+        self.logs = self.files / "logs"
+        started = self.servers / "env"
+        is_new = not started.exists()
+        if is_new:
+            shutil.rmtree(self.files, ignore_errors=True)
+            if subprocess.run([SERVERS_SCRIPT, "start", self.servers, "--benchmark", "postgres", "mariadb"]).returncode:
+                raise Failure("the servers did not start")
+        settings = output([*shell('source "$0"; env --null'), str(started)])
+        self._settings = dict(setting.split("=", 1) for setting in settings.split("\0") if setting)
+        self.source, self.sink, self.scratch = (self._side(name) for name in ("source", "sink", "scratch"))
+        if is_new:
+            for name in ("source", "sink", "scratch"):
+                (self.files / name).mkdir(parents=True)
+                self._side("rowferry").postgres.query(f"CREATE DATABASE {name}")
+                self._side("rowferry").mariadb.query(f"CREATE DATABASE {name}")
+            self.logs.mkdir()
+
+    def _side(self, name: str) -> Side:
+        def setting(key: str) -> str:
+            return self._settings[f"ROWFERRY_TEST_{key}"]
+
+        return Side(
+            Postgres(setting("POSTGRES_CLIENT"), urlsplit(setting("POSTGRES"))._replace(path=f"/{name}")),
+            MariaDb(setting("MARIADB_CLIENT"), urlsplit(setting("MARIADB"))._replace(path=f"/{name}")),
+            Sqlite(self.files / name, setting("SQLITE_CLIENT")),
+            Csv(self.files / name),
+        )
+
+
+@contextlib.contextmanager
+def open_lab(keep: Path | None) -> Iterator[Lab]:
+    """A lab that is removed afterwards, or one in `keep` that is left running and found again."""
+    folder = keep.resolve() if keep else Path(tempfile.mkdtemp(prefix="rowferry-bench-"))
+    stop = [SERVERS_SCRIPT, "stop", str(folder / "servers")]
+    try:
+        if not keep:
+            # Under root, PostgreSQL runs as another user, who has to pass through.
+            folder.chmod(0o711)
+        yield Lab(folder)
+    finally:
+        if keep:
+            files = folder / "bench-files"
+            say(f"Each case's command and output are in {files / 'logs'}. To stop the servers and free the space:")
+            say(f"  {shlex.join(stop)} && {shlex.join(['rm', '-r', str(files)])}")
+        else:
+            output(stop)
+            shutil.rmtree(folder)
