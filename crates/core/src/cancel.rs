@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::{Error, Result};
 
@@ -13,6 +13,7 @@ pub struct Cancel(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     cancelled: AtomicBool,
+    shield: RwLock<()>,
     next_hook: AtomicU64,
     hooks: Mutex<BTreeMap<u64, Box<dyn FnOnce() + Send>>>,
 }
@@ -26,7 +27,9 @@ pub struct CancelHook {
 impl Cancel {
     /// Sets the flag and runs every hook once, side by side, since each may wait for a server.
     pub fn cancel(&self) {
+        let shield = self.0.shield.write();
         self.0.cancelled.store(true, Ordering::SeqCst);
+        drop(shield);
         let hooks = std::mem::take(&mut *self.0.hooks.lock());
         std::thread::scope(|scope| {
             for hook in hooks.into_values() {
@@ -41,6 +44,13 @@ impl Cancel {
 
     pub fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+    }
+
+    /// Runs `commit` to its end or not at all: cut off half way, nobody would know whether it took effect.
+    pub fn uninterrupted<T>(&self, commit: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _shield = self.0.shield.read();
+        self.check()?;
+        commit()
     }
 
     /// A hook added after cancellation never runs, so [`check`](Self::check) before each blocking call.

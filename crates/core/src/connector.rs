@@ -106,6 +106,8 @@ pub struct LoadPlan {
     pub creates: bool,
     pub strategy: Strategy,
     pub writers: usize,
+    /// Whether each writer commits its rows, instead of leaving that to a step.
+    pub writers_commit: bool,
     /// Whether the destination is created or emptied in the very transaction that loads it.
     pub starts_empty: bool,
     pub before: Vec<Step>,
@@ -133,6 +135,8 @@ pub enum StepKind {
     Restore {
         name: String,
     },
+    /// Empties the table, and is run only if it holds just the rows that this load committed.
+    RemoveOwnRows,
     /// A query that must return no row. Its columns are the named ones, and `problem` says what a row means.
     ExpectNoRow {
         problem: String,

@@ -1,1 +1,20 @@
 //! Reading and loading SQL tables, written once over a dialect.
+//!
+//! A connector supplies a [`Session`] (protocol, catalog, bulk paths) and a [`Dialect`] (spelling and types).
+//! [`SqlSource`] and [`SqlSink`] make a source and a sink of them.
+
+mod catalog;
+mod dialect;
+mod plan;
+mod sent_rows;
+mod session;
+mod sink;
+pub mod slicing;
+mod source;
+
+pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
+pub use dialect::{Dialect, Features};
+pub use sent_rows::SentRows;
+pub use session::{Catalog, Extract, Load, Role, Row, Session};
+pub use sink::SqlSink;
+pub use source::SqlSource;

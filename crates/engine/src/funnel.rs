@@ -1,0 +1,124 @@
+//! Carries batches from readers to writers within a budget of bytes.
+//!
+//! Readers claim slices in order, and so do writers, each draining its slice before the next. One writer thus
+//! gets the rows in the source's order however many readers there are: a file keeps that order, and an index
+//! is built from presorted keys. A lone slice is shared by all writers.
+//!
+//! It cannot deadlock: the reader of a slice that a writer is draining never waits for the budget that later
+//! slices have used up.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use parking_lot::{Condvar, Mutex};
+use rowferry_core::{Batch, Error, Result};
+
+const BUDGET_BYTES: usize = 16 << 20;
+/// More than this ahead of a writer only pushes rows out of the processor's cache.
+const AHEAD_OF_WRITER: usize = 4;
+
+pub(crate) struct Funnel {
+    slice_count: usize,
+    state: Mutex<State>,
+    has_room: Condvar,
+    has_batch: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    next_to_read: usize,
+    next_to_write: usize,
+    queues: BTreeMap<usize, Queue>,
+    queued_bytes: usize,
+    is_stopped: bool,
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: VecDeque<Batch>,
+    is_complete: bool,
+}
+
+impl Funnel {
+    pub fn new(slice_count: usize) -> Self {
+        Self { slice_count, state: Mutex::default(), has_room: Condvar::new(), has_batch: Condvar::new() }
+    }
+
+    /// The next slice that nobody reads yet.
+    pub fn claim(&self) -> Option<usize> {
+        let mut state = self.state.lock();
+        state.next_to_read += 1;
+        (state.next_to_read <= self.slice_count && !state.is_stopped).then(|| state.next_to_read - 1)
+    }
+
+    pub fn send(&self, slice: usize, batch: Batch) -> Result<()> {
+        let mut state = self.state.lock();
+        loop {
+            if state.is_stopped {
+                return Err(Error::cancelled());
+            }
+            let is_within_budget = state.queued_bytes + batch.byte_count <= BUDGET_BYTES;
+            let is_drained = slice < state.next_to_write;
+            let queue = state.queues.entry(slice).or_default();
+            let waiting = queue.batches.len();
+            if if is_drained {
+                waiting == 0 || is_within_budget && waiting < AHEAD_OF_WRITER
+            } else {
+                is_within_budget
+            } {
+                let byte_count = batch.byte_count;
+                queue.batches.push_back(batch);
+                state.queued_bytes += byte_count;
+                self.has_batch.notify_all();
+                return Ok(());
+            }
+            self.has_room.wait(&mut state);
+        }
+    }
+
+    /// Says that the slice has been read to its end.
+    pub fn complete(&self, slice: usize) {
+        self.state.lock().queues.entry(slice).or_default().is_complete = true;
+        self.has_batch.notify_all();
+    }
+
+    /// Makes every wait, now or later, end in an error.
+    pub fn stop(&self) {
+        self.state.lock().is_stopped = true;
+        self.has_room.notify_all();
+        self.has_batch.notify_all();
+    }
+
+    /// One writer's batches. They end without an error only when its slices are complete and none is left.
+    pub fn outlet(&self) -> impl Iterator<Item = Result<Batch>> {
+        let mut draining = None;
+        std::iter::from_fn(move || {
+            let mut state = self.state.lock();
+            loop {
+                if state.is_stopped {
+                    return Some(Err(Error::cancelled()));
+                }
+                let slice = *draining.get_or_insert_with(|| {
+                    state.next_to_write += 1;
+                    self.has_room.notify_all();
+                    if self.slice_count == 1 { 0 } else { state.next_to_write - 1 }
+                });
+                if slice >= self.slice_count {
+                    return None;
+                }
+                let queue = state.queues.entry(slice).or_default();
+                if let Some(batch) = queue.batches.pop_front() {
+                    state.queued_bytes -= batch.byte_count;
+                    self.has_room.notify_all();
+                    return Some(Ok(batch));
+                } else if !queue.is_complete {
+                    self.has_batch.wait(&mut state);
+                } else if self.slice_count == 1 {
+                    return None;
+                } else {
+                    state.queues.remove(&slice);
+                    draining = None;
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! What a database's catalog says about a table.
+
+use std::fmt;
+
+use rowferry_core::{Column, Error, Result, TableName};
+
+use crate::{Catalog, Dialect};
+
+/// A table's name exactly as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableId {
+    pub schema: String,
+    pub name: String,
+}
+
+impl TableId {
+    /// Another table of the same schema.
+    pub fn sibling(&self, name: String) -> Self {
+        Self { schema: self.schema.clone(), name }
+    }
+}
+
+impl fmt::Display for TableId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.schema, self.name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub id: TableId,
+    /// Every column that holds data, hidden ones included.
+    pub columns: Vec<Column>,
+    /// Positions of the primary key's columns, in key order.
+    pub key: Vec<usize>,
+    /// False for a view or a foreign table, which is never sliced.
+    pub is_stored: bool,
+    /// See [`Relation::identity`](rowferry_core::Relation::identity).
+    pub identity: String,
+    pub estimated_rows: Option<u64>,
+    pub estimated_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ResultColumn {
+    pub column: Column,
+    /// The position of the described table's column that this one repeats unchanged.
+    pub origin: Option<usize>,
+}
+
+/// An index or constraint that can be dropped and made again exactly as it was.
+#[derive(Clone, Debug)]
+pub struct Rebuildable {
+    pub name: String,
+    pub drop: String,
+    /// Takes effect whole or not at all.
+    pub restore: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct ForeignKey {
+    pub name: String,
+    pub child: TableId,
+    pub child_columns: Vec<String>,
+    pub parent: TableId,
+    pub parent_columns: Vec<String>,
+    /// Present where checking all rows at once beats checking each.
+    pub rebuild: Option<Rebuildable>,
+}
+
+/// What the user may do to a table, or beside it. Where a catalog cannot tell, say yes: the statement will.
+#[derive(Clone, Copy, Debug)]
+pub struct Rights {
+    pub select: bool,
+    pub insert: bool,
+    pub update: bool,
+    pub delete: bool,
+    /// Also false where the table itself does not allow it.
+    pub truncate: bool,
+    /// Create, rename and drop tables in the same schema.
+    pub manage_tables: bool,
+    pub create_temporary: bool,
+}
+
+impl Rights {
+    pub const ALL: Rights = Rights {
+        select: true,
+        insert: true,
+        update: true,
+        delete: true,
+        truncate: true,
+        manage_tables: true,
+        create_temporary: true,
+    };
+}
+
+/// What decides how a sink table is loaded.
+#[derive(Clone, Debug)]
+pub struct LoadFacts {
+    pub rights: Rights,
+    /// In the order of rebuilding. Leaves out what the user may not drop, and what others depend on.
+    pub indexes: Vec<Rebuildable>,
+    /// The table's own foreign keys.
+    pub foreign_keys: Vec<ForeignKey>,
+    /// Foreign keys of other tables that would stop a DELETE of all rows, or be set off by it.
+    pub referenced_by: Vec<ForeignKey>,
+    pub has_triggers: bool,
+    /// Whether a rollback undoes writes to it.
+    pub is_transactional: bool,
+    /// Whether nothing is lost if a table made by [`Dialect::create_like`] takes its place.
+    pub is_replaceable: bool,
+    /// Statements that move its sequences past the keys in it.
+    pub sequence_updates: Vec<String>,
+}
+
+impl LoadFacts {
+    /// A plain table with nothing on it, or one that does not exist yet.
+    pub fn bare(rights: Rights) -> Self {
+        Self {
+            rights,
+            indexes: Vec::new(),
+            foreign_keys: Vec::new(),
+            referenced_by: Vec::new(),
+            has_triggers: false,
+            is_transactional: true,
+            is_replaceable: false,
+            sequence_updates: Vec::new(),
+        }
+    }
+}
+
+/// The existing table that a user's name means.
+pub(crate) fn find_table(session: &mut impl Catalog, name: &TableName) -> Result<Option<TableId>> {
+    let default_case = session.dialect().features().default_case;
+    let schema = name.schema.as_ref().map(|schema| schema.text.as_str());
+    let mut found = session.find_tables(schema, &name.table.text)?;
+    if let Some(schema) = &name.schema {
+        let mut schemas: Vec<String> = found.iter().map(|id| id.schema.clone()).collect();
+        schemas.sort();
+        schemas.dedup();
+        let chosen = schema.find(schemas.iter().map(String::as_str), default_case)?;
+        found.retain(|id| chosen.is_some_and(|position| id.schema == schemas[position]));
+    }
+    let chosen = name.table.find(found.iter().map(|id| id.name.as_str()), default_case)?;
+    Ok(chosen.map(|position| found.swap_remove(position)))
+}
+
+pub(crate) fn no_such_table(name: &TableName) -> Error {
+    Error::usage(format!("the table {name} does not exist"))
+        .with_hint("check its name, its schema and the database in the URL")
+}

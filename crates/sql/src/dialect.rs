@@ -1,0 +1,138 @@
+use rowferry_core::{Case, Column, ColumnType, Result};
+
+use crate::{Rebuildable, TableId};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Features {
+    /// The connector's name, as in [`Native::engine`](rowferry_core::Native::engine).
+    pub engine: &'static str,
+    pub default_case: Option<Case>,
+    /// Whether a database holds several schemas, which can be created.
+    pub has_schemas: bool,
+    /// The longest name, as [`Dialect::name_length`] counts it.
+    pub max_name_length: usize,
+    /// Whether a rollback undoes DDL and TRUNCATE. If not, each of them commits.
+    pub transactional_ddl: bool,
+    /// Whether a primary key is better added after a load than declared with the table.
+    pub adds_key_later: bool,
+    /// Whether several connections can write to one table at once.
+    pub parallel_writers: bool,
+}
+
+/// How one engine spells things. Tables and columns passed as `&str` are already quoted.
+///
+/// The provided methods give standard SQL.
+pub trait Dialect: Clone + Send + Sync {
+    fn features(&self) -> Features;
+
+    /// The type to create for each column: the same one within an engine, and otherwise the natural one that
+    /// holds every value, with the native name for DDL and the limits that the catalog would then report.
+    fn created_types(&self, columns: &[Column], key: &[usize]) -> Result<Vec<ColumnType>>;
+
+    /// The type in which the bulk path wants a source's values for a sink column.
+    fn delivered_type(&self, _source: &ColumnType, sink: &ColumnType) -> ColumnType {
+        sink.clone()
+    }
+
+    /// True when the two columns' values differ in any way at all, NULLs and letter case included.
+    fn differs(&self, left: &str, right: &str, column: &Column) -> String;
+
+    /// Refreshes the planner's statistics.
+    fn analyze(&self, table: &TableId) -> String;
+
+    fn name_length(&self, name: &str) -> usize {
+        name.len()
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    fn literal(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
+    }
+
+    fn table(&self, id: &TableId) -> String {
+        format!("{}.{}", self.quote(&id.schema), self.quote(&id.name))
+    }
+
+    /// Quotes the names and joins them with commas.
+    fn list<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> String {
+        names.into_iter().map(|name| self.quote(name)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn begin(&self) -> &'static str {
+        "START TRANSACTION"
+    }
+
+    /// Declares that a column of a new table, whose final name is given unquoted, takes no NULL.
+    fn not_null(&self, _table_name: &str, _column: &Column) -> String {
+        "NOT NULL".to_owned()
+    }
+
+    /// What follows the column list of CREATE TABLE.
+    fn table_options(&self, _columns: &[Column], _key: &[usize]) -> String {
+        String::new()
+    }
+
+    /// Makes an empty table with these columns of `like`, which compare as they do there, and no constraints.
+    fn create_staging(&self, staging: &str, like: &str, columns: &[Column], temporary: bool) -> String {
+        let columns = self.list(columns.iter().map(|column| column.name.as_str()));
+        let kind = if temporary { "TEMPORARY TABLE" } else { "TABLE" };
+        format!("CREATE {kind} {staging} AS SELECT {columns} FROM {like} WHERE 1 = 0")
+    }
+
+    /// Statements, safe inside a transaction, that make joining the loaded staging table on `key` fast.
+    fn prepare_merge(&self, _staging: &str, _key: &[&Column]) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Sets the columns of `table`, aliased `t`, to those of `staging`, aliased `s`.
+    fn update_from(
+        &self,
+        table: &str,
+        staging: &str,
+        columns: &[String],
+        join: &str,
+        filter: &str,
+    ) -> String {
+        let assignments: Vec<String> =
+            columns.iter().map(|column| format!("{column} = s.{column}")).collect();
+        format!(
+            "UPDATE {table} AS t SET {} FROM {staging} AS s WHERE {join} AND ({filter})",
+            assignments.join(", ")
+        )
+    }
+
+    /// The start of an INSERT that writes given values into identity columns too.
+    fn insert_into(&self, table: &str, columns: &str) -> String {
+        format!("INSERT INTO {table} ({columns})")
+    }
+
+    fn rename_table(&self, from: &TableId, to: &TableId) -> String {
+        format!("ALTER TABLE {} RENAME TO {}", self.table(from), self.quote(&to.name))
+    }
+
+    /// Makes an empty twin of a table. Only for one that [is replaceable](crate::LoadFacts::is_replaceable).
+    fn create_like(&self, twin: &TableId, like: &TableId) -> String {
+        format!("CREATE TABLE {} LIKE {}", self.table(twin), self.table(like))
+    }
+
+    /// Renames `table` to `retired` and `twin` to `table` in one atomic step. Only for a replaceable table.
+    fn swap_tables(&self, table: &TableId, twin: &TableId, retired: &TableId) -> String {
+        let [table, twin, retired] = [table, twin, retired].map(|id| self.table(id));
+        format!("RENAME TABLE {table} TO {retired}, {twin} TO {table}")
+    }
+
+    /// The statements that drop and restore an index of `table`, applied to its twin instead.
+    fn on_twin(&self, index: &Rebuildable, table: &TableId, twin: &TableId) -> Rebuildable {
+        let moved = |statement: &str| statement.replacen(&self.table(table), &self.table(twin), 1);
+        Rebuildable { name: index.name.clone(), drop: moved(&index.drop), restore: moved(&index.restore) }
+    }
+
+    /// Stops foreign keys being checked on this connection, for an engine that checks row by row, where a
+    /// table that refers to itself could not be cleared or loaded in any order.
+    fn suspend_foreign_keys(&self) -> Option<&'static str> {
+        None
+    }
+}

@@ -1,0 +1,155 @@
+//! A load into a staging table, from which the sink table is then changed in one transaction.
+
+use std::hash::{BuildHasher, RandomState};
+
+use rowferry_core::{Column, Error, Kind, Mode, Result, StepKind};
+
+use super::{Planner, run, step};
+use crate::{Dialect, Table, TableId};
+
+impl<D: Dialect> Planner<'_, D> {
+    pub(super) fn load_through_staging(&mut self, own_staging: Option<&Table>) -> Result<()> {
+        let (dialect, facts) = (self.dialect, &self.target.facts);
+        if self.mode() == Mode::CompleteAtomic && !facts.is_transactional {
+            return Err(Error::usage(format!(
+                "{} has no transactions, so it cannot be replaced atomically",
+                self.target.id
+            ))
+            .with_hint("use --mode complete, or a transactional storage engine"));
+        }
+        let orphan_checks = self.suspend_foreign_keys();
+        let drop_staging = match own_staging {
+            Some(staging) => self.use_own_staging(staging).map(|()| None)?,
+            None => Some(self.create_staging()),
+        };
+        let staging = self.plan.destination.clone();
+        let columns = dialect.list(self.plan.columns.iter().map(|column| column.name.as_str()));
+        let insert =
+            format!("{} SELECT {columns} FROM {staging} AS s", dialect.insert_into(&self.table, &columns));
+        if self.mode() == Mode::Incremental {
+            self.merge(&staging, &insert);
+        } else {
+            let clear = self.mode().replaces().then(|| run(format!("DELETE FROM {}", self.table)));
+            self.plan.after.extend(clear.into_iter().chain([run(insert)]));
+        }
+        self.plan.after.extend(orphan_checks);
+        self.publish();
+        self.plan.after.extend(drop_staging.map(|statement| step(statement, StepKind::Optional)));
+        Ok(())
+    }
+
+    fn use_own_staging(&mut self, staging: &Table) -> Result<()> {
+        if staging.id == self.target.id || self.request.relation.identity.as_ref() == Some(&staging.identity)
+        {
+            return Err(Error::usage(format!(
+                "the staging table {} is the source or the sink itself",
+                staging.id
+            )));
+        }
+        // Values are checked against the sink's types, so a different one here could change them unseen.
+        for Column { name, column_type, .. } in &self.plan.columns {
+            let twin = staging.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+            if twin.is_none_or(|twin| twin.column_type.native != column_type.native) {
+                return Err(Error::usage(format!(
+                    "the staging table {} has no column {name} {column_type}",
+                    staging.id
+                ))
+                .with_hint("give it the sink table's columns and types, or name no staging table"));
+            }
+        }
+        self.plan.destination = self.dialect.table(&staging.id);
+        self.plan.before.push(run(self.dialect.begin()));
+        if !(self.request.options.staging.keep_rows && self.mode() == Mode::Incremental) {
+            self.plan.before.push(run(format!("DELETE FROM {}", self.plan.destination)));
+        }
+        Ok(())
+    }
+
+    /// Returns the statement that drops it. A temporary table is preferred, as not even a kill leaves it behind.
+    fn create_staging(&mut self) -> String {
+        let (dialect, staging) = (self.dialect, &self.request.options.staging);
+        let features = dialect.features();
+        let suffix = format!("repdb{:012}", RandomState::new().hash_one(()) % 1_000_000_000_000);
+        let mut name = staging.stem.clone().unwrap_or_else(|| self.target.id.name.clone());
+        while dialect.name_length(&name) + suffix.len() > features.max_name_length {
+            name.pop();
+        }
+        name += &suffix;
+        let is_temporary = staging.schema.is_none() && self.target.facts.rights.create_temporary;
+        self.plan.destination = if is_temporary {
+            dialect.quote(&name)
+        } else {
+            let schema = staging.schema.as_ref().map(|schema| schema.stored(features.default_case));
+            dialect.table(&TableId { schema: schema.unwrap_or_else(|| self.target.id.schema.clone()), name })
+        };
+        let create = run(dialect.create_staging(
+            &self.plan.destination,
+            &self.table,
+            &self.plan.columns,
+            is_temporary,
+        ));
+        let drop = format!("DROP TABLE IF EXISTS {}", self.plan.destination);
+        if features.transactional_ddl {
+            self.plan.before.extend([run(dialect.begin()), create]);
+        } else {
+            self.plan.before.extend([create, run(dialect.begin())]);
+            self.plan.undo.extend((!is_temporary).then(|| run(&drop)));
+        }
+        drop
+    }
+
+    /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
+    /// rewrite equal rows, and on some engines be set off by any unique key.
+    fn merge(&mut self, staging: &str, insert: &str) {
+        let (dialect, table, key_list) = (self.dialect, &self.table, self.key_list());
+        let (columns, steps) = (&self.plan.columns, &mut self.plan.after);
+        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &columns[part]).collect();
+        steps.extend(dialect.prepare_merge(staging, &key).into_iter().map(run));
+        steps.push(step(
+            format!("SELECT {key_list} FROM {staging} GROUP BY {key_list} HAVING COUNT(*) > 1 LIMIT 1"),
+            StepKind::ExpectNoRow {
+                problem: "the source has a duplicate key, as the sink compares keys".to_owned(),
+                columns: key.iter().map(|column| column.name.clone()).collect(),
+            },
+        ));
+        let equal = |column: &&Column| format!("t.{0} = s.{0}", dialect.quote(&column.name));
+        let join = key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
+
+        // A text key can match under the sink's collation and still be spelt differently.
+        let may_differ = |&(position, column): &(usize, &Column)| {
+            !self.plan.key.contains(&position) || matches!(column.kind(), Kind::Text { .. })
+        };
+        let (names, differences): (Vec<String>, Vec<String>) =
+            (columns.iter().enumerate().filter(may_differ))
+                .map(|(_, column)| {
+                    let name = dialect.quote(&column.name);
+                    let differs = dialect.differs(&format!("t.{name}"), &format!("s.{name}"), column);
+                    (name, differs)
+                })
+                .unzip();
+        if !names.is_empty() {
+            steps.push(run(dialect.update_from(table, staging, &names, &join, &any_of(&differences))));
+        }
+        steps.push(run(format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})")));
+    }
+}
+
+/// Joins with OR in groups, since engines limit how deep an expression may be.
+fn any_of(conditions: &[String]) -> String {
+    let groups: Vec<String> = conditions.chunks(100).map(|group| group.join(" OR ")).collect();
+    if groups.len() == 1 { groups.concat() } else { format!("({})", groups.join(") OR (")) }
+}
+
+pub(super) fn no_usable_key(table: &Table) -> Error {
+    if table.key.is_empty() {
+        return Error::usage(format!("an incremental copy needs a primary key, and {} has none", table.id))
+            .with_hint("add one, or use --mode append or --mode complete");
+    }
+    let names: Vec<&str> = table.key.iter().map(|&part| table.columns[part].name.as_str()).collect();
+    Error::usage(format!(
+        "an incremental copy needs the whole primary key of {} ({})",
+        table.id,
+        names.join(", ")
+    ))
+    .with_hint("add the missing columns to those that are copied")
+}

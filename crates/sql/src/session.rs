@@ -1,0 +1,91 @@
+//! One connection to a database, as the shared code needs it.
+
+use rowferry_core::{Batches, Cancel, Collector, Column, LoadPlan, Relation, Result, Wanted};
+
+use crate::{Dialect, LoadFacts, ResultColumn, Table, TableId};
+
+/// A result row in the engine's text form.
+pub type Row = Vec<Option<String>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source,
+    Sink,
+}
+
+/// Dropping a session closes it, which rolls back its transaction and frees its locks.
+pub trait Session: Send + Sized + 'static {
+    type Settings: Clone + Send;
+    type Dialect: Dialect;
+
+    /// Connects, and pins every setting that could change a value. Waits for locks get a time limit.
+    /// Cancelling must stop the server's work as well as ours.
+    fn open(settings: &Self::Settings, role: Role, cancel: &Cancel) -> Result<Self>;
+
+    fn dialect(&self) -> &Self::Dialect;
+
+    /// Runs a statement of ours. It fails if the engine changed or dropped a value to make it work.
+    fn execute(&mut self, statement: &str) -> Result<()>;
+
+    /// Runs a query of ours that has few rows.
+    fn query(&mut self, query: &str) -> Result<Vec<Row>>;
+}
+
+pub trait Catalog: Session {
+    /// The tables and views with this name in any letter case: in a schema of that name in any case or,
+    /// with no schema, those that an unqualified name would reach.
+    fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>>;
+
+    /// Where a table with an unqualified name would be created.
+    fn default_schema(&mut self) -> Result<String>;
+
+    /// Whether a schema of exactly this name exists.
+    fn has_schema(&mut self, schema: &str) -> Result<bool>;
+
+    fn table(&mut self, id: &TableId) -> Result<Table>;
+
+    /// `table` is `None` if `id` is yet to be created.
+    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts>;
+
+    /// The names of the table's indexes and constraints.
+    fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>>;
+
+    /// Whether whoever made `record` could have changed `table` anyway, so that its statements may be run.
+    fn may_trust(&mut self, record: &TableId, table: &TableId) -> Result<bool>;
+}
+
+pub trait Extract: Catalog {
+    /// Starts a read-only transaction that sees one point in time, and keeps `table` from being rewritten.
+    fn begin_snapshot(&mut self, table: Option<&TableId>) -> Result<()>;
+
+    /// Checks a query without reading its rows. If it fails, the snapshot stays usable.
+    fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>>;
+
+    /// The planner's guess at the query's rows and bytes, if it has one worth having.
+    fn estimate(&mut self, query: &str) -> Result<Option<(u64, u64)>>;
+
+    /// See [`Source::settle`](rowferry_core::Source::settle). Only untyped engines have anything to do.
+    fn settle(&mut self, _query: &str, _relation: &mut Relation, _wanted: Wanted<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens up to `most` sessions that see exactly what this one sees; none if that cannot be proved.
+    /// No row has been read yet, so this session may move to a newer snapshot with them.
+    fn share_snapshot(&mut self, table: &Table, most: usize) -> Result<Vec<Self>>;
+
+    /// About `count` conditions, each a range scan, of which every row meets exactly one; none to read it whole.
+    fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>>;
+
+    /// Streams the query's rows, whose columns are as described, into `out`.
+    fn read(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()>;
+}
+
+pub trait Load: Catalog {
+    /// Takes a lock of this name for as long as the session lasts, unless another session has it.
+    fn try_lock(&mut self, name: &str) -> Result<bool>;
+
+    fn unlock(&mut self, name: &str) -> Result<()>;
+
+    /// Loads the batches into `plan.destination`, inside the open transaction, and returns the server's count.
+    fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64>;
+}
