@@ -8,7 +8,7 @@ CREATE USER 'rowferry'@'%' IDENTIFIED BY '$password';
 GRANT ALL ON *.* TO 'rowferry'@'%' WITH GRANT OPTION;
 CREATE USER 'rowferry_certificate'@'%' REQUIRE SUBJECT '/CN=rowferry_certificate';
 GRANT ALL ON *.* TO 'rowferry_certificate'@'%';
-DROP USER IF EXISTS 'root'@'localhost', 'root'@'127.0.0.1', 'root'@'::1';
+DROP USER IF EXISTS 'root'@'localhost', 'root'@'127.0.0.1', 'root'@'::1', 'root'@'${HOSTNAME,,}';
 SQL
 }
 

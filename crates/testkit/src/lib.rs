@@ -1,1 +1,24 @@
-//! Test servers and the conformance suite that every connector passes.
+//! What the black-box tests stand on: private databases, the built binary, and judges.
+//!
+//! A judge is always another project's reader (`psql`, `mariadb`, `mysql`, `sqlite3` or Python's `csv`),
+//! so a fault that Rowferry's reader and writer share cannot cancel out. Failures are panics.
+
+pub mod canonical;
+mod clients;
+mod engine;
+mod proxy;
+mod rows;
+mod run;
+mod store;
+mod suite;
+mod table;
+mod wait;
+
+pub use engine::{Engine, Family, Need, tls_file};
+pub use proxy::Proxy;
+pub use rows::{NULL, Rows};
+pub use run::{Outcome, Run, Running, copy, replicadb, rowferry};
+pub use store::{Address, Session, Store};
+pub use suite::{Suite, Topic, shared_data};
+pub use table::{Table, Type};
+pub use wait::wait_until;

@@ -1,0 +1,133 @@
+//! The kinds of store under test, and how the environment says where they are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::suite::shared_data;
+
+/// A server, or a kind of file, that tests can make a private [`Store`](crate::Store) in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Engine {
+    Postgres,
+    PostgresRecent,
+    MariaDb,
+    MySql,
+    /// Without TLS, a binlog, `LOAD DATA LOCAL` or a strict SQL mode.
+    MariaDbPlain,
+    /// Without TLS, a binlog, `LOAD DATA LOCAL` or a strict SQL mode.
+    MySqlPlain,
+    Sqlite,
+    Csv,
+}
+
+/// Engines of one family share their SQL and their client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Postgres,
+    MySql,
+    Sqlite,
+    Csv,
+}
+
+impl Engine {
+    /// The conformance suite runs over every pair of these.
+    pub const ALL: &[Self] =
+        &[Self::Postgres, Self::PostgresRecent, Self::MariaDb, Self::MySql, Self::Sqlite, Self::Csv];
+    pub const DATABASES: &[Self] =
+        &[Self::Postgres, Self::PostgresRecent, Self::MariaDb, Self::MySql, Self::Sqlite];
+    pub const SERVERS: &[Self] = &[Self::Postgres, Self::PostgresRecent, Self::MariaDb, Self::MySql];
+    pub const POSTGRES: &[Self] = &[Self::Postgres, Self::PostgresRecent];
+    pub const MYSQL: &[Self] = &[Self::MariaDb, Self::MySql];
+    pub const PLAIN: &[Self] = &[Self::MariaDbPlain, Self::MySqlPlain];
+    /// One engine for each connector.
+    pub const CONNECTORS: &[Self] = &[Self::Postgres, Self::MariaDb, Self::Sqlite, Self::Csv];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::PostgresRecent => "postgres_recent",
+            Self::MariaDb => "mariadb",
+            Self::MySql => "mysql",
+            Self::MariaDbPlain => "mariadb_plain",
+            Self::MySqlPlain => "mysql_plain",
+            Self::Sqlite => "sqlite",
+            Self::Csv => "csv",
+        }
+    }
+
+    pub fn family(self) -> Family {
+        match self {
+            Self::Postgres | Self::PostgresRecent => Family::Postgres,
+            Self::MariaDb | Self::MySql | Self::MariaDbPlain | Self::MySqlPlain => Family::MySql,
+            Self::Sqlite => Family::Sqlite,
+            Self::Csv => Family::Csv,
+        }
+    }
+
+    pub fn is_server(self) -> bool {
+        matches!(self.family(), Family::Postgres | Family::MySql)
+    }
+
+    pub fn is_mariadb(self) -> bool {
+        matches!(self, Self::MariaDb | Self::MariaDbPlain)
+    }
+
+    /// The value of `ROWFERRY_TEST_<NAME><suffix>`, which `scripts/servers` exports.
+    pub(crate) fn setting(self, suffix: &str) -> Option<String> {
+        env::var(format!("ROWFERRY_TEST_{}{suffix}", self.name().to_uppercase())).ok()
+    }
+
+    /// The program that judges this engine.
+    pub(crate) fn client(self) -> Option<PathBuf> {
+        match self {
+            Self::Sqlite => program("ROWFERRY_TEST_SQLITE_CLIENT", "sqlite3"),
+            Self::Csv => program("ROWFERRY_TEST_PYTHON", "python3"),
+            _ => self.setting("_CLIENT").map(PathBuf::from),
+        }
+    }
+}
+
+/// Something that a test cannot run without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Engine(Engine),
+    SharedData,
+    Zstd,
+}
+
+impl Need {
+    pub fn zstd_program() -> Option<PathBuf> {
+        program("ROWFERRY_TEST_ZSTD", "zstd")
+    }
+
+    pub(crate) fn is_met(self) -> bool {
+        match self {
+            Self::Engine(engine) => engine.client().is_some(),
+            Self::SharedData => shared_data("").is_dir(),
+            Self::Zstd => Self::zstd_program().is_some(),
+        }
+    }
+
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Engine(Engine::Sqlite) => "sqlite3".into(),
+            Self::Engine(Engine::Csv) => "python3".into(),
+            Self::Engine(engine) => format!("the {} server", engine.name().replace('_', "-")),
+            Self::SharedData => "the sample data in ../shared/data".into(),
+            Self::Zstd => "zstd".into(),
+        }
+    }
+}
+
+/// The path of a certificate or key of the test servers' private CA, such as `ca.crt`.
+pub fn tls_file(name: &str) -> String {
+    format!("{}/{name}", env::var("ROWFERRY_TEST_TLS").expect("ROWFERRY_TEST_TLS is set"))
+}
+
+fn program(variable: &str, name: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).or_else(|| {
+        env::split_paths(&env::var_os("PATH")?)
+            .map(|folder| folder.join(name))
+            .find(|path| Path::is_file(path))
+    })
+}

@@ -1,0 +1,294 @@
+//! A database, or a folder of CSV files, that belongs to one test.
+
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::process::{self, Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, thread};
+
+use tempfile::TempDir;
+
+use crate::clients::{self, Client};
+use crate::{Engine, Family, Rows, Table};
+
+/// The parts of a server's URL, for tests to change one at a time.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub scheme: String,
+    pub user: String,
+    pub password: String,
+    pub host: String,
+    pub port: u16,
+    pub database: String,
+}
+
+impl Address {
+    pub(crate) fn of(engine: Engine) -> Option<Self> {
+        let url = engine.setting("")?;
+        let (scheme, rest) = url.split_once("://")?;
+        let [user, password, host, port, database] = rest.split([':', '@', '/']).collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let [scheme, user, password, host, database] =
+            [scheme, user, password, host, database].map(String::from);
+        Some(Self { scheme, user, password, host, port: port.parse().ok()?, database })
+    }
+
+    /// The JDBC form, which carries no login.
+    pub fn jdbc(&self) -> String {
+        let scheme = if self.scheme == "postgres" { "postgresql" } else { &self.scheme };
+        format!("jdbc:{scheme}://{}:{}/{}", self.host, self.port, self.database)
+    }
+}
+
+impl Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", self.scheme, self.user)?;
+        if !self.password.is_empty() {
+            f.write_str(":")?;
+        }
+        for byte in self.password.bytes() {
+            if byte.is_ascii_alphanumeric() {
+                write!(f, "{}", char::from(byte))
+            } else {
+                write!(f, "%{byte:02X}")
+            }?;
+        }
+        write!(f, "@{}:{}/{}", self.host, self.port, self.database)
+    }
+}
+
+/// Removed when dropped. Every store also has a folder for the test's own files.
+pub struct Store {
+    pub engine: Engine,
+    /// The name of the database and of its user; absent on the connection that creates and drops them.
+    name: Option<String>,
+    folder: TempDir,
+}
+
+impl Store {
+    pub const SQLITE_FILE: &str = "store.db";
+
+    pub fn new(engine: Engine) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test_{}_{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let mut store = Self { engine, name: None, folder: TempDir::new().expect("a temporary folder") };
+        match engine.family() {
+            Family::Postgres => drop(store.sql(&format!("CREATE DATABASE {name}"))),
+            Family::MySql => drop(store.sql(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))),
+            Family::Sqlite | Family::Csv => {}
+        }
+        store.name = Some(name);
+        store
+    }
+
+    pub fn family(&self) -> Family {
+        self.engine.family()
+    }
+
+    pub fn address(&self) -> Address {
+        let address =
+            Address::of(self.engine).expect("the server's URL is scheme://user:password@host:port/database");
+        Address { database: self.name.clone().unwrap_or(address.database), ..address }
+    }
+
+    /// The Unix socket of a MySQL server, or the folder that holds a PostgreSQL server's.
+    pub fn socket(&self) -> String {
+        self.engine.setting("_SOCKET").expect("the server has a socket")
+    }
+
+    /// What a user types to reach a table of this store.
+    pub fn endpoint(&self, table: &str) -> String {
+        match self.family() {
+            Family::Postgres | Family::MySql => self.address().to_string(),
+            Family::Sqlite => format!("sqlite:{}", self.path(Self::SQLITE_FILE)),
+            Family::Csv => self.path(&format!("{table}.csv")),
+        }
+    }
+
+    pub fn path(&self, file: &str) -> String {
+        self.folder.path().join(file).to_str().expect("a path in UTF-8").into()
+    }
+
+    /// Writes a file in the store's folder and returns its path.
+    pub fn write_file(&self, file: &str, content: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(file), content).expect("the file can be written");
+        self.path(file)
+    }
+
+    pub fn read_file(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap_or_else(|error| panic!("cannot read {file}: {error}"))
+    }
+
+    /// Runs statements with the database's own client, and returns what it printed.
+    #[track_caller]
+    pub fn sql(&self, statements: &str) -> String {
+        match self.try_sql(statements) {
+            Ok(output) => output,
+            Err(error) => panic!("{} refused: {error}", self.engine.name()),
+        }
+    }
+
+    pub fn try_sql(&self, statements: &str) -> Result<String, String> {
+        clients::output(self.client().command(self), statements)
+    }
+
+    pub fn query(&self, sql: &str) -> Vec<Vec<String>> {
+        self.client().query(self, sql)
+    }
+
+    /// The result of a query with one column.
+    pub fn list(&self, sql: &str) -> Vec<String> {
+        self.query(sql).into_iter().flatten().collect()
+    }
+
+    /// The result of a query with one cell.
+    #[track_caller]
+    pub fn value(&self, sql: &str) -> String {
+        let [value] = <[String; 1]>::try_from(self.list(sql)).expect("one value");
+        value
+    }
+
+    /// Opens a connection that stays open.
+    pub fn session(&self) -> Session {
+        let child = self.client().command(self).stdin(Stdio::piped()).stdout(Stdio::null()).spawn();
+        Session(child.expect("the client starts"))
+    }
+
+    #[track_caller]
+    pub fn create(&self, table: &Table) {
+        match self.family() {
+            Family::Csv => drop(self.write_file(&format!("{}.csv", table.name), table.csv())),
+            family => drop(self.sql(&(table.create_statement(family) + &table.insert_statements(family)))),
+        }
+    }
+
+    /// Adds the rows to a table that exists.
+    #[track_caller]
+    pub fn insert(&self, table: &Table) {
+        self.sql(&table.insert_statements(self.family()));
+    }
+
+    /// Brings the table's statistics, and with them its estimated size, up to date.
+    pub fn analyze(&self, table: &str) {
+        match self.family() {
+            Family::Postgres => drop(self.sql(&format!("ANALYZE {table}"))),
+            Family::MySql => drop(self.sql(&format!("ANALYZE TABLE {table}"))),
+            Family::Sqlite | Family::Csv => {}
+        }
+    }
+
+    pub fn read(&self, table: &str) -> Rows {
+        match self.family() {
+            Family::Csv => clients::csv::read(self, &format!("{table}.csv")),
+            _ => self.client().read(self, table),
+        }
+    }
+
+    /// Asserts that the table has exactly these columns and rows.
+    #[track_caller]
+    pub fn assert_holds(&self, table: &Table) {
+        let context = format!("{} in {}", table.name, self.engine.name());
+        self.read(&table.name).assert_equal(&table.rows, &table.rules(), &context);
+    }
+
+    /// The names of all tables in order. In a folder every file counts, without its `.csv`.
+    pub fn tables(&self) -> Vec<String> {
+        let mut names = if self.family() == Family::Csv {
+            let entries = fs::read_dir(self.folder.path()).expect("the folder exists").flatten();
+            entries.map(|entry| entry.file_name().to_string_lossy().trim_end_matches(".csv").into()).collect()
+        } else {
+            self.list(self.client().tables_query())
+        };
+        names.sort();
+        names
+    }
+
+    pub fn key(&self, table: &str) -> Vec<String> {
+        self.list(&self.client().key_query(&self.family().quote_text(table)))
+    }
+
+    /// Every definition in the database, to compare before and after a run.
+    pub fn schema(&self) -> Vec<String> {
+        let mut lines = self.client().schema(self);
+        lines.sort();
+        lines
+    }
+
+    #[track_caller]
+    pub fn assert_schema(&self, expected: &[String]) {
+        let found = self.schema();
+        let lost: Vec<_> = expected.iter().filter(|line| !found.contains(line)).collect();
+        let gained: Vec<_> = found.iter().filter(|line| !expected.contains(line)).collect();
+        assert!(found == expected, "the schema changed\nlost: {lost:#?}\ngained: {gained:#?}");
+    }
+
+    /// What every connection to this database is running, the judges' own aside.
+    pub fn activity(&self) -> Vec<String> {
+        self.list(if self.family() == Family::Postgres {
+            "SELECT query FROM pg_stat_activity WHERE datname = current_database() \
+             AND backend_type = 'client backend' AND application_name <> 'judge'"
+        } else {
+            "SELECT info FROM information_schema.processlist WHERE db = DATABASE() AND host <> 'localhost'"
+        })
+    }
+
+    /// Creates this store's one extra login, with no rights yet.
+    pub fn add_user(&self, password: &str) -> Address {
+        let address = self.address();
+        let (user, literal) = (address.database.clone(), self.family().quote_text(password));
+        let clause = if self.family() == Family::Postgres { "PASSWORD" } else { "IDENTIFIED BY" };
+        self.sql(&format!("CREATE USER {user} {clause} {literal}"));
+        Address { user, password: password.into(), ..address }
+    }
+
+    fn client(&self) -> &'static dyn Client {
+        clients::of(self.family())
+    }
+
+    pub(crate) fn client_program(&self) -> Command {
+        let mut command = Command::new(self.engine.client().expect("the test declares its engines"));
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+}
+
+impl Drop for Store {
+    /// Best effort: a failure here must not hide the test's own.
+    fn drop(&mut self) {
+        let Some(name) = self.name.take() else { return };
+        let mut statements = match self.family() {
+            Family::Postgres => format!("DROP DATABASE {name} WITH (FORCE);"),
+            Family::MySql => format!("SET lock_wait_timeout = 10; DROP DATABASE {name};"),
+            Family::Sqlite | Family::Csv => return,
+        };
+        if thread::panicking() && self.family() == Family::MySql {
+            let sessions =
+                self.try_sql(&format!("SELECT id FROM information_schema.processlist WHERE db = '{name}'"));
+            for id in sessions.unwrap_or_default().lines() {
+                drop(self.try_sql(&format!("KILL {id}")));
+            }
+        }
+        statements += &format!("DROP USER IF EXISTS {name}");
+        drop(self.try_sql(&statements));
+    }
+}
+
+/// A client that runs statements as they are sent, until it is dropped.
+pub struct Session(Child);
+
+impl Session {
+    /// Returns without waiting for the statement to finish.
+    pub fn send(&mut self, statement: &str) {
+        let input = self.0.stdin.as_mut().expect("the client reads a pipe");
+        input.write_all(format!("{statement};\n").as_bytes()).expect("the client has met no error");
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        drop(self.0.kill());
+        drop(self.0.wait());
+    }
+}

@@ -1,0 +1,40 @@
+//! Black-box tests of the built binary against real servers. `scripts/test` starts those and runs this.
+
+mod bad_input;
+mod connections;
+mod files;
+mod fixtures;
+mod interruption;
+mod mixed;
+mod modes;
+mod names;
+mod refusals;
+mod replicadb;
+mod reports;
+mod selection;
+mod slicing;
+mod strategies;
+mod types;
+
+use std::process::ExitCode;
+
+use rowferry_testkit::Suite;
+
+fn main() -> ExitCode {
+    let mut suite = Suite::new(env!("CARGO_BIN_EXE_rowferry"), env!("CARGO_MANIFEST_DIR"));
+    bad_input::register(&mut suite.topic("bad_input"));
+    connections::register(&mut suite.topic("connections"));
+    files::register(&mut suite.topic("files"));
+    interruption::register(&mut suite.topic("interruption"));
+    mixed::register(&mut suite.topic("mixed"));
+    modes::register(&mut suite.topic("modes"));
+    names::register(&mut suite.topic("names"));
+    refusals::register(&mut suite.topic("refusals"));
+    replicadb::register(&mut suite.topic("replicadb"));
+    reports::register(&mut suite.topic("reports"));
+    selection::register(&mut suite.topic("selection"));
+    slicing::register(&mut suite.topic("slicing"));
+    strategies::register(&mut suite.topic("strategies"));
+    types::register(&mut suite.topic("types"));
+    suite.run()
+}

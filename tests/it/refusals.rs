@@ -1,0 +1,179 @@
+//! A value that does not fit stops the run, whatever the server would let through, unless its loss is allowed.
+
+use rowferry_testkit::Engine::{
+    Csv, MariaDb, MariaDbPlain, MySql, MySqlPlain, Postgres, PostgresRecent, Sqlite,
+};
+use rowferry_testkit::{Engine, NULL, Store, Table, Topic, Type, copy};
+
+use crate::fixtures::{LARGE_ROW_COUNT, bulky};
+
+/// One value in the column `victim` of the row with key 4711.
+#[derive(Clone, Copy)]
+struct Misfit {
+    name: &'static str,
+    sources: &'static [Engine],
+    sinks: &'static [Engine],
+    source_type: Type,
+    sink_type: Type,
+    value: &'static str,
+    /// The kind of loss that lets it pass, and what arrives then.
+    allowed: Option<(&'static str, &'static str)>,
+}
+
+const STRICT_SINKS: &[Engine] = &[Postgres, MariaDb, MySql, MariaDbPlain, MySqlPlain];
+
+const fn misfit(name: &'static str, source_type: Type, sink_type: Type, value: &'static str) -> Misfit {
+    Misfit { name, sources: &[Postgres], sinks: STRICT_SINKS, source_type, sink_type, value, allowed: None }
+}
+
+impl Misfit {
+    const fn on(self, sources: &'static [Engine], sinks: &'static [Engine]) -> Self {
+        Self { sources, sinks, ..self }
+    }
+
+    const fn allow(self, kind: &'static str, arrives: &'static str) -> Self {
+        Self { allowed: Some((kind, arrives)), ..self }
+    }
+}
+
+#[rustfmt::skip]
+const MISFITS: &[Misfit] = &[
+    misfit("text_too_long", Type::Text, Type::Varchar(3), "abcd").on(&[Postgres, Csv], STRICT_SINKS),
+    // Both servers cut surplus blanks without complaint.
+    misfit("blanks_too_long", Type::Varchar(9), Type::Varchar(3), "abc  "),
+    misfit("integer_out_of_range", Type::BigInt, Type::SmallInt, "32768"),
+    misfit("decimal_out_of_range", Type::Decimal(10, 2), Type::Decimal(4, 2), "100.00"),
+    misfit("not_a_number", Type::Text, Type::Integer, "12 apples"),
+    misfit("not_a_date", Type::Text, Type::Date, "2021-02-30"),
+    misfit("time_of_day_into_a_date", Type::Timestamp(6), Type::Date, "2021-08-20 16:26:11"),
+    misfit("integer_beyond_a_double", Type::BigInt, Type::Double, "9007199254740993"),
+    misfit("instant_after_2038", Type::Instant, Type::Instant, "2200-01-01 00:00:00+00:00").on(&[Postgres], &[MariaDb, MySqlPlain]),
+    misfit("more_decimal_digits", Type::Decimal(10, 4), Type::Decimal(10, 2), "1.2371").allow("round", "1.24"),
+    misfit("fraction_into_an_integer", Type::Decimal(10, 4), Type::Integer, "2.7500").allow("round", "3"),
+    misfit("narrower_float", Type::Double, Type::Real, "0.1234567890123").allow("round", "0.12345679"),
+    misfit("more_second_digits", Type::Timestamp(6), Type::Timestamp(3), "2021-08-20 16:26:11.1234")
+        .allow("round", "2021-08-20 16:26:11.123"),
+    misfit("nul_character", Type::Text, Type::Text, "a\0b")
+        .on(&[MariaDb, Sqlite, Csv], &[Postgres, PostgresRecent]).allow("strip-nul", "ab"),
+    misfit("zero_date", Type::Date, Type::Date, "0000-00-00")
+        .on(&[MariaDb, MySqlPlain], &[Postgres]).allow("zero-dates", NULL),
+    misfit("zero_timestamp", Type::Timestamp(6), Type::Timestamp(6), "0000-00-00 00:00:00")
+        .on(&[MariaDb], &[Postgres]).allow("zero-dates", NULL),
+    misfit("nan", Type::Double, Type::Double, "NaN").on(&[Postgres], &[MariaDb, MySql, MySqlPlain]).allow("non-finite", NULL),
+    misfit("infinite_date", Type::Date, Type::Date, "infinity").on(&[Postgres], &[MariaDb]).allow("non-finite", NULL),
+];
+
+pub fn register(topic: &mut Topic) {
+    for misfit in MISFITS {
+        topic.routes(misfit.name, misfit.sources, misfit.sinks, |source, sink| misfit.check(source, sink));
+    }
+    let mysql_family = [Engine::MYSQL, Engine::PLAIN].concat();
+    let databases = [Engine::DATABASES, Engine::PLAIN].concat();
+    topic.routes("null_into_a_required_column", &[Sqlite], &databases, null_into_a_required_column);
+    topic.routes("character_outside_the_charset", &[Sqlite], &mysql_family, outside_the_charset);
+    topic.routes("keys_that_the_sink_calls_equal", &[Sqlite], &mysql_family, colliding_keys);
+    topic.routes("digits_that_sqlite_would_drop", &[Postgres], &[Sqlite], digits_that_sqlite_would_drop);
+    topic.routes("allowed_zero_dates_get_a_nullable_column", &[MariaDb], &[Postgres], nullable_zero_dates);
+    topic.routes("last_row_of_a_large_table", &[Postgres], &[Postgres, MariaDb, MySqlPlain], last_row);
+}
+
+fn victims(kind: Type, rows: &[[&str; 2]]) -> Table {
+    Table::new("misfits", &[("id", Type::Integer), ("victim", kind)])
+        .keyed(&["id"])
+        .with(rows.iter().copied())
+}
+
+impl Misfit {
+    fn check(&self, source: &Store, sink: &Store) {
+        source.create(&victims(self.source_type, &[["1", NULL], ["4711", self.value]]));
+        let old = victims(self.sink_type, &[["9", NULL]]);
+        sink.create(&old);
+        let run = |mode| copy(source, sink, "misfits").mode(mode);
+
+        // A file has no key, so its row is named by line or by the sink's key.
+        let named: &[&str] = if source.engine == Csv { &["victim"] } else { &["misfits", "victim", "4711"] };
+        for mode in ["complete", "incremental"] {
+            let outcome = run(mode).fails_naming(named);
+            if let Some((kind, _)) = self.allowed {
+                outcome.naming(&["--allow", kind]);
+            }
+        }
+        sink.assert_holds(&old);
+
+        let Some((kind, arrives)) = self.allowed else { return };
+        run("complete").args(["--allow", &format!("{kind}:id")]).fails_naming(named);
+        for allowance in [kind.to_string(), format!("{kind}:victim")] {
+            let report = run("complete").args(["--allow", &allowance]).report();
+            let counted = serde_json::json!([{ "column": "victim", "kind": kind, "count": 1 }]);
+            assert_eq!(report["tables"][0]["adjusted"], counted);
+        }
+        sink.assert_holds(&victims(self.sink_type, &[["1", NULL], ["4711", arrives]]));
+    }
+}
+
+fn null_into_a_required_column(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Integer, &[["1", "1"], ["4711", NULL]]));
+    sink.sql("CREATE TABLE misfits (id INTEGER PRIMARY KEY, victim INTEGER NOT NULL DEFAULT 5)");
+    copy(source, sink, "misfits").fails_naming(&["victim", "4711"]);
+    sink.assert_holds(&victims(Type::Integer, &[]));
+}
+
+fn outside_the_charset(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Text, &[["1", "café €"], ["4711", "😀"]]));
+    for charset in ["latin1", "utf8mb3"] {
+        sink.sql(&format!("DROP TABLE IF EXISTS misfits; CREATE TABLE misfits (id INT PRIMARY KEY, victim TEXT CHARSET {charset})"));
+        copy(source, sink, "misfits").fails_naming(&["victim"]);
+        sink.assert_holds(&victims(Type::Text, &[]));
+        copy(source, sink, "misfits").args(["--where", "id = 1"]).succeeds();
+        sink.assert_holds(&victims(Type::Text, &[["1", "café €"]]));
+    }
+}
+
+fn colliding_keys(source: &Store, sink: &Store) {
+    let codes = Table::new("codes", &[("code", Type::Text)]).keyed(&["code"]);
+    source.create(&codes.clone().with([["twin"], ["TWIN"]]));
+    sink.sql("CREATE TABLE codes (code VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY)");
+    for mode in ["append", "complete", "complete-atomic", "incremental"] {
+        copy(source, sink, "codes").mode(mode).fails_naming(&["twin"]);
+        sink.assert_holds(&codes);
+    }
+}
+
+/// A NUMERIC column of SQLite turns a number that is no 64-bit integer into a float.
+fn digits_that_sqlite_would_drop(source: &Store, sink: &Store) {
+    let table = victims(Type::Decimal(30, 10), &[["4711", "12345678901234567890.0123456789"]]);
+    source.create(&table);
+    sink.sql("CREATE TABLE misfits (id INTEGER PRIMARY KEY, victim NUMERIC)");
+    copy(source, sink, "misfits").fails_naming(&["victim", "4711"]);
+    sink.assert_holds(&table.emptied());
+}
+
+fn nullable_zero_dates(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE misfits (id INT PRIMARY KEY, victim DATE NOT NULL); \
+         INSERT INTO misfits VALUES (1, '0001-01-01'), (4711, '0000-00-00')",
+    );
+    copy(source, sink, "misfits").fails_naming(&["victim", "4711", "zero-dates"]);
+    assert!(sink.tables().is_empty(), "a copy that failed left its table");
+    copy(source, sink, "misfits").args(["--allow", "round,zero-dates"]).succeeds();
+    sink.assert_holds(&victims(Type::Date, &[["1", "0001-01-01"], ["4711", NULL]]));
+}
+
+/// By then other writers have loaded most of the table.
+fn last_row(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.sql("ALTER TABLE bulky ALTER filler TYPE text; INSERT INTO bulky VALUES (47110, repeat('x', 1001)); ANALYZE");
+    let empty = bulky(1..=1).emptied();
+    sink.create(&empty);
+    let schema = sink.schema();
+    copy(source, sink, "bulky").args(["-j", "4"]).fails_naming(&["filler", "47110"]);
+    sink.assert_holds(&empty);
+
+    let old = empty.with([["0", "old"]]);
+    sink.insert(&old);
+    for mode in ["complete", "append"] {
+        copy(source, sink, "bulky").args(["-j", "4"]).mode(mode).fails_naming(&["filler", "47110"]);
+        sink.assert_holds(&old);
+    }
+    sink.assert_schema(&schema);
+}

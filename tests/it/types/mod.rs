@@ -1,0 +1,136 @@
+//! Every type of every engine, with its edge values, to every sink and back again.
+
+mod csv;
+mod existing;
+mod extremes;
+mod mysql;
+mod postgres;
+mod sqlite;
+
+pub use existing::portable;
+use rowferry_testkit::canonical::{self, Rule};
+use rowferry_testkit::{Engine, Family, NULL, Rows, Store, Topic, copy};
+
+/// How a sink's value is compared with the source's.
+#[derive(Clone, Copy)]
+enum Judge {
+    By(Rule),
+    /// The sink may lack the type. PostgreSQL must read the sink's text as the same value.
+    CastBack,
+    /// The sink's form is not specified, so only the way back is judged.
+    RoundTrip,
+}
+
+/// A declared type, and literals in the source's SQL.
+struct Column(&'static str, Judge, &'static [&'static str]);
+
+/// Columns that are copied together as one table.
+struct Group {
+    name: &'static str,
+    sources: &'static [Engine],
+    /// Statements that define the group's own types.
+    definitions: &'static str,
+    columns: &'static [Column],
+}
+
+pub fn register(topic: &mut Topic) {
+    for group in [postgres::GROUPS, mysql::GROUPS, sqlite::GROUPS].into_iter().flatten() {
+        topic.routes(group.name, group.sources, Engine::ALL, |source, sink| {
+            group.there_and_back(source, sink)
+        });
+    }
+    csv::register(topic);
+    existing::register(topic);
+    extremes::register(topic);
+}
+
+impl Group {
+    fn there_and_back(&self, source: &Store, sink: &Store) {
+        source.sql(&[self.definitions, &self.create("typed"), &self.create("back"), &self.insert()].concat());
+        let original = source.read("typed");
+
+        copy(source, sink, "typed").succeeds();
+        let arrived = self.as_the_source_spells(sink.read("typed"), source);
+        let opaque: Rule = |_| "some value".into();
+        arrived.assert_equal(&original, &self.rules(opaque), "the created table");
+        if source.engine == sink.engine && self.definitions.is_empty() {
+            assert_eq!(declared_types(sink), declared_types(source), "one engine keeps its types");
+        }
+
+        let name = if sink.family() == Family::Csv { "back" } else { "typed=back" };
+        let way_back = ["copy", &sink.endpoint("typed"), &source.endpoint("back"), "--table", name];
+        rowferry_testkit::rowferry().args(way_back).succeeds();
+        source.read("back").assert_equal(
+            &original,
+            &self.rules(canonical::text),
+            "back in the source's own types",
+        );
+    }
+
+    fn column_name(&self, position: usize) -> String {
+        let words = self.columns[position].0.split(|character: char| !character.is_ascii_alphanumeric());
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).take(3).collect();
+        format!("c{position}_{}", words.join("_").to_lowercase())
+    }
+
+    fn create(&self, table: &str) -> String {
+        let declare =
+            |(position, column): (usize, &Column)| format!(", {} {}", self.column_name(position), column.0);
+        let columns: String = self.columns.iter().enumerate().map(declare).collect();
+        format!("CREATE TABLE {table} (id INTEGER PRIMARY KEY{columns});\n")
+    }
+
+    /// Row N holds each column's Nth value, and the last row is all NULL.
+    fn insert(&self) -> String {
+        let longest = self.columns.iter().map(|column| column.2.len()).max().unwrap_or(0);
+        let row = |id: usize| {
+            let values: Vec<_> =
+                self.columns.iter().map(|column| *column.2.get(id).unwrap_or(&"NULL")).collect();
+            format!("INSERT INTO typed VALUES ({id}, {});\n", values.join(", "))
+        };
+        (0..=longest).map(row).collect()
+    }
+
+    fn rules(&self, for_round_trips: Rule) -> Vec<Rule> {
+        let rule = |column: &Column| match column.1 {
+            Judge::By(rule) => rule,
+            Judge::CastBack => canonical::text,
+            Judge::RoundTrip => for_round_trips,
+        };
+        std::iter::once(canonical::text as Rule).chain(self.columns.iter().map(rule)).collect()
+    }
+
+    /// Has the source's server parse and print each cell that is judged by casting it back.
+    fn as_the_source_spells(&self, mut rows: Rows, source: &Store) -> Rows {
+        let cells = rows.cells.iter_mut().flat_map(|row| row.iter_mut().skip(1).zip(self.columns));
+        let (cells, casts): (Vec<_>, Vec<_>) = cells
+            .filter(|(cell, column)| *cell != NULL && matches!(column.1, Judge::CastBack))
+            .map(|(cell, column)| {
+                let cast = format!("CAST({} AS {})", Family::Postgres.quote_text(cell), column.0);
+                (cell, cast)
+            })
+            .unzip();
+        if !casts.is_empty() {
+            for (cell, spelling) in
+                cells.into_iter().zip(source.list(&format!("SELECT {}", casts.join(", "))))
+            {
+                *cell = spelling;
+            }
+        }
+        rows
+    }
+}
+
+fn declared_types(store: &Store) -> Vec<String> {
+    store.list(match store.family() {
+        Family::Postgres => {
+            "SELECT format_type(atttypid, atttypmod) FROM pg_attribute \
+             WHERE attrelid = 'typed'::regclass AND attnum > 0 ORDER BY attnum"
+        }
+        Family::MySql => {
+            "SELECT CONCAT_WS(' ', column_type, collation_name) FROM information_schema.columns \
+             WHERE table_schema = DATABASE() AND table_name = 'typed' ORDER BY ordinal_position"
+        }
+        _ => "SELECT upper(type) FROM pragma_table_info('typed')",
+    })
+}
