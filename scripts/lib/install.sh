@@ -62,7 +62,7 @@ write_launcher() {
 # debian_program NAME PACKAGE
 debian_program() {
   find_below "" "$1" && return
-  command -v "$1" && return
+  [[ -x $(command -v "$1") ]] && command -v "$1" && return
   [[ -x $tools/bin/$1 ]] || exclusively write_launcher "$1" "$2" || return
   echo "$tools/bin/$1"
 }

@@ -90,7 +90,7 @@ fn cancels_a_running_query(source: &Store, sink: &Store) {
     } else {
         let at_work = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND host <> 'localhost' \
                        AND state = 'executing' AND info LIKE '%BENCHMARK%'";
-        ("SELECT BENCHMARK(10000000000, MD5(RAND())) AS slow", at_work)
+        ("SELECT BENCHMARK(10000000000, SHA2(RAND(), 256)) AS slow", at_work)
     };
     let mut running = copy(source, sink, "slow").args(["--query", query]).start();
     running.wait_until("the server is at work", || !source.list(at_work).is_empty());

@@ -24,7 +24,9 @@ fn naming(engine: Engine) -> (&'static str, &'static str) {
 
 fn load_source(source: &Store) {
     let (folder, prefix) = naming(source.engine);
-    source.sql(&fixture(&format!("{folder}/{prefix}-source.sql")));
+    // MySQL 9 has no MD5 built in.
+    let script = fixture(&format!("{folder}/{prefix}-source.sql"));
+    source.sql(&script.replace("md5(rand())", "left(sha2(rand(), 256), 32)"));
     if source.family() == Family::Postgres {
         // The fixture takes the clock's time. This one is the same whether a sink rounds or cuts it.
         source.sql(

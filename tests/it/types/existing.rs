@@ -102,12 +102,12 @@ fn megabyte_values(source: &Store, sink: &Store) {
 fn value_larger_than_a_packet(source: &Store, sink: &Store) {
     source.sql(
         "CREATE TABLE huge (id INT PRIMARY KEY, bin LONGBLOB); \
-         INSERT INTO huge VALUES (1, REPEAT(UNHEX(MD5('a')), 1100000)), (2, 'after')",
+         INSERT INTO huge VALUES (1, REPEAT(UNHEX(SHA2('a', 256)), 550000)), (2, 'after')",
     );
-    let digest = "SELECT md5(bin) FROM huge ORDER BY id";
+    let digest = "SELECT SHA2(bin, 256) FROM huge ORDER BY id";
     let original = source.list(digest);
     copy(source, sink, "huge").succeeds();
-    assert_eq!(sink.list(digest), original);
+    assert_eq!(sink.list("SELECT encode(sha256(bin), 'hex') FROM huge ORDER BY id"), original);
 
     source.sql("TRUNCATE huge");
     copy(sink, source, "huge").succeeds();
