@@ -191,6 +191,7 @@ impl<'a> Job<'a> {
     fn load(&self, mut source: Box<dyn Source>, sink: &mut dyn Sink) -> Result<Transferred> {
         let work = self.split(&mut *source, self.plan.writers)?;
         self.plan.notes.iter().for_each(|note| tracing::info!("{note}"));
+        self.progress.enter(Phase::Preparing);
         let transferred = sink.prepare(&self.plan).and_then(|mut more_writers| {
             let mut writers: Vec<&mut dyn Writer> = vec![sink];
             writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
