@@ -1,1 +1,18 @@
-fn main() {}
+//! Rowferry's edge: its command lines become a `Pipeline`, the engine runs it, and the outcome is shown.
+
+mod allow;
+mod cli;
+mod output;
+mod registry;
+mod run;
+mod secrets;
+mod signals;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    secrets::hide_from_process_title(&arguments);
+    cli::main(&arguments).into()
+}

@@ -1,1 +1,11 @@
 //! The file connector: CSV files and pipes.
+
+use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+
+pub fn open_source(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Source>> {
+    Err(Error::usage("the file connector cannot read yet"))
+}
+
+pub fn open_sink(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Sink>> {
+    Err(Error::usage("the file connector cannot write yet"))
+}

@@ -1,0 +1,106 @@
+//! Reads the values of single options.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use rowferry_core::{Mode, NameCase, Strategy};
+use tracing::level_filters::LevelFilter;
+
+/// A name, its meaning and its help.
+type Choice<T> = (&'static str, T, &'static str);
+
+fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: &'static [Choice<T>],
+) -> impl TypedValueParser<Value = T> {
+    let possible = |&(name, _, help): &Choice<T>| PossibleValue::new(name).help(help);
+    PossibleValuesParser::new(choices.iter().map(possible)).try_map(|given| {
+        let chosen = choices.iter().find(|(name, ..)| name.eq_ignore_ascii_case(&given));
+        chosen.map(|&(_, value, _)| value).ok_or("it is not one of the choices")
+    })
+}
+
+pub fn mode() -> impl TypedValueParser<Value = Mode> {
+    one_of(&[
+        ("complete", Mode::Complete, "Clear the table, then load it"),
+        ("complete-atomic", Mode::CompleteAtomic, "Replace its rows in one commit"),
+        ("incremental", Mode::Incremental, "Update rows with the same key, and add the others"),
+        ("append", Mode::Append, "Add the rows, with no look at keys"),
+    ])
+}
+
+pub fn name_case() -> impl TypedValueParser<Value = NameCase> {
+    one_of(&[
+        ("auto", NameCase::Auto, "A name in the source's default case takes the sink's; others are kept"),
+        ("keep", NameCase::Keep, "As in the source"),
+        ("lower", NameCase::Lower, "All lower case"),
+        ("upper", NameCase::Upper, "All upper case"),
+    ])
+}
+
+pub fn strategy() -> impl TypedValueParser<Value = Option<Strategy>> {
+    one_of(&[
+        ("auto", None, "Chosen by the table's size and by what depends on it"),
+        ("through-indexes", Some(Strategy::ThroughIndexes), "Leave them in place"),
+        ("rebuild", Some(Strategy::Rebuild), "Drop them, load on one connection, and rebuild them"),
+        ("parallel", Some(Strategy::Parallel), "Drop them, load on several connections, and rebuild them"),
+    ])
+}
+
+pub fn log_level() -> impl TypedValueParser<Value = LevelFilter> {
+    PossibleValuesParser::new(["error", "warn", "info", "debug", "trace"]).try_map(|name| name.parse())
+}
+
+pub fn count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number of 1 or more")
+}
+
+/// Reads `500k` or `1.5M`, also with `B`, `iB` or `/s` at the end; each step is 1024.
+pub fn bytes(text: &str) -> Result<NonZeroU64, &'static str> {
+    let lowered = text.trim().to_ascii_lowercase();
+    let amount = lowered.strip_suffix("/s").unwrap_or(&lowered);
+    let (number, unit) =
+        amount.split_at(amount.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(amount.len()));
+    let factor = match unit {
+        "" | "b" => Some(1 << 0),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let product =
+        number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * f64::from(factor));
+    product
+        .and_then(|bytes| NonZeroU64::new(bytes as u64))
+        .ok_or("write a number of bytes above 0, such as 500k, 20M or 1G")
+}
+
+/// A tab is hard to type in a shell, so it has two other spellings.
+pub fn character(text: &str) -> Result<char, &'static str> {
+    match text {
+        "\\t" | "tab" => Ok('\t'),
+        _ => text.parse().map_err(|_| "write exactly one character, or \"tab\""),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amounts_of_bytes() {
+        for (text, expected) in
+            [("1", 1), ("500k", 512_000), ("1.5M", 3 << 19), ("2 GiB", 2 << 30), ("10MB/s", 10 << 20)]
+        {
+            assert_eq!(bytes(text).unwrap().get(), expected, "{text}");
+        }
+        for wrong in ["", "0", "0.5", "-1k", "k", "1e3", "inf", "NaN", "5T", "5 é"] {
+            assert!(bytes(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn characters() {
+        assert_eq!(["tab", "\\t", "\t", ";", "§"].map(character), ['\t', '\t', '\t', ';', '§'].map(Ok));
+        assert!(character("").is_err() && character("||").is_err());
+    }
+}

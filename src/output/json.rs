@@ -1,0 +1,49 @@
+//! The one object that `--json` prints.
+
+use rowferry_core::Error;
+use rowferry_engine::Report;
+use serde::Serialize;
+
+use crate::run::Outcome;
+
+#[derive(Serialize)]
+struct Object<'a> {
+    status: &'static str,
+    #[serde(flatten)]
+    report: Option<&'a Report>,
+    #[serde(flatten)]
+    problem: Option<Problem<'a>>,
+}
+
+#[derive(Serialize)]
+struct Problem<'a> {
+    error: &'a str,
+    hint: Option<&'a str>,
+}
+
+pub fn render(outcome: &Outcome) -> String {
+    let status = match outcome {
+        Outcome::Done(_) => "done",
+        Outcome::Planned(..) => "planned",
+        Outcome::Failed(..) => "failed",
+        Outcome::Cancelled(_) => "cancelled",
+    };
+    let problem = outcome.error().map(|error: &Error| Problem { error: error.message(), hint: error.hint() });
+    serde_json::to_string(&Object { status, report: outcome.report(), problem })
+        .expect("a report holds only text, numbers and lists")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_status_stands_beside_the_report_or_the_error() {
+        let done = Outcome::Done(Report { rows: 3, seconds: 0.5, tables: Vec::new() });
+        assert_eq!(render(&done), r#"{"status":"done","rows":3,"seconds":0.5,"tables":[]}"#);
+        let failed = Outcome::from(Error::usage("no \"t\"").with_hint("create it"));
+        assert_eq!(render(&failed), r#"{"status":"failed","error":"no \"t\"","hint":"create it"}"#);
+        let cancelled = Outcome::Cancelled(Error::cancelled());
+        assert_eq!(render(&cancelled), r#"{"status":"cancelled","error":"cancelled","hint":null}"#);
+    }
+}

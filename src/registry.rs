@@ -1,0 +1,164 @@
+//! The one place that turns a URL or a path into a connector.
+
+use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+
+use crate::secrets;
+
+type Open<T> = fn(&Endpoint, &Cancel) -> Result<Box<T>>;
+type Openers = (Open<dyn Source>, Open<dyn Sink>);
+
+pub struct Connector {
+    /// The cargo feature that builds it.
+    feature: &'static str,
+    prefixes: &'static [&'static str],
+    openers: Option<Openers>,
+}
+
+macro_rules! connector {
+    ($feature:literal, $library:ident, $prefixes:expr) => {{
+        #[cfg(feature = $feature)]
+        let openers: Option<Openers> = Some(($library::open_source, $library::open_sink));
+        #[cfg(not(feature = $feature))]
+        let openers = None;
+        Connector { feature: $feature, prefixes: &$prefixes, openers }
+    }};
+}
+
+const FILES: Connector = connector!("files", rowferry_files, ["file:"]);
+const CONNECTORS: &[Connector] = &[
+    connector!("postgres", rowferry_postgres, ["postgres://", "postgresql://", "jdbc:postgresql:"]),
+    connector!("mysql", rowferry_mysql, ["mysql://", "mariadb://", "jdbc:mysql:", "jdbc:mariadb:"]),
+    connector!("sqlite", rowferry_sqlite, ["sqlite:", "jdbc:sqlite:"]),
+    FILES,
+];
+
+impl Connector {
+    pub fn is_files(&self) -> bool {
+        self.feature == FILES.feature
+    }
+
+    fn openers(&self) -> Result<Openers> {
+        self.openers.ok_or_else(|| {
+            Error::usage(format!("the {} connector was left out of this build", self.feature))
+                .with_hint(format!("build Rowferry with the cargo feature \"{}\"", self.feature))
+        })
+    }
+}
+
+pub struct Registry;
+
+impl rowferry_engine::Connectors for Registry {
+    fn source(&self, endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
+        find(&endpoint.url)?.openers()?.0(endpoint, cancel)
+    }
+
+    fn sink(&self, endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
+        find(&endpoint.url)?.openers()?.1(endpoint, cancel)
+    }
+}
+
+pub fn find(url: &str) -> Result<&'static Connector> {
+    let lowered = url.trim().to_ascii_lowercase();
+    let named = |connector: &&Connector| connector.prefixes.iter().any(|prefix| lowered.starts_with(prefix));
+    match CONNECTORS.iter().find(named) {
+        Some(connector) => Ok(connector),
+        None if is_path(&lowered) => Ok(&FILES),
+        None => Err(unsupported(&lowered)),
+    }
+}
+
+/// Whether a sink at this URL writes to standard output, which can then carry nothing else.
+pub fn is_standard_output(url: &str) -> bool {
+    let path = url.strip_prefix("file://").or_else(|| url.strip_prefix("file:")).unwrap_or(url);
+    matches!(path, "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
+}
+
+fn prefixes() -> impl Iterator<Item = &'static str> {
+    CONNECTORS.iter().flat_map(|connector| connector.prefixes).copied()
+}
+
+/// A mistyped URL must not pass for a path: its password would end up in a file's name or a message.
+fn is_path(text: &str) -> bool {
+    const CONNECTION_KEYWORDS: [&str; 7] =
+        ["host=", "hostaddr=", "port=", "dbname=", "user=", "service=", "server="];
+    if ["/", "./", "../"].iter().any(|start| text.starts_with(start)) {
+        return !text.contains("://");
+    }
+    let first_part = text.split('/').next().unwrap_or_default();
+    let has_scheme = first_part.split_once(':').is_some_and(|(before, after)| {
+        let is_digit = |character: char| character.is_ascii_digit();
+        let is_time_of_day = before.ends_with(is_digit) && after.starts_with(is_digit);
+        !is_time_of_day
+    });
+    let lacks_colon =
+        prefixes().any(|prefix| prefix.ends_with("//") && text.starts_with(&prefix.replace(':', "")));
+    let has_keywords = CONNECTION_KEYWORDS.iter().any(|keyword| text.starts_with(keyword));
+    !(text.is_empty() || has_scheme || lacks_colon || has_keywords || secrets::may_hold_secret(text))
+}
+
+fn unsupported(text: &str) -> Error {
+    let is_word =
+        |word: &&str| word.chars().all(|character| character.is_ascii_alphanumeric() || character == '+');
+    let scheme = match text.strip_prefix("jdbc:") {
+        Some(rest) => {
+            rest.split_once(':').map(|(word, _)| word).filter(is_word).map(|word| format!("jdbc:{word}:"))
+        }
+        None => text.split_once("://").map(|(word, _)| word).filter(is_word).map(|word| format!("{word}://")),
+    };
+    let message = match scheme {
+        Some(scheme) => format!("the scheme {scheme} is not supported"),
+        None if text.is_empty() => "the URL or path is empty".to_owned(),
+        None => "this is neither a supported URL nor a plain path".to_owned(),
+    };
+    Error::usage(message).with_hint(format!(
+        "a URL starts with one of {}; put ./ before a file's name that looks like a URL",
+        prefixes().collect::<Vec<_>>().join(" ")
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_finds_its_connector() {
+        let cases: [(&str, &[&str]); 4] = [
+            ("postgres", &["postgres://db/shop", "PostgreSQL:///shop", " jdbc:postgresql:shop"]),
+            ("mysql", &["mysql://db/shop", "mariadb://db/shop", "jdbc:mysql://db", "jdbc:mariadb://db"]),
+            ("sqlite", &["sqlite:shop.db", "jdbc:sqlite:/data/shop.db"]),
+            ("files", &["-", "a.csv", "file:///a.csv", "./a:b@c.csv", "year=2020/a.csv", "at-10:30.csv"]),
+        ];
+        for (feature, urls) in cases {
+            for url in urls {
+                assert_eq!(find(url).unwrap().feature, feature, "{url}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_mistyped_url_is_no_file_and_is_not_echoed() {
+        for url in [
+            "postgress://ann:hunter2@db/shop",
+            "postgres:/hunter2",
+            "postgres//ann:hunter2@db/shop",
+            "postgres//db/hunter2",
+            "hunter2:hunter2@db/shop",
+            "ann1:2hunter2@db/shop",
+            "host=db dbname=hunter2",
+            "sslmode=require password = hunter2",
+            "sqlite3:hunter2.db",
+            "jdbc:oracle:thin:ann/hunter2@db:1521:orcl",
+            "",
+        ] {
+            let message = find(url).err().unwrap_or_else(|| panic!("{url} was accepted")).to_string();
+            assert!(message.contains("postgres:// ") && !message.contains("hunter2"), "{message}");
+        }
+        assert!(find("mongodb+srv://db/shop").err().unwrap().message().contains("mongodb+srv://"));
+    }
+
+    #[test]
+    fn a_connector_that_is_not_built_is_named() {
+        let error = Connector { openers: None, ..FILES }.openers().unwrap_err();
+        assert_eq!(error.message(), "the files connector was left out of this build");
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs a pipeline on its own thread, while this one shows progress and answers signals.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use rowferry_core::{Cancel, Error, Pipeline, Rehearsal, Result};
+use rowferry_engine::{Phase, Progress, Report};
+
+use crate::output::progress::Meter;
+use crate::registry::Registry;
+use crate::signals;
+
+const TICK: Duration = Duration::from_millis(100);
+/// Connecting and reading standard input cannot be interrupted, and until planning ends nothing is written.
+const PLANNING_GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Failure = 1,
+    Cancelled = 2,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+pub enum Outcome {
+    Done(Report),
+    Planned(Report, Rehearsal),
+    /// A rehearsal that read every row has its report even so.
+    Failed(Error, Option<Report>),
+    Cancelled(Error),
+}
+
+impl Outcome {
+    pub fn report(&self) -> Option<&Report> {
+        match self {
+            Outcome::Done(report) | Outcome::Planned(report, _) => Some(report),
+            Outcome::Failed(_, report) => report.as_ref(),
+            Outcome::Cancelled(_) => None,
+        }
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Outcome::Failed(error, _) | Outcome::Cancelled(error) => Some(error),
+            Outcome::Done(_) | Outcome::Planned(..) => None,
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self {
+            Outcome::Done(_) | Outcome::Planned(..) => Exit::Success,
+            Outcome::Failed(..) => Exit::Failure,
+            Outcome::Cancelled(_) => Exit::Cancelled,
+        }
+    }
+
+    fn of(report: Report, rehearsal: Option<Rehearsal>) -> Self {
+        let refused: u64 = report.tables.iter().flat_map(|table| &table.refused).map(|each| each.count).sum();
+        match rehearsal {
+            None => Outcome::Done(report),
+            Some(rehearsal) if refused == 0 => Outcome::Planned(report, rehearsal),
+            Some(_) => {
+                let message = format!("{} would be refused", crate::output::counted(refused, "value"));
+                Outcome::Failed(Error::data(message), Some(report))
+            }
+        }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Outcome::Failed(error, None)
+    }
+}
+
+enum Event {
+    Ended(Result<Report>),
+    Signal,
+}
+
+/// The copy may still be running when this returns [`Outcome::Cancelled`], so the process must then end.
+pub fn run(pipeline: Pipeline, meter: Meter) -> Outcome {
+    supervise(pipeline, meter).unwrap_or_else(Outcome::from)
+}
+
+fn supervise(pipeline: Pipeline, mut meter: Meter) -> Result<Outcome> {
+    let (progress, cancel, rehearsal) =
+        (Arc::new(Progress::default()), Cancel::default(), pipeline.rehearsal);
+    let (sender, events) = mpsc::channel();
+    signals::listen({
+        let sender = sender.clone();
+        move || drop(sender.send(Event::Signal))
+    })?;
+    spawn("copy", {
+        let (progress, cancel) = (Arc::clone(&progress), cancel.clone());
+        move || {
+            let copy = AssertUnwindSafe(|| rowferry_engine::copy(&pipeline, &Registry, &progress, &cancel));
+            let result =
+                catch_unwind(copy).unwrap_or_else(|_| Err(Error::data("a fault in Rowferry ended the run")));
+            drop(sender.send(Event::Ended(result)));
+        }
+    })?;
+
+    let mut signalled_at: Option<Instant> = None;
+    loop {
+        match (events.recv_timeout(TICK), signalled_at) {
+            (Ok(Event::Ended(Ok(report))), _) => return Ok(Outcome::of(report, rehearsal)),
+            (Ok(Event::Ended(Err(error))), None) => return Err(error),
+            (Ok(Event::Ended(Err(error))), Some(_)) => return Ok(Outcome::Cancelled(error)),
+            (Ok(Event::Signal), None) => {
+                signalled_at = Some(Instant::now());
+                // Cancelling waits for servers, and a second signal must be heard meanwhile.
+                let cancel = cancel.clone();
+                spawn("cancel", move || cancel.cancel())?;
+                tracing::info!("stopping and cleaning up; a second signal exits at once");
+            }
+            (Ok(Event::Signal), Some(_)) => {
+                return Ok(Outcome::Cancelled(Error::cancelled().with_hint(
+                    "the clean-up was cut short: the sink may hold some of the new rows, and the next run on \
+                     this table restores any index or constraint that is missing",
+                )));
+            }
+            (Err(_), Some(at)) if at.elapsed() > PLANNING_GRACE && progress.phase() == Phase::Planning => {
+                return Ok(Outcome::Cancelled(Error::cancelled()));
+            }
+            (Err(_), _) => meter.show(&progress),
+        }
+    }
+}
+
+/// Starts a thread that nothing waits for.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    spawned.map(drop).map_err(|cause| Error::io("start a thread", cause))
+}
