@@ -155,7 +155,8 @@ impl<'a> Collector<'a> {
         let lane = &mut self.lanes[column];
         if lane.push_exactly(self.row_count, value) {
             self.byte_count += variable_bytes(value);
-        } else if !matches!(value, Value::Text(text) if lane.push_parsed(self.row_count, text)) {
+        } else if !matches!(value, Value::Text(text) | Value::Number(text) if lane.push_parsed(self.row_count, text))
+        {
             self.push_converted(column, value);
         }
     }

@@ -122,3 +122,72 @@ impl Funnel {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rowferry_core::{Collector, Intake};
+
+    use super::*;
+
+    const SLICES: u8 = 12;
+    /// Each slice alone is over the budget.
+    const BATCHES: u8 = 20;
+
+    /// Returns the slice and batch numbers that each writer got.
+    fn run(slice_count: u8, readers: usize, writers: usize) -> Vec<Vec<[u8; 2]>> {
+        let funnel = &Funnel::new(slice_count.into());
+        let intake = &Intake {
+            routes: Vec::new(),
+            columns: Vec::new(),
+            key: Vec::new(),
+            wire: true,
+            count_refusals: false,
+            batch_bytes: 1,
+            batch_rows: 1,
+        };
+        let read = move || {
+            while let Some(slice) = funnel.claim() {
+                let mut deliver = |mut batch: Batch| {
+                    batch.byte_count = 1 << 20;
+                    funnel.send(slice, batch)
+                };
+                let mut collector = Collector::new(intake, &mut deliver);
+                (0..BATCHES).for_each(|number| collector.push_wire_row(&[slice as u8, number]).unwrap());
+                funnel.complete(slice);
+            }
+        };
+        let write =
+            move || funnel.outlet().map(|batch| batch.unwrap().wire().unwrap().try_into().unwrap()).collect();
+        std::thread::scope(|scope| {
+            (0..readers).for_each(|_| drop(scope.spawn(read)));
+            let writers: Vec<_> = (0..writers).map(|_| scope.spawn(write)).collect();
+            writers.into_iter().map(|writer| writer.join().unwrap()).collect()
+        })
+    }
+
+    fn in_order(slice_count: u8) -> Vec<[u8; 2]> {
+        (0..slice_count).flat_map(|slice| (0..BATCHES).map(move |number| [slice, number])).collect()
+    }
+
+    #[test]
+    fn one_writer_gets_the_sources_order() {
+        assert_eq!(run(SLICES, 4, 1), [in_order(SLICES)]);
+    }
+
+    #[test]
+    fn every_batch_reaches_exactly_one_writer() {
+        for (slice_count, readers, writers) in [(SLICES, 4, 4), (SLICES, 2, 5), (SLICES, 5, 2), (1, 1, 3)] {
+            let mut all = run(slice_count, readers, writers).concat();
+            all.sort_unstable();
+            assert_eq!(all, in_order(slice_count));
+        }
+    }
+
+    #[test]
+    fn a_stop_never_looks_like_the_end_of_the_rows() {
+        let funnel = Funnel::new(1);
+        funnel.complete(0);
+        funnel.stop();
+        assert!(funnel.outlet().next().unwrap().is_err());
+    }
+}

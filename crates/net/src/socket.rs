@@ -1,7 +1,7 @@
 //! A blocking connection whose input is read in place, so that protocols parse without copying.
 
 use std::fmt;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{Shutdown, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -233,6 +233,26 @@ impl Socket {
             }
         }
         Ok(())
+    }
+
+    /// Sends a header and what follows it without copying them together, in one system call if it can.
+    pub fn send_parts(&mut self, header: &[u8], body: &[u8]) -> Result<()> {
+        let sent = match self.tls {
+            None => self.plain.0.send_vectored(&[IoSlice::new(header), IoSlice::new(body)]).unwrap_or(0),
+            Some(_) => 0,
+        };
+        self.send(header.get(sent..).unwrap_or_default())?;
+        self.send(&body[sent.saturating_sub(header.len())..])
+    }
+
+    /// Sends a farewell if that takes no waiting.
+    pub fn send_last(&mut self, bytes: &[u8]) {
+        if self.plain.0.set_nonblocking(true).is_ok() {
+            drop(match &mut self.tls {
+                Some(tls) => tls.write(bytes),
+                None => self.plain.write(bytes),
+            });
+        }
     }
 
     fn lost(&self, cause: io::Error) -> Error {

@@ -66,7 +66,7 @@ pub trait Dialect: Clone + Send + Sync {
     }
 
     /// Declares that a column of a new table, whose final name is given unquoted, takes no NULL.
-    fn not_null(&self, _table_name: &str, _column: &Column) -> String {
+    fn not_null(&self, _table_name: &str, _column: &Column, _is_renamed_later: bool) -> String {
         "NOT NULL".to_owned()
     }
 

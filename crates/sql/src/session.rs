@@ -15,7 +15,7 @@ pub enum Role {
 
 /// Dropping a session closes it, which rolls back its transaction and frees its locks.
 pub trait Session: Send + Sized + 'static {
-    type Settings: Clone + Send;
+    type Settings: Clone + Send + Sync;
     type Dialect: Dialect;
 
     /// Connects, and pins every setting that could change a value. Waits for locks get a time limit.
@@ -31,10 +31,37 @@ pub trait Session: Send + Sized + 'static {
     fn query(&mut self, query: &str) -> Result<Vec<Row>>;
 }
 
+/// Opens `count` further connections side by side. A server that refuses some only slows the run.
+pub fn open_several<S: Send>(
+    count: usize,
+    cancel: &Cancel,
+    open: impl Fn() -> Result<S> + Sync,
+) -> Result<Vec<S>> {
+    let (mut sessions, mut refusal) = (Vec::new(), None);
+    std::thread::scope(|scope| {
+        for thread in (0..count).map(|_| scope.spawn(&open)).collect::<Vec<_>>() {
+            match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                Ok(session) => sessions.push(session),
+                Err(error) => refusal = Some(error),
+            }
+        }
+    });
+    cancel.check()?;
+    if let Some(error) = refusal {
+        tracing::info!("going on with fewer connections: {}", error.message());
+    }
+    Ok(sessions)
+}
+
 pub trait Catalog: Session {
     /// The tables and views with this name in any letter case: in a schema of that name in any case or,
     /// with no schema, those that an unqualified name would reach.
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>>;
+
+    /// Whether each of these tables exists.
+    fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
+        ids.iter().map(|id| Ok(self.find_tables(Some(&id.schema), &id.name)?.contains(id))).collect()
+    }
 
     /// Where a table with an unqualified name would be created.
     fn default_schema(&mut self) -> Result<String>;
@@ -43,6 +70,12 @@ pub trait Catalog: Session {
     fn has_schema(&mut self, schema: &str) -> Result<bool>;
 
     fn table(&mut self, id: &TableId) -> Result<Table>;
+
+    /// Before a table is created: replaces each native type that users can define with this database's own
+    /// type of that name, and removes the name where there is none.
+    fn adopt_types(&mut self, _columns: &mut [Column]) -> Result<()> {
+        Ok(())
+    }
 
     /// `table` is `None` if `id` is yet to be created.
     fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts>;

@@ -11,7 +11,7 @@ use rowferry_core::{
 
 use crate::catalog::{find_table, no_such_table};
 use crate::plan::{self, OwnTable, Target};
-use crate::{Dialect, Load, LoadFacts, Rights, Role, TableId};
+use crate::{Dialect, Load, LoadFacts, Rights, Role, TableId, open_several};
 
 /// How long a run waits for another run on the same table, which may be a killed one that is rolling back.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -93,11 +93,10 @@ impl<S: Load> SqlSink<S> {
     /// Restores what a killed run left dropped, and removes the tables that it left behind.
     fn recover(&mut self, id: &TableId, exists: bool) -> Result<()> {
         let dialect = self.dialect.clone();
-        for leftover in [OwnTable::Record, OwnTable::Twin, OwnTable::Retired] {
+        let leftovers = [OwnTable::Record, OwnTable::Twin, OwnTable::Retired];
+        let are_there = self.session()?.have_tables(&leftovers.map(|leftover| leftover.id(id)))?;
+        for (leftover, _) in leftovers.into_iter().zip(are_there).filter(|(_, is_there)| *is_there) {
             let (own, session) = (leftover.id(id), self.session()?);
-            if !session.find_tables(Some(&own.schema), &own.name)?.contains(&own) {
-                continue;
-            }
             if leftover == OwnTable::Record && exists {
                 if !session.may_trust(&own, id)? {
                     return Err(Error::usage(format!(
@@ -285,7 +284,11 @@ impl<S: Load> Sink for SqlSink<S> {
             }
             _ => None,
         };
-        let plan = plan::plan(&self.dialect, request, &target, staging.as_ref())?;
+        let mut request = request.clone();
+        if target.table.is_none() {
+            self.session()?.adopt_types(&mut request.columns)?;
+        }
+        let plan = plan::plan(&self.dialect, &request, &target, staging.as_ref())?;
         // Additions to a table in use are single transactions that drop nothing, so they may run side by side.
         if target.has_rows && !options.mode.replaces() && staging.is_none() && target.facts.is_transactional {
             self.session()?.unlock(&OwnTable::Record.name(&target.id))?;
@@ -295,18 +298,12 @@ impl<S: Load> Sink for SqlSink<S> {
 
     fn prepare(&mut self, plan: &LoadPlan) -> Result<Vec<Box<dyn Writer>>> {
         self.run(&self.target()?.id.clone(), &plan.before)?;
-        let mut writers: Vec<Box<dyn Writer>> = Vec::new();
-        for _ in 1..plan.writers {
-            match S::open(&self.settings, Role::Sink, &self.cancel) {
-                Ok(session) => writers.push(Box::new(SqlWriter(session, Arc::clone(&self.commits)))),
-                Err(error) => {
-                    self.cancel.check()?;
-                    tracing::info!("going on with fewer writers: {}", error.message());
-                    break;
-                }
-            }
-        }
-        Ok(writers)
+        let (settings, cancel) = (&self.settings, &self.cancel);
+        let sessions = open_several(plan.writers - 1, cancel, || S::open(settings, Role::Sink, cancel))?;
+        Ok(sessions
+            .into_iter()
+            .map(|session| Box::new(SqlWriter(session, Arc::clone(&self.commits))) as _)
+            .collect())
     }
 
     fn finish(&mut self, plan: &LoadPlan) -> Result<()> {

@@ -1,11 +1,29 @@
-//! The PostgreSQL connector.
+//! The PostgreSQL connector, for version 12 and later.
 
-use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+mod catalog;
+mod dialect;
+mod load_facts;
+mod numeric;
+mod protocol;
+mod read;
+mod session;
+mod settings;
+mod snapshot;
+mod types;
+mod write;
 
-pub fn open_source(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Source>> {
-    Err(Error::usage("the PostgreSQL connector cannot read yet"))
+use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_sql::{SqlSink, SqlSource};
+
+use crate::session::Postgres;
+use crate::settings::Settings;
+
+const ENGINE: &str = "postgres";
+
+pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
+    Ok(Box::new(SqlSource::<Postgres>::open(&Settings::parse(endpoint)?, cancel)?))
 }
 
-pub fn open_sink(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Sink>> {
-    Err(Error::usage("the PostgreSQL connector cannot write yet"))
+pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(SqlSink::<Postgres>::open(&Settings::parse(endpoint)?, cancel)?))
 }

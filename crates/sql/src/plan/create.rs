@@ -83,8 +83,11 @@ impl<D: Dialect> Planner<'_, D> {
         let dialect = self.dialect;
         let define = |column: &Column| {
             let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
-            let not_null =
-                if column.nullable { String::new() } else { dialect.not_null(&self.target.id.name, column) };
+            let not_null = if column.nullable {
+                String::new()
+            } else {
+                dialect.not_null(&self.target.id.name, column, *id != self.target.id)
+            };
             let parts = [&dialect.quote(&column.name), native, &not_null];
             parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
         };

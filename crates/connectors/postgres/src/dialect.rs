@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use rowferry_core::convert::{Loss, Refusal};
+use rowferry_core::{Case, Column, ColumnType, Kind, Result};
+use rowferry_sql::{Dialect, Features, TableId};
+
+use crate::{ENGINE, types};
+
+#[derive(Clone, Copy)]
+pub struct PostgresDialect;
+
+impl Dialect for PostgresDialect {
+    fn features(&self) -> Features {
+        Features {
+            engine: ENGINE,
+            default_case: Some(Case::Lower),
+            has_schemas: true,
+            max_name_length: 63,
+            transactional_ddl: true,
+            adds_key_later: true,
+            parallel_writers: true,
+        }
+    }
+
+    fn created_types(&self, columns: &[Column], _key: &[usize]) -> Result<Vec<ColumnType>> {
+        let created = |column: &Column| match column.column_type.native_in(ENGINE) {
+            Some(_) => column.column_type.clone(),
+            None => types::for_kind(column.kind()),
+        };
+        Ok(columns.iter().map(created).collect())
+    }
+
+    fn delivered_type(&self, source: &ColumnType, sink: &ColumnType) -> ColumnType {
+        let mut delivered = sink.clone();
+        match (&source.kind, source.native_in(ENGINE), sink.native_in(ENGINE).unwrap_or_default()) {
+            (Kind::Time { .. } | Kind::Duration { .. }, _, "interval") => {
+                delivered.kind = Kind::Duration { precision: 6 }
+            }
+            // The server would cut each element of the array down to size, unseen.
+            (_, Some(from), to @ ("real[]" | "date[]")) if from.ends_with("[]") && from != to => {
+                let refusal = Refusal::unless(Loss::Round, "may have elements that are finer than fit");
+                delivered.limits.guard = Some(Arc::new(move |_| Err(refusal)));
+            }
+            _ => {}
+        }
+        delivered
+    }
+
+    /// Where equality is missing or looks past a difference (1.0 and 1.00, 0 and -0), the stored bytes decide.
+    fn differs(&self, left: &str, right: &str, column: &Column) -> String {
+        match column.kind() {
+            Kind::Bool | Kind::Int { .. } | Kind::Decimal { .. } | Kind::Bytes { .. } | Kind::Uuid => {}
+            kind if kind.has_date() => {}
+            Kind::Text { .. } => return format!("{left} IS DISTINCT FROM {right} COLLATE \"C\""),
+            _ => return format!("record_image_ne(ROW({left}), ROW({right}))"),
+        }
+        format!("{left} IS DISTINCT FROM {right}")
+    }
+
+    fn analyze(&self, table: &TableId) -> String {
+        format!("ANALYZE {}", self.table(table))
+    }
+
+    fn begin(&self) -> &'static str {
+        "BEGIN ISOLATION LEVEL READ COMMITTED"
+    }
+
+    /// From version 18 the constraint keeps a name, which must not be that of a table still being loaded.
+    fn not_null(&self, table_name: &str, column: &Column, is_renamed_later: bool) -> String {
+        let name = format!("{table_name}_{}_not_null", column.name);
+        if is_renamed_later && name.len() <= self.features().max_name_length {
+            format!("CONSTRAINT {} NOT NULL", self.quote(&name))
+        } else {
+            "NOT NULL".to_owned()
+        }
+    }
+
+    fn prepare_merge(&self, staging: &str, key: &[&Column]) -> Vec<String> {
+        vec![format!("ANALYZE {staging} ({})", self.list(key.iter().map(|column| column.name.as_str())))]
+    }
+
+    fn insert_into(&self, table: &str, columns: &str) -> String {
+        format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE")
+    }
+}

@@ -1,0 +1,183 @@
+//! Binary COPY out of the server, into a collector.
+
+use rowferry_core::value::{Date, Decimal, Time, Timestamp};
+use rowferry_core::{Collector, Column, Kind, Result, Value};
+
+use crate::numeric::Numeric;
+use crate::protocol::{Body, COPY_HEADER, COPY_TRAILER, malformed, row_count, tag};
+use crate::session::Postgres;
+use crate::types::{base_oid, oid};
+
+/// How a column's cells are read, decided once.
+#[derive(Clone, Copy)]
+enum Decoder {
+    Bool,
+    Int16,
+    Int32,
+    Int64,
+    Oid,
+    Float32,
+    Float64,
+    Decimal,
+    Number,
+    Money { scale: u8 },
+    Date,
+    Time,
+    Timestamp,
+    Instant,
+    Uuid,
+    Bits,
+    Jsonb,
+    Text,
+    Bytes,
+}
+
+impl Decoder {
+    fn of(column: &Column) -> Self {
+        match *column.kind() {
+            Kind::Bool => Decoder::Bool,
+            Kind::Int { signed: false, .. } => Decoder::Oid,
+            Kind::Int { bits: 16, .. } => Decoder::Int16,
+            Kind::Int { bits: 32, .. } => Decoder::Int32,
+            Kind::Int { .. } => Decoder::Int64,
+            Kind::Float32 => Decoder::Float32,
+            Kind::Float64 => Decoder::Float64,
+            Kind::Decimal { scale, .. } if base_oid(&column.column_type) == Some(oid::MONEY) => {
+                Decoder::Money { scale: scale as u8 }
+            }
+            Kind::Decimal { .. } => Decoder::Decimal,
+            Kind::Numeric => Decoder::Number,
+            Kind::Date => Decoder::Date,
+            Kind::Time { .. } | Kind::Duration { .. } => Decoder::Time,
+            Kind::Timestamp { .. } => Decoder::Timestamp,
+            Kind::Instant { .. } => Decoder::Instant,
+            Kind::Uuid => Decoder::Uuid,
+            Kind::Bits { .. } => Decoder::Bits,
+            Kind::Json { normalized: true } => Decoder::Jsonb,
+            Kind::Bytes { .. } => Decoder::Bytes,
+            Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other | Kind::Dynamic => {
+                Decoder::Text
+            }
+        }
+    }
+}
+
+impl Postgres {
+    pub fn copy_out(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()> {
+        let query = if out.wants_wire() { query.to_owned() } else { with_others_as_text(query, columns) };
+        self.connection.send_query(&format!("COPY ({query}\n) TO STDOUT (FORMAT binary)"))?;
+        let decoders: Vec<Decoder> = columns.iter().map(Decoder::of).collect();
+        let (mut scratch, mut is_first, mut received) = (Vec::new(), true, 0);
+        // The server sends one message for each row, with the stream's header in front of the first.
+        self.connection.until_ready(|tag, mut row| match tag {
+            tag::COPY_DATA => {
+                if std::mem::take(&mut is_first) {
+                    row = row.strip_prefix(COPY_HEADER).ok_or_else(malformed)?;
+                }
+                if row.len() <= COPY_TRAILER.len() {
+                    return Ok(());
+                }
+                received += 1;
+                if out.wants_wire() {
+                    out.push_wire_row(row)
+                } else {
+                    decode_row(row, &decoders, &mut scratch, out)
+                }
+            }
+            tag::COMMAND_COMPLETE if row_count(row)? != received => Err(malformed()),
+            _ => Ok(()),
+        })
+    }
+}
+
+/// Has the server print the columns for which there is no decoder.
+fn with_others_as_text(query: &str, columns: &[Column]) -> String {
+    if columns.iter().all(|column| *column.kind() != Kind::Other) {
+        return query.to_owned();
+    }
+    let expression = |(position, column): (usize, &Column)| match column.kind() {
+        // The cast alone would add a netmask to a plain address.
+        Kind::Other if base_oid(&column.column_type) == Some(oid::INET) => {
+            format!("abbrev(c{position}::inet)")
+        }
+        Kind::Other => format!("c{position}::text"),
+        _ => format!("c{position}"),
+    };
+    let expressions: Vec<String> = columns.iter().enumerate().map(expression).collect();
+    let aliases: Vec<String> = (0..columns.len()).map(|position| format!("c{position}")).collect();
+    format!("SELECT {} FROM ({query}\n) AS q({})", expressions.join(", "), aliases.join(", "))
+}
+
+fn decode_row(
+    row: &[u8],
+    decoders: &[Decoder],
+    scratch: &mut Vec<u8>,
+    out: &mut Collector<'_>,
+) -> Result<()> {
+    #[inline(always)]
+    fn sized<const N: usize>(cell: &[u8]) -> Result<[u8; N]> {
+        cell.try_into().map_err(|_| malformed())
+    }
+    let mut row = Body(row);
+    if usize::from(u16::from_be_bytes(row.array()?)) != decoders.len() {
+        return Err(malformed());
+    }
+    for (column, decoder) in decoders.iter().enumerate() {
+        let Some(cell) = row.cell()? else {
+            out.push(column, Value::Null);
+            continue;
+        };
+        match *decoder {
+            Decoder::Bool => out.push(column, Value::Bool(sized(cell)? != [0])),
+            Decoder::Int16 => out.push(column, Value::Int(i16::from_be_bytes(sized(cell)?).into())),
+            Decoder::Int32 => out.push(column, Value::Int(i32::from_be_bytes(sized(cell)?).into())),
+            Decoder::Int64 => out.push(column, Value::Int(i64::from_be_bytes(sized(cell)?))),
+            Decoder::Oid => out.push(column, Value::Int(u32::from_be_bytes(sized(cell)?).into())),
+            Decoder::Float32 => out.push(column, Value::Float32(f32::from_be_bytes(sized(cell)?))),
+            Decoder::Float64 => out.push(column, Value::Float64(f64::from_be_bytes(sized(cell)?))),
+            Decoder::Decimal | Decoder::Number => {
+                let numeric = Numeric::parse(cell).ok_or_else(malformed)?;
+                match (numeric.to_decimal(), decoder) {
+                    (Some(decimal), Decoder::Decimal) => out.push(column, Value::Decimal(decimal)),
+                    (decimal, _) => {
+                        scratch.clear();
+                        match decimal {
+                            Some(decimal) => decimal.write(scratch),
+                            None => numeric.write_text(scratch),
+                        }
+                        out.push(column, Value::Number(scratch));
+                    }
+                }
+            }
+            Decoder::Money { scale } => {
+                out.push(
+                    column,
+                    Value::Decimal(Decimal { unscaled: i64::from_be_bytes(sized(cell)?).into(), scale }),
+                );
+            }
+            Decoder::Date => out.push(column, Value::Date(Date(i32::from_be_bytes(sized(cell)?)))),
+            Decoder::Time => out.push(column, Value::Time(Time(i64::from_be_bytes(sized(cell)?)))),
+            Decoder::Timestamp => {
+                out.push(column, Value::Timestamp(Timestamp(i64::from_be_bytes(sized(cell)?))))
+            }
+            Decoder::Instant => out.push(column, Value::Instant(Timestamp(i64::from_be_bytes(sized(cell)?)))),
+            Decoder::Uuid => out.push(column, Value::Uuid(sized(cell)?)),
+            Decoder::Bits => {
+                let mut cell = Body(cell);
+                let width = u32::from_be_bytes(cell.array()?) as usize;
+                scratch.clear();
+                scratch.extend(
+                    cell.0
+                        .iter()
+                        .flat_map(|byte| (0..8).rev().map(move |bit| b'0' + (byte >> bit & 1)))
+                        .take(width),
+                );
+                out.push(column, Value::Bits(scratch));
+            }
+            Decoder::Jsonb => out.push(column, Value::Text(cell.strip_prefix(&[1]).ok_or_else(malformed)?)),
+            Decoder::Text => out.push(column, Value::Text(cell)),
+            Decoder::Bytes => out.push(column, Value::Bytes(cell)),
+        }
+    }
+    out.end_row()
+}
