@@ -161,6 +161,19 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Takes text only if it spells a value that fits in the most usual way, so that a reader can look into
+    /// other text before it calls [`push`](Self::push).
+    #[inline(always)]
+    #[must_use]
+    pub fn try_push_text(&mut self, column: usize, text: &[u8]) -> bool {
+        let lane = &mut self.lanes[column];
+        if lane.push_exactly(self.row_count, Value::Text(text)) {
+            self.byte_count += text.len();
+            return true;
+        }
+        lane.push_parsed(self.row_count, text)
+    }
+
     #[inline(never)]
     fn push_converted(&mut self, column: usize, value: Value<'_>) {
         let Lane { store, target: Some((position, converter)), .. } = &mut self.lanes[column] else { return };
