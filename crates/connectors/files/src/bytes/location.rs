@@ -1,0 +1,138 @@
+//! The file or stream that an endpoint names.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use rowferry_core::{Error, Result};
+
+use super::compression::Compression;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Stdin,
+    Stdout,
+    Path(PathBuf),
+}
+
+impl Location {
+    pub fn of_source(url: &str) -> Result<Self> {
+        Self::parse(url, ["/dev/stdin", "/dev/fd/0"], Location::Stdin)
+    }
+
+    pub fn of_sink(url: &str) -> Result<Self> {
+        Self::parse(url, ["/dev/stdout", "/dev/fd/1"], Location::Stdout)
+    }
+
+    fn parse(url: &str, aliases: [&str; 2], standard: Location) -> Result<Self> {
+        let path = match url.get(..5) {
+            Some(scheme) if scheme.eq_ignore_ascii_case("file:") => path_of_url(&url[5..]),
+            _ => PathBuf::from(url),
+        };
+        if url == "-" || aliases.iter().any(|alias| path == Path::new(alias)) {
+            Ok(standard)
+        } else if path.as_os_str().is_empty() {
+            Err(Error::usage("the file's path is empty"))
+        } else if path.is_dir() || url.ends_with('/') {
+            Err(Error::usage(format!("{} is a folder, and only single files are supported", path.display()))
+                .with_hint(format!("name a file, such as {}", path.join("orders.csv").display())))
+        } else {
+            Ok(Location::Path(path))
+        }
+    }
+
+    pub(super) fn compression(&self) -> Option<Compression> {
+        let Location::Path(path) = self else { return None };
+        Compression::of_extension(&lowercase_extension(path)?)
+    }
+
+    /// The file's name without the extension of its compression.
+    fn inner_name(&self) -> Option<&Path> {
+        let Location::Path(path) = self else { return None };
+        if self.compression().is_some() { path.file_stem() } else { path.file_name() }.map(Path::new)
+    }
+
+    /// In lower case: `csv` for `orders.CSV.gz`.
+    pub fn extension(&self) -> Option<String> {
+        lowercase_extension(self.inner_name()?)
+    }
+
+    /// `orders` for `orders.csv.gz`; none for a stream, whose name says nothing.
+    pub fn stem(&self) -> Option<String> {
+        let stem = self.inner_name().filter(|_| !self.is_descriptor())?.file_stem()?;
+        Some(stem.to_string_lossy().into_owned())
+    }
+
+    /// Whether it names something that the caller has opened, and that must never be replaced.
+    pub(super) fn is_descriptor(&self) -> bool {
+        let Location::Path(path) = self else { return true };
+        ["/dev/fd", "/dev/stderr", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Stdin => formatter.write_str("standard input"),
+            Location::Stdout => formatter.write_str("standard output"),
+            Location::Path(path) => path.display().fmt(formatter),
+        }
+    }
+}
+
+/// Tells a regular file from every other, whatever path leads to it.
+pub(super) fn identity(metadata: &Metadata) -> Option<String> {
+    metadata.is_file().then(|| format!("file:{}:{}", metadata.dev(), metadata.ino()))
+}
+
+fn lowercase_extension(path: &Path) -> Option<String> {
+    Some(path.extension()?.to_str()?.to_ascii_lowercase())
+}
+
+/// Reads what follows `file:`. Whatever stands in the place of a host, other than `localhost`, starts the path.
+fn path_of_url(rest: &str) -> PathBuf {
+    let rest = rest.strip_prefix("//").map_or(rest, |rest| {
+        rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest)
+    });
+    let rest = match rest.as_bytes() {
+        [b'/', drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => &rest[1..],
+        _ => rest,
+    };
+    PathBuf::from(OsStr::from_bytes(&percent_decode_str(rest).collect::<Vec<u8>>()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_and_paths_name_files() {
+        for (url, path) in [
+            ("file:///dir/f.csv", "/dir/f.csv"),
+            ("FILE:/dir/a%20b.csv", "/dir/a b.csv"),
+            ("file://localhost/dir/f.csv", "/dir/f.csv"),
+            ("file:/C:/dir/f.csv", "C:/dir/f.csv"),
+            (r"file://C:\dir\f.csv", r"C:\dir\f.csv"),
+            ("file://./f.csv", "./f.csv"),
+            ("a%20b.csv", "a%20b.csv"),
+        ] {
+            assert_eq!(Location::of_source(url).unwrap(), Location::Path(path.into()));
+        }
+        assert_eq!(Location::of_sink("file:///dev/stdout").unwrap(), Location::Stdout);
+        assert!(Location::of_sink("missing/").is_err());
+    }
+
+    #[test]
+    fn the_stem_and_extension_look_past_compression() {
+        let location = Location::of_source("dir/Orders.TSV.gz").unwrap();
+        assert_eq!(
+            (location.stem().unwrap(), location.extension().unwrap()),
+            ("Orders".into(), "tsv".into())
+        );
+        assert_eq!(Location::of_source("/dev/fd/63").unwrap().stem(), None);
+    }
+}

@@ -1,0 +1,187 @@
+use rowferry_core::{
+    Collector, Column, ColumnType, Error, Kind, Name, Reader, Relation, Result, Selection, Slice, Source,
+    Spelling, Wanted, split_list,
+};
+
+use super::layout::{Layout, distinct_names};
+use super::reading::{self, Reading};
+use super::survey::{Profile, survey};
+use super::table::Table;
+use super::{Settings, declared};
+use crate::bytes::Input;
+
+pub struct CsvSource {
+    input: Input,
+    settings: Settings,
+    layout: Option<Layout>,
+    /// One for each of the relation's columns.
+    readings: Vec<Reading>,
+}
+
+impl CsvSource {
+    pub fn new(input: Input, settings: Settings) -> Self {
+        Self { input, settings, layout: None, readings: Vec::new() }
+    }
+
+    fn table(&self) -> Table<'_> {
+        let layout = self.layout.as_ref().expect("the file has been described");
+        Table { input: &self.input, settings: &self.settings, layout }
+    }
+
+    fn check_selection(&self, selection: &Selection) -> Result<()> {
+        let location = &self.input.location;
+        if selection.filter.is_none() && selection.query.is_none() {
+            Ok(())
+        } else if self.settings.is_declared {
+            tracing::warn!("source.where and source.query do not apply to a file: all of {location} is read");
+            Ok(())
+        } else {
+            Err(Error::usage(format!("--where and --query need a database, and {location} is a file"))
+                .with_hint(
+                    "copy the file to a database first, such as sqlite:scratch.db, and select from there",
+                ))
+        }
+    }
+
+    /// The name of each field, and whether those are too weak to find a sink's columns by.
+    fn name_fields(&self, layout: &mut Layout, listed: Option<&[Name]>) -> Result<(Vec<String>, bool)> {
+        let Settings { is_declared, types, .. } = &self.settings;
+        let location = &self.input.location;
+        let given = listed.filter(|_| *is_declared);
+        let known_width =
+            given.map(<[Name]>::len).or((!is_declared && layout.width > 0).then_some(layout.width));
+        if let (Some(types), Some(width)) = (types, known_width)
+            && types.len() != width
+        {
+            let count = types.len();
+            return Err(Error::usage(format!(
+                "columns.types lists {count} types for {width} columns of {location}"
+            )));
+        }
+        layout.width = known_width.or(types.as_ref().map(Vec::len)).unwrap_or(layout.width);
+        if layout.width == 0 {
+            return Err(Error::data(format!("{location} is empty, so it has no columns")));
+        }
+        if let Some(given) = given {
+            return Ok((given.iter().map(|name| name.text.clone()).collect(), false));
+        }
+        let lists_types = |names: &[String]| names.iter().all(|name| declared::kind_named(name).is_some());
+        Ok(match &layout.header {
+            Some(names) if !is_declared => (distinct_names(names), false),
+            // ReplicaDB never looks at a header, so its users' headers need not match their tables.
+            Some(names) if names.len() == layout.width && !lists_types(names) => {
+                (distinct_names(names), true)
+            }
+            _ => (distinct_names(&vec![String::new(); layout.width]), true),
+        })
+    }
+
+    fn find_field(&self, names: &[String], name: &Name) -> Result<usize> {
+        name.find(names.iter().map(String::as_str), None)?.ok_or_else(|| {
+            Error::usage(format!("{} has no column {name}", self.input.location))
+                .with_hint(format!("its columns are {}", names.join(", ")))
+        })
+    }
+
+    fn infer_types(&mut self, relation: &mut Relation) -> Result<()> {
+        self.input.spool()?;
+        let table = self.table();
+        let mut profiles: Vec<_> =
+            self.readings.iter().map(|reading| Profile::new(reading.field, None)).collect();
+        let (row_count, byte_count) = survey(table, &mut profiles)?;
+        (relation.estimated_rows, relation.estimated_bytes) = (Some(row_count), Some(byte_count));
+        let mut readings = Vec::new();
+        for ((column, profile), old) in relation.columns.iter_mut().zip(&profiles).zip(&self.readings) {
+            let (kind, spelling) = profile.infer(table, &column.name)?;
+            readings.push(Reading::new(table, old.field, &column.name, Some(&kind)).spelt(spelling));
+            column.column_type = ColumnType::new(kind);
+        }
+        self.readings = readings;
+        Ok(())
+    }
+
+    fn read_for(&mut self, relation: &Relation, sinks: &[Option<&Column>]) -> Result<()> {
+        let columns = self.readings.iter().zip(&relation.columns).zip(sinks);
+        let mut readings: Vec<Reading> = columns
+            .map(|((old, column), sink)| {
+                Reading::new(self.table(), old.field, &column.name, sink.map(Column::kind))
+            })
+            .collect();
+        let is_in_doubt = reading::sample_is_in_doubt(self.table(), &readings)?;
+        if is_in_doubt.contains(&true) {
+            self.input.spool()?;
+            let doubted = readings.iter_mut().zip(is_in_doubt).filter(|(_, is_in_doubt)| *is_in_doubt);
+            reading::settle_spellings(self.table(), doubted.map(|(reading, _)| reading).collect())?;
+        }
+        self.readings = readings;
+        Ok(())
+    }
+}
+
+impl Source for CsvSource {
+    fn engine(&self) -> &'static str {
+        crate::ENGINE
+    }
+
+    fn describe(&mut self, selection: &Selection) -> Result<Relation> {
+        self.check_selection(selection)?;
+        let listed = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"));
+        let listed: Option<Vec<Name>> = listed.map(|list| {
+            split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect()
+        });
+        let mut layout = Layout::find(&self.input, &self.settings)?;
+        layout.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (names, unnamed) = self.name_fields(&mut layout, listed.as_deref())?;
+        let fields: Vec<usize> = match listed.filter(|_| !self.settings.is_declared) {
+            Some(listed) => listed.iter().map(|name| self.find_field(&names, name)).collect::<Result<_>>()?,
+            None => (0..layout.width).collect(),
+        };
+        let kind =
+            |field: usize| self.settings.types.as_ref().map_or(Kind::TEXT, |types| types[field].clone());
+        let relation = Relation {
+            label: self.input.location.to_string(),
+            table: self.input.location.stem(),
+            columns: fields
+                .iter()
+                .map(|&field| Column::new(&names[field], ColumnType::new(kind(field))))
+                .collect(),
+            unnamed,
+            identity: self.input.identity.clone(),
+            estimated_rows: layout.estimated_rows,
+            estimated_bytes: layout.estimated_bytes,
+            ..Relation::default()
+        };
+        self.layout = Some(layout);
+        let reading = |(&field, column): (&usize, &Column)| {
+            Reading::new(self.table(), field, &column.name, Some(column.kind()))
+        };
+        self.readings = fields.iter().zip(&relation.columns).map(reading).collect();
+        Ok(relation)
+    }
+
+    fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
+        match wanted {
+            Wanted::Types if self.settings.types.is_none() => self.infer_types(relation),
+            Wanted::Columns(sinks) => self.read_for(relation, sinks),
+            Wanted::Types | Wanted::Anything => Ok(()),
+        }
+    }
+
+    /// Where a record starts depends on every quote before it, so a file has one reader.
+    fn more_readers(&mut self, _: &Relation, _: usize) -> Result<Vec<Box<dyn Reader>>> {
+        Ok(Vec::new())
+    }
+
+    fn slice(&mut self, _: &Relation, _: usize) -> Result<Vec<Slice>> {
+        Ok(vec![Slice("the whole file".into())])
+    }
+}
+
+impl Reader for CsvSource {
+    fn read(&mut self, _: &Relation, _: &Slice, out: &mut Collector<'_>) -> Result<()> {
+        let mut readings = std::mem::take(&mut self.readings);
+        let outcome = reading::copy_rows(self.table(), &mut readings, out);
+        self.readings = readings;
+        outcome
+    }
+}
