@@ -3,7 +3,10 @@
 mod allow;
 mod cli;
 mod output;
+#[cfg(test)]
+mod reference;
 mod registry;
+mod replicadb;
 mod run;
 mod secrets;
 mod signals;
@@ -14,5 +17,6 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     secrets::hide_from_process_title(&arguments);
-    cli::main(&arguments).into()
+    let main = if replicadb::is_meant(&arguments) { replicadb::main } else { cli::main };
+    main(&arguments).into()
 }

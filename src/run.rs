@@ -80,6 +80,11 @@ impl From<Error> for Outcome {
     }
 }
 
+/// Checking values implies a dry run.
+pub fn rehearsal(dry_run: bool, check_values: bool) -> Option<Rehearsal> {
+    check_values.then_some(Rehearsal::CheckValues).or(dry_run.then_some(Rehearsal::Plan))
+}
+
 enum Event {
     Ended(Result<Report>),
     Signal,

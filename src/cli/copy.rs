@@ -3,15 +3,14 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
 use rowferry_core::{
-    Endpoint, Error, LoadOptions, Mode, Name, NameCase, Pipeline, RateLimit, Rehearsal, Result, Selection,
-    Spelling, Strategy, TableCopy, TableName, split_list,
+    Endpoint, Error, LoadOptions, Mode, Name, NameCase, Pipeline, RateLimit, Result, Selection, Spelling,
+    Strategy, TableCopy, TableName, split_list,
 };
 
 use super::files::FileArguments;
 use super::{OutputArguments, values};
-use crate::{allow, registry};
+use crate::{allow, registry, run};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,26 +31,8 @@ pub struct CopyArguments {
     /// Where to write, in the same forms; - is standard output
     pub(super) sink: String,
 
-    /// The table, or SRC=DST to give it another name in the sink. With --query or a file as the source, the
-    /// sink table (for a file, its stem by default)
-    #[arg(long, value_name = "TABLE", help_heading = "What to copy")]
-    table: Vec<String>,
-
-    /// The columns to copy, as a select list in the source's SQL
-    #[arg(long, value_name = "LIST", help_heading = "What to copy", value_parser = NonEmptyStringValueParser::new())]
-    columns: Option<String>,
-
-    /// Copy only rows that meet this condition, in the source's SQL
-    #[arg(long = "where", value_name = "CONDITION", help_heading = "What to copy", value_parser = NonEmptyStringValueParser::new())]
-    filter: Option<String>,
-
-    /// Copy the result of this query
-    #[arg(long, value_name = "SQL", help_heading = "What to copy", conflicts_with_all = ["columns", "filter"], value_parser = NonEmptyStringValueParser::new())]
-    query: Option<String>,
-
-    /// The source columns that identify a row, in place of its primary key; a created table gets this key
-    #[arg(long, value_name = "LIST", help_heading = "What to copy")]
-    key: Option<String>,
+    #[command(flatten)]
+    selection: SelectionArguments,
 
     #[command(flatten)]
     load: LoadArguments,
@@ -61,6 +42,31 @@ pub struct CopyArguments {
 
     #[command(flatten)]
     pub(super) output: OutputArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What to copy")]
+struct SelectionArguments {
+    /// The table, or SRC=DST to give it another name in the sink. With --query or a file as the source, the
+    /// sink table (for a file, its stem by default)
+    #[arg(long, value_name = "TABLE")]
+    table: Vec<String>,
+
+    /// The columns to copy, as a select list in the source's SQL
+    #[arg(long, value_name = "LIST", value_parser = values::sql)]
+    columns: Option<String>,
+
+    /// Copy only rows that meet this condition, in the source's SQL
+    #[arg(long = "where", value_name = "CONDITION", value_parser = values::sql)]
+    filter: Option<String>,
+
+    /// Copy the result of this query
+    #[arg(long, value_name = "SQL", conflicts_with_all = ["columns", "filter"], value_parser = values::sql)]
+    query: Option<String>,
+
+    /// The source columns that identify a row, in place of its primary key; a created table gets this key
+    #[arg(long, value_name = "LIST")]
+    key: Option<String>,
 }
 
 #[derive(Args)]
@@ -76,7 +82,8 @@ struct LoadArguments {
     allow: Vec<String>,
 
     /// The letter case of names taken from the source
-    #[arg(long, value_name = "CASE", default_value = "auto", ignore_case = true, value_parser = values::name_case())]
+    #[arg(long, value_name = "CASE", default_value = "auto", ignore_case = true)]
+    #[arg(value_parser = values::name_case())]
     name_case: NameCase,
 
     /// How the sink's indexes and constraints are treated during the load, where it is safe
@@ -125,14 +132,13 @@ impl CopyArguments {
             jobs: load.jobs,
             batch_rows: load.batch_rows,
             rate_limit: load.max_rate.map(RateLimit::Total),
-            rehearsal: load
-                .check_values
-                .then_some(Rehearsal::CheckValues)
-                .or(load.dry_run.then_some(Rehearsal::Plan)),
-            ..Pipeline::new(source, sink, self.table_copy(from_file)?)
+            rehearsal: run::rehearsal(load.dry_run, load.check_values),
+            ..Pipeline::new(source, sink, self.selection.table_copy(from_file)?)
         })
     }
+}
 
+impl SelectionArguments {
     fn table_copy(&self, from_file: bool) -> Result<TableCopy> {
         let reads_table = !from_file && self.query.is_none();
         let names = match self.table.as_slice() {

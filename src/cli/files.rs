@@ -12,14 +12,14 @@ pub struct FileArguments {
     #[arg(long, ignore_case = true, value_parser = ["csv"])]
     format: Option<String>,
 
-    /// The character between fields, or "tab". A source's is found in the file. Between two files it
-    /// describes both, unless --sink-delimiter is given
+    /// The character between fields, or "tab"; a source's is otherwise found in the file. Between two files,
+    /// the sink's
     #[arg(long, value_name = "CHAR", value_parser = values::character)]
     delimiter: Option<char>,
 
-    /// The character between the fields of the sink alone
+    /// Between two files, the source's delimiter
     #[arg(long, value_name = "CHAR", value_parser = values::character)]
-    sink_delimiter: Option<char>,
+    source_delimiter: Option<char>,
 
     /// The character around quoted fields, in place of "
     #[arg(long, value_name = "CHAR", value_parser = values::character)]
@@ -53,37 +53,53 @@ enum Describes {
     Both,
     /// A local spelling, which is named in order to get the standard one.
     Source,
-    /// Never the source, even if that is the only file.
+    /// What the source shows by itself, so that naming it can only be a wish to change it.
     Sink,
 }
 
 impl FileArguments {
     /// Hands each option to the endpoints that are files.
     pub fn apply(&self, mut source: Option<&mut Endpoint>, mut sink: Option<&mut Endpoint>) -> Result<()> {
-        let lowered = |word: &Option<String>| word.as_deref().map(str::to_ascii_lowercase);
-        let no_header = self.no_header.then(|| "false".to_owned());
-        for (flag, parameter, value, describes) in [
-            ("--format", "file.format", lowered(&self.format), Describes::Both),
-            ("--delimiter", "format.delimiter", self.delimiter.map(String::from), Describes::Both),
-            ("--sink-delimiter", "format.delimiter", self.sink_delimiter.map(String::from), Describes::Sink),
-            ("--quote", "format.quote", self.quote.map(String::from), Describes::Both),
-            ("--null", "format.nullString", self.null.clone(), Describes::Both),
-            ("--no-header", "format.firstRecordAsHeader", no_header, Describes::Both),
-            ("--encoding", "encoding", self.encoding.clone(), Describes::Source),
-            ("--date-order", "date.order", lowered(&self.date_order), Describes::Source),
-            ("--decimal-mark", "decimal.mark", lowered(&self.decimal_mark), Describes::Source),
-        ] {
-            let Some(value) = value else { continue };
-            let reading = source.as_deref_mut().filter(|_| describes != Describes::Sink);
-            let writing = sink.as_deref_mut().filter(|_| describes != Describes::Source || reading.is_none());
-            if reading.is_none() && writing.is_none() {
-                let why = if describes == Describes::Sink { "the sink is not" } else { "neither end is" };
-                return Err(Error::usage(format!("{flag} describes a file, and {why} one")));
+        let are_both_files = source.is_some() && sink.is_some();
+        match (self.delimiter, self.source_delimiter) {
+            (_, Some(_)) if source.is_none() => {
+                return Err(Error::usage("--source-delimiter describes a file, and the source is not one"));
             }
+            (Some(_), None) if are_both_files => {
+                tracing::info!(
+                    "between two files --delimiter is the sink's; --source-delimiter is the source's"
+                );
+            }
+            _ => {}
+        }
+        for (flag, parameter, value, describes) in self.options() {
+            let Some(value) = value else { continue };
+            if source.is_none() && sink.is_none() {
+                return Err(Error::usage(format!("{flag} describes a file, and neither end is one")));
+            }
+            let reading = source.as_deref_mut().filter(|_| !(are_both_files && describes == Describes::Sink));
+            let writing = sink.as_deref_mut().filter(|_| !(are_both_files && describes == Describes::Source));
             for endpoint in reading.into_iter().chain(writing) {
                 endpoint.parameters.push((parameter.to_owned(), value.clone()));
             }
         }
         Ok(())
+    }
+
+    /// Each flag with its connector parameter and its value.
+    fn options(&self) -> [(&'static str, &'static str, Option<String>, Describes); 9] {
+        use Describes::{Both, Sink, Source};
+        let lowered = |word: &Option<String>| word.as_deref().map(str::to_ascii_lowercase);
+        [
+            ("--format", "file.format", lowered(&self.format), Both),
+            ("--delimiter", "format.delimiter", self.delimiter.map(String::from), Sink),
+            ("--source-delimiter", "format.delimiter", self.source_delimiter.map(String::from), Source),
+            ("--quote", "format.quote", self.quote.map(String::from), Both),
+            ("--null", "format.nullString", self.null.clone(), Both),
+            ("--no-header", "format.firstRecordAsHeader", self.no_header.then(|| "false".to_owned()), Both),
+            ("--encoding", "encoding", self.encoding.clone(), Source),
+            ("--date-order", "date.order", lowered(&self.date_order), Source),
+            ("--decimal-mark", "decimal.mark", lowered(&self.decimal_mark), Source),
+        ]
     }
 }

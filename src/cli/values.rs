@@ -50,6 +50,11 @@ pub fn log_level() -> impl TypedValueParser<Value = LevelFilter> {
     PossibleValuesParser::new(["error", "warn", "info", "debug", "trace"]).try_map(|name| name.parse())
 }
 
+/// An empty condition is most likely an unset shell variable, and must not select every row.
+pub fn sql(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}
+
 pub fn count(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "write a whole number of 1 or more")
 }

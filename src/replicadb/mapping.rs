@@ -1,0 +1,109 @@
+//! What ReplicaDB's options mean, as a pipeline.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use rowferry_core::convert::Loss;
+use rowferry_core::{
+    Allowance, AllowanceScope, Endpoint, Error, LoadOptions, Mode, Name, NameCase, Pipeline, RateLimit,
+    Result, Spelling, Staging, Strategy,
+};
+
+use super::options::{Id, Side};
+use super::settings::Settings;
+use super::tables::{table_copy, table_name};
+use crate::{allow, registry, run};
+
+const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+const MODES: [(&str, Mode); 3] = [
+    ("complete", Mode::Complete),
+    ("complete-atomic", Mode::CompleteAtomic),
+    ("incremental", Mode::Incremental),
+];
+const ONE_OR_MORE: &str = "a whole number of 1 or more";
+
+pub fn pipeline(settings: &Settings) -> Result<Pipeline> {
+    settings.switch(Id::DisableEscape)?;
+    let (source, from_file) = endpoint(settings, Side::Source)?;
+    let (sink, to_file) = endpoint(settings, Side::Sink)?;
+    let kilobytes: Option<u64> = settings.number(Id::Throttling, "a whole number of 0 or more")?;
+    Ok(Pipeline {
+        source,
+        sink,
+        load: load_options(settings, to_file)?,
+        name_case: if settings.switch(Id::QuotedIdentifiers)? { NameCase::Keep } else { NameCase::Fold },
+        allow: allowances(settings)?,
+        jobs: settings.number(Id::Jobs, ONE_OR_MORE)?.or(Some(DEFAULT_JOBS)),
+        batch_rows: settings.number(Id::FetchSize, ONE_OR_MORE)?,
+        rate_limit: kilobytes
+            .and_then(|rate| NonZeroU64::new(rate.saturating_mul(1024)))
+            .map(RateLimit::PerReader),
+        rehearsal: run::rehearsal(settings.switch(Id::DryRun)?, settings.switch(Id::CheckValues)?),
+        table: table_copy(settings, from_file, to_file)?,
+    })
+}
+
+/// The endpoint, and whether it is a file.
+fn endpoint(settings: &Settings, side: Side) -> Result<(Endpoint, bool)> {
+    let name = side.name();
+    let url = settings.text(Id::Connect(side)).ok_or_else(|| {
+        Error::usage(format!("--{name}-connect is missing"))
+            .with_hint(format!("give it, or {name}.connect in an options file; --help lists the options"))
+    })?;
+    let is_file = registry::find(url).map_err(|error| error.context(name))?.is_files();
+    let file_format = settings.choice(Id::FileFormat(side), &[("csv", "csv")]);
+    let file_format =
+        file_format.map_err(|error| error.with_hint("no other file format is supported yet"))?;
+
+    let mut parameters = Vec::new();
+    if is_file {
+        // Naming a format also tells the connector to guess nothing from the file or its name.
+        parameters.push(("format".to_owned(), "DEFAULT".to_owned()));
+        parameters.push(("file.format".to_owned(), file_format.unwrap_or("csv").to_owned()));
+    }
+    parameters.extend(settings.parameters(side));
+    let user = settings.text(Id::User(side)).map(str::to_owned);
+    let password = settings.get(Id::Password(side)).map(|setting| setting.value.clone());
+    Ok((Endpoint { url: url.to_owned(), user, password, parameters }, is_file))
+}
+
+fn load_options(settings: &Settings, to_file: bool) -> Result<LoadOptions> {
+    let keeps_rows = settings.switch(Id::DisableTruncate)?;
+    let mode = match settings.choice(Id::Mode, &MODES)?.unwrap_or(Mode::Complete) {
+        Mode::Complete if keeps_rows && !to_file => Mode::Append,
+        Mode::Incremental if to_file => Mode::Append,
+        mode => mode,
+    };
+    let is_staged = !to_file && matches!(mode, Mode::CompleteAtomic | Mode::Incremental);
+    let drops_indexes = settings.switch(Id::DisableIndex)?;
+    Ok(LoadOptions {
+        mode,
+        create_missing: settings.switch(Id::AutoCreate)? || to_file,
+        strategy: drops_indexes.then_some(Strategy::Parallel),
+        commit_drops: drops_indexes,
+        analyze: settings.switch(Id::Analyze)?,
+        staging: match is_staged {
+            true => staging(settings, keeps_rows && mode == Mode::Incremental)?,
+            false => Staging::default(),
+        },
+    })
+}
+
+fn staging(settings: &Settings, keep_rows: bool) -> Result<Staging> {
+    Ok(match settings.get(Id::StagingTable) {
+        Some(table) => Staging { table: Some(table_name(table)?), keep_rows, ..Staging::default() },
+        None => Staging {
+            table: None,
+            keep_rows,
+            schema: settings.text(Id::StagingSchema).map(|name| Name::parse(name, Spelling::Folded)),
+            stem: settings.text(Id::StagingAlias).map(|stem| Name::parse(stem, Spelling::Folded).text),
+        },
+    })
+}
+
+/// Existing jobs rely on a value being fitted to the user's own column, as an INSERT would fit it.
+fn allowances(settings: &Settings) -> Result<Vec<Allowance>> {
+    let given = settings.text(Id::Allow).map(|list| allow::parse(list, Spelling::Folded));
+    let implied =
+        [Loss::Round, Loss::Pad].map(|loss| Allowance { loss, scope: AllowanceScope::ExistingNonKeys });
+    Ok(implied.into_iter().chain(given.transpose()?.unwrap_or_default()).collect())
+}

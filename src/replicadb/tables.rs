@@ -1,0 +1,83 @@
+//! What ReplicaDB's table, column and query options select, and where it goes.
+
+use rowferry_core::{Error, Name, Result, Selection, Spelling, TableCopy, TableName, split_list};
+
+use super::options::{Id, Side};
+use super::settings::{Setting, Settings};
+
+pub fn table_copy(settings: &Settings, from_file: bool, to_file: bool) -> Result<TableCopy> {
+    let source_table = settings.get(Id::Table(Side::Source));
+    let named_table = source_table.filter(|table| from_file || is_table_name(&table.value));
+    let selection = if from_file { whole_file(settings) } else { selection(settings, named_table)? };
+    let sink_table = match settings.get(Id::Table(Side::Sink)).or(named_table) {
+        _ if to_file => None,
+        Some(table) => Some(table_name(table)?),
+        None => return Err(Error::usage("the sink table has no name").with_hint("name it with --sink-table")),
+    };
+    // With expressions in the select list, the sink columns are named as the result's are.
+    let is_plain = |list: &&Setting| from_file || split_list(&list.value, ',').into_iter().all(is_name);
+    let source_names =
+        settings.get(Id::Columns(Side::Source)).filter(|list| list.value.trim() != "*").filter(is_plain);
+    let sink_columns =
+        settings.get(Id::Columns(Side::Sink)).or(source_names).map(column_names).transpose()?;
+    Ok(TableCopy { selection, sink_table, sink_columns, key: None })
+}
+
+pub fn table_name(setting: &Setting) -> Result<TableName> {
+    TableName::parse(&setting.value, Spelling::Folded).map_err(|error| error.context(&setting.name))
+}
+
+fn whole_file(settings: &Settings) -> Selection {
+    for setting in [Id::Where, Id::Query].into_iter().filter_map(|id| settings.get(id)) {
+        tracing::warn!("{} does not apply to a file; every row is copied", setting.name);
+    }
+    Selection::default()
+}
+
+fn selection(settings: &Settings, named_table: Option<&Setting>) -> Result<Selection> {
+    let text = |id| settings.text(id).map(str::to_owned);
+    let (columns, filter) = (text(Id::Columns(Side::Source)), text(Id::Where));
+    let query = match (text(Id::Query), named_table, text(Id::Table(Side::Source))) {
+        (Some(query), ..) => query,
+        (None, Some(table), _) => {
+            return Ok(Selection { table: Some(table_name(table)?), columns, filter, query: None });
+        }
+        // An alias, a join or a subquery. A line break follows each fragment, in case it ends in a comment.
+        (None, None, Some(from)) => {
+            let filter = filter.map(|filter| format!("\nWHERE {filter}")).unwrap_or_default();
+            format!("SELECT {}\nFROM {from}{filter}", columns.as_deref().unwrap_or("*"))
+        }
+        (None, None, None) => {
+            return Err(
+                Error::usage("there is nothing to read").with_hint("give --source-table or --source-query")
+            );
+        }
+    };
+    Ok(Selection { query: Some(query), ..Selection::default() })
+}
+
+fn column_names(setting: &Setting) -> Result<Vec<Name>> {
+    let names = split_list(&setting.value, ',').into_iter().map(|name| Name::parse(name, Spelling::Folded));
+    let checked =
+        names.map(|name| if name.text.is_empty() { Err(setting.wrong("a list of names")) } else { Ok(name) });
+    checked.collect()
+}
+
+fn is_table_name(text: &str) -> bool {
+    split_list(text, '.').into_iter().all(is_name)
+}
+
+/// Whether this is one SQL name, in quotes or not, and no more.
+fn is_name(text: &str) -> bool {
+    let name = Name::parse(text, Spelling::Folded);
+    match text.chars().next_back() {
+        Some(close) if name.spelling == Spelling::Exact => {
+            let inside = &text[1..text.len() - 1];
+            !inside.replace(&format!("{close}{close}"), "").contains(close)
+        }
+        _ => {
+            text.chars().all(|character| character.is_alphanumeric() || "_$".contains(character))
+                && !text.chars().all(|character| character.is_ascii_digit())
+        }
+    }
+}
