@@ -109,6 +109,8 @@ pub struct LoadFacts {
     pub is_transactional: bool,
     /// Whether nothing is lost if a table made by [`Dialect::create_like`] takes its place.
     pub is_replaceable: bool,
+    /// Statements on the table that give such a twin what it would lack, such as the next automatic number.
+    pub twin_setup: Vec<String>,
     /// Statements that move its sequences past the keys in it.
     pub sequence_updates: Vec<String>,
 }
@@ -124,6 +126,7 @@ impl LoadFacts {
             has_triggers: false,
             is_transactional: true,
             is_replaceable: false,
+            twin_setup: Vec::new(),
             sequence_updates: Vec::new(),
         }
     }

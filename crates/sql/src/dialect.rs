@@ -1,6 +1,6 @@
 use rowferry_core::{Case, Column, ColumnType, Result};
 
-use crate::{Rebuildable, TableId};
+use crate::TableId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
@@ -124,10 +124,9 @@ pub trait Dialect: Clone + Send + Sync {
         format!("RENAME TABLE {table} TO {retired}, {twin} TO {table}")
     }
 
-    /// The statements that drop and restore an index of `table`, applied to its twin instead.
-    fn on_twin(&self, index: &Rebuildable, table: &TableId, twin: &TableId) -> Rebuildable {
-        let moved = |statement: &str| statement.replacen(&self.table(table), &self.table(twin), 1);
-        Rebuildable { name: index.name.clone(), drop: moved(&index.drop), restore: moved(&index.restore) }
+    /// A statement that alters `table`, applied to its twin instead.
+    fn on_twin(&self, statement: &str, table: &TableId, twin: &TableId) -> String {
+        statement.replacen(&self.table(table), &self.table(twin), 1)
     }
 
     /// Stops foreign keys being checked on this connection, for an engine that checks row by row, where a

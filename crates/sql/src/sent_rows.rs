@@ -20,7 +20,27 @@ impl SentRows {
         self.byte_count += batch.byte_count;
         self.batches.push_back(batch);
         while self.byte_count > self.most_bytes && self.batches.len() > 1 {
-            let Some(oldest) = self.batches.pop_front() else { break };
+            self.forget_oldest();
+        }
+    }
+
+    pub fn byte_count(&self) -> usize {
+        self.byte_count
+    }
+
+    /// Lets go of the batches that lie wholly within the first `row_count` rows.
+    pub fn forget_first(&mut self, row_count: u64) {
+        while self
+            .batches
+            .front()
+            .is_some_and(|oldest| self.forgotten_rows + oldest.row_count as u64 <= row_count)
+        {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        if let Some(oldest) = self.batches.pop_front() {
             self.byte_count -= oldest.byte_count;
             self.forgotten_rows += oldest.row_count as u64;
         }

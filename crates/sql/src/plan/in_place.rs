@@ -91,13 +91,14 @@ impl<D: Dialect> Planner<'_, D> {
         self.set_strategy(strategy);
         let (dialect, id) = (self.dialect, &self.target.id);
         let (twin, retired) = (OwnTable::Twin.id(id), OwnTable::Retired.id(id));
-        let indexes: Vec<Rebuildable> =
-            self.target.facts.indexes.iter().map(|index| dialect.on_twin(index, id, &twin)).collect();
+        let facts = &self.target.facts;
+        let on_twin = |statement: &String| run(dialect.on_twin(statement, id, &twin));
         self.plan.destination = dialect.table(&twin);
         self.plan.before.push(run(dialect.create_like(&twin, id)));
-        self.plan.before.extend(indexes.iter().rev().map(|index| run(&index.drop)));
+        self.plan.before.extend(facts.twin_setup.iter().map(on_twin));
+        self.plan.before.extend(facts.indexes.iter().rev().map(|index| on_twin(&index.drop)));
         self.plan.writers_commit = true;
-        self.plan.after.extend(indexes.iter().map(|index| run(&index.restore)));
+        self.plan.after.extend(facts.indexes.iter().map(|index| on_twin(&index.restore)));
         self.plan.after.push(step(dialect.swap_tables(id, &twin, &retired), StepKind::Publish));
         self.plan.after.push(step(self.drop_table(&retired), StepKind::Optional));
         self.plan.undo.push(run(self.drop_table(&twin)));

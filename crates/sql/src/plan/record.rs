@@ -24,9 +24,10 @@ impl<D: Dialect> Planner<'_, D> {
         };
         let rows: Vec<String> = dropped.iter().enumerate().map(row).collect();
         let columns = "step integer PRIMARY KEY, format_version integer, table_name text, object_name text, restore_sql text";
+        let options = dialect.table_options(&[], &[]);
         self.plan.before.extend([
             run(dialect.begin()),
-            run(format!("CREATE TABLE {} ({columns})", dialect.table(&record))),
+            run(format!("CREATE TABLE {} ({columns}) {options}", dialect.table(&record)).trim_end()),
             run(format!("INSERT INTO {} VALUES\n  {}", dialect.table(&record), rows.join(",\n  "))),
         ]);
         self.plan.before.extend(dropped.iter().rev().map(|index| run(&index.drop)).chain([run("COMMIT")]));
