@@ -1,11 +1,34 @@
 //! The MySQL and MariaDB connector.
 
-use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+mod catalog;
+mod decode;
+mod dialect;
+mod encode;
+mod facts;
+mod grants;
+mod indexes;
+mod protocol;
+mod read;
+mod server;
+mod session;
+mod settings;
+mod snapshot;
+mod types;
+mod write;
 
-pub fn open_source(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Source>> {
-    Err(Error::usage("the MySQL connector cannot read yet"))
+use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_sql::{SqlSink, SqlSource};
+
+use crate::session::MySql;
+use crate::settings::Settings;
+
+/// Both vendors' servers go by this name, since they share most of their types.
+const ENGINE: &str = "mysql";
+
+pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
+    Ok(Box::new(SqlSource::<MySql>::open(&Settings::parse(endpoint)?, cancel)?))
 }
 
-pub fn open_sink(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Sink>> {
-    Err(Error::usage("the MySQL connector cannot write yet"))
+pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(SqlSink::<MySql>::open(&Settings::parse(endpoint)?, cancel)?))
 }

@@ -1,0 +1,201 @@
+//! Tables and their columns, as information_schema shows them.
+
+use rowferry_core::{Column, Error, Result};
+use rowferry_sql::{Catalog, Dialect, LoadFacts, Role, Row, Session, Table, TableId};
+
+use crate::protocol::{number, text, unless_refused};
+use crate::session::MySql;
+use crate::{indexes, types};
+
+const TRANSACTIONAL_ENGINES: [&str; 4] = ["innodb", "rocksdb", "tokudb", "ndbcluster"];
+
+/// How a table is stored.
+#[derive(Default)]
+pub struct Storage {
+    pub is_view: bool,
+    pub is_versioned: bool,
+    /// In lower case.
+    pub engine: String,
+    pub row_count: u64,
+    pub byte_count: u64,
+}
+
+impl Storage {
+    pub fn is_transactional(&self) -> bool {
+        self.is_view || TRANSACTIONAL_ENGINES.contains(&self.engine.as_str())
+    }
+}
+
+impl MySql {
+    /// The condition that picks one table's rows from a view of information_schema.
+    pub fn about(&self, id: &TableId) -> String {
+        let [schema, name] = [&id.schema, &id.name].map(|name| self.dialect.literal(name));
+        format!("table_schema = {schema} AND table_name = {name}")
+    }
+
+    pub fn storage(&mut self, id: &TableId) -> Result<Storage> {
+        let rows = self.query(&format!(
+            "SELECT table_type, engine, table_rows, data_length FROM information_schema.tables WHERE {}",
+            self.about(id)
+        ))?;
+        let row =
+            rows.first().ok_or_else(|| Error::usage(format!("the table {id} has just been dropped")))?;
+        Ok(Storage {
+            is_view: text(row, 0).contains("VIEW"),
+            is_versioned: text(row, 0) == "SYSTEM VERSIONED",
+            engine: text(row, 1).to_lowercase(),
+            row_count: number(row, 2).unwrap_or(0),
+            byte_count: number(row, 3).unwrap_or(0),
+        })
+    }
+
+    fn columns(&mut self, id: &TableId) -> Result<Vec<Column>> {
+        let srid = if self.server().is_mysql_from([8, 0, 3]) { "srs_id" } else { "NULL" };
+        let rows = self.query(&format!(
+            "SELECT column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, {srid} \
+             FROM information_schema.columns WHERE {} ORDER BY ordinal_position",
+            self.about(id)
+        ))?;
+        let may_be_json = |row: &Row| text(row, 1) == "longtext" && text(row, 2) == "utf8mb4_bin";
+        let checks = match self.server().is_mariadb && rows.iter().any(may_be_json) {
+            true => self.checks(id)?,
+            false => Vec::new(),
+        };
+        let column = |row: &Row| {
+            let (name, extra) = (text(row, 0), text(row, 5).to_lowercase());
+            let declaration = match (text(row, 2), text(row, 6)) {
+                // MariaDB's JSON is text with a check.
+                _ if may_be_json(row) && checks.iter().any(|check| is_json_check(check, name)) => {
+                    "json".to_owned()
+                }
+                ("", "") => text(row, 1).to_owned(),
+                ("", srid) => format!("{} SRID {srid}", text(row, 1)),
+                (collation, _) => format!("{} COLLATE {collation}", text(row, 1)),
+            };
+            let is_numbered = extra.contains("auto_increment");
+            Column {
+                name: name.to_owned(),
+                column_type: types::column_type(&declaration, self.server()),
+                // NULL asks an AUTO_INCREMENT column for the next number.
+                nullable: text(row, 3) == "YES" && !(is_numbered && self.role == Role::Sink),
+                has_default: text(row, 4) == "1" || is_numbered,
+                generated: ["virtual", "stored", "persistent", "row start", "row end"]
+                    .iter()
+                    .any(|word| extra.contains(word)),
+            }
+        };
+        Ok(rows.iter().map(column).collect())
+    }
+
+    fn checks(&mut self, id: &TableId) -> Result<Vec<String>> {
+        let about = self.about(id).replacen("table_schema", "constraint_schema", 1);
+        let rows = self
+            .query(&format!("SELECT check_clause FROM information_schema.check_constraints WHERE {about}"));
+        Ok(first_cells(unless_refused(rows)?.unwrap_or_default()))
+    }
+
+    /// The databases with this name in any letter case.
+    fn schemas_like(&mut self, schema: &str) -> Result<Vec<String>> {
+        if self.settings.database.as_deref() == Some(schema) {
+            return Ok(vec![schema.to_owned()]);
+        }
+        let mut schemas = first_cells(self.query("SELECT schema_name FROM information_schema.schemata")?);
+        schemas.retain(|name| name.to_lowercase() == schema.to_lowercase());
+        Ok(schemas)
+    }
+}
+
+impl Catalog for MySql {
+    fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>> {
+        types::check_name(name)?;
+        let schemas = match schema {
+            Some(schema) => self.schemas_like(schema)?,
+            None => vec![self.default_schema()?],
+        };
+        let mut found = Vec::new();
+        for schema in schemas {
+            // Only a plain comparison keeps MariaDB from opening every database's folder.
+            let rows = self.query(&format!(
+                "SELECT table_schema, table_name FROM information_schema.tables \
+                 WHERE table_schema = {} AND LOWER(table_name) = LOWER({})",
+                self.dialect.literal(&schema),
+                self.dialect.literal(name)
+            ))?;
+            found.extend(
+                rows.iter().map(|row| TableId { schema: text(row, 0).into(), name: text(row, 1).into() }),
+            );
+        }
+        Ok(found)
+    }
+
+    fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
+        let probe = |id| format!("(SELECT COUNT(*) FROM information_schema.tables WHERE {})", self.about(id));
+        let probes: Vec<String> = ids.iter().map(probe).collect();
+        let counts = self.query(&format!("SELECT {}", probes.join(", ")))?.concat();
+        Ok((0..ids.len()).map(|position| text(&counts, position) != "0").collect())
+    }
+
+    fn default_schema(&mut self) -> Result<String> {
+        self.settings.database.clone().ok_or_else(|| {
+            Error::usage("the URL names no database")
+                .with_hint("add one, or write the table as database.table")
+        })
+    }
+
+    fn has_schema(&mut self, schema: &str) -> Result<bool> {
+        Ok(self.schemas_like(schema)?.iter().any(|name| name == schema))
+    }
+
+    fn table(&mut self, id: &TableId) -> Result<Table> {
+        let (storage, columns) = (self.storage(id)?, self.columns(id)?);
+        let indexes = if storage.is_view { Vec::new() } else { self.indexes(id)? };
+        let position = |part: &indexes::Part| columns.iter().position(|column| column.name == part.column);
+        // A versioned table's key ends in the time at which the row was replaced, which is the same for all we see.
+        let is_period = |part: &&indexes::Part| {
+            storage.is_versioned && position(part).is_none_or(|position| columns[position].generated)
+        };
+        let primary = indexes.iter().filter(|index| index.is_primary()).flat_map(|index| &index.parts);
+        let mut table = Table {
+            id: id.clone(),
+            key: primary
+                .filter(|part| !is_period(part))
+                .map(position)
+                .collect::<Option<_>>()
+                .unwrap_or_default(),
+            columns,
+            is_stored: !storage.is_view,
+            identity: format!("{} {}", self.server().identity, self.dialect.table(id)),
+            estimated_rows: None,
+            estimated_bytes: None,
+        };
+        if self.role == Role::Source {
+            self.survey(&mut table, &storage, &indexes)?;
+        }
+        Ok(table)
+    }
+
+    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts> {
+        self.facts(id, table)
+    }
+
+    fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {
+        Ok(self.indexes(id)?.into_iter().map(|index| index.name).collect())
+    }
+
+    /// Tables have no owners here, so a record is judged by what it holds: it may only add indexes to the table.
+    fn may_trust(&mut self, record: &TableId, table: &TableId) -> Result<bool> {
+        let statements =
+            first_cells(self.query(&format!("SELECT restore_sql FROM {}", self.dialect.table(record)))?);
+        Ok(statements.iter().all(|statement| indexes::only_adds_index(statement, &self.dialect.table(table))))
+    }
+}
+
+pub fn first_cells(rows: Vec<Row>) -> Vec<String> {
+    rows.iter().map(|row| text(row, 0).to_owned()).collect()
+}
+
+fn is_json_check(check: &str, column: &str) -> bool {
+    ["`", "\""].iter().any(|quote| {
+        check == format!("json_valid({quote}{}{quote})", column.replace(quote, &quote.repeat(2)))
+    })
+}

@@ -1,0 +1,124 @@
+//! How MySQL and MariaDB spell things.
+
+use rowferry_core::value::write_hex;
+use rowferry_core::{Column, ColumnType, Kind, Result};
+use rowferry_sql::{Dialect, Features, TableId};
+
+use crate::server::Server;
+use crate::{ENGINE, types};
+
+#[derive(Clone, Debug)]
+pub struct MySqlDialect {
+    pub server: Server,
+}
+
+impl Dialect for MySqlDialect {
+    fn features(&self) -> Features {
+        Features {
+            engine: ENGINE,
+            default_case: None,
+            has_schemas: false,
+            max_name_length: 64,
+            transactional_ddl: false,
+            adds_key_later: false,
+            parallel_writers: true,
+        }
+    }
+
+    fn created_types(&self, columns: &[Column], key: &[usize]) -> Result<Vec<ColumnType>> {
+        columns.iter().try_for_each(|column| types::check_name(&column.name))?;
+        Ok(types::created(columns, key, &self.server))
+    }
+
+    /// A UUID for a text column is spelt out by the encoder, which is quicker than converting it first.
+    fn delivered_type(&self, source: &ColumnType, sink: &ColumnType) -> ColumnType {
+        match (&source.kind, &sink.kind) {
+            (Kind::Uuid, Kind::Text { max_chars: Some(36..), .. }) if sink.limits.guard.is_none() => {
+                ColumnType { kind: Kind::Uuid, ..sink.clone() }
+            }
+            _ => sink.clone(),
+        }
+    }
+
+    fn differs(&self, left: &str, right: &str, column: &Column) -> String {
+        let is_geometry =
+            types::Declared::of(&column.column_type).is_some_and(|declared| declared.is_geometry());
+        match column.kind() {
+            // The two zeros compare as equal, but lie at different angles.
+            Kind::Float32 | Kind::Float64 => format!(
+                "(NOT ({left} <=> {right}) OR {left} = 0 AND ATAN2({left}, -1) <> ATAN2({right}, -1))"
+            ),
+            kind if is_geometry
+                || matches!(
+                    kind,
+                    Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other
+                ) =>
+            {
+                format!("NOT (CAST({left} AS BINARY) <=> CAST({right} AS BINARY))")
+            }
+            _ => format!("NOT ({left} <=> {right})"),
+        }
+    }
+
+    fn analyze(&self, table: &TableId) -> String {
+        format!("ANALYZE TABLE {}", self.table(table))
+    }
+
+    fn name_length(&self, name: &str) -> usize {
+        name.chars().count()
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+
+    /// Means the same with and without NO_BACKSLASH_ESCAPES.
+    fn literal(&self, text: &str) -> String {
+        if !text.contains('\\') {
+            return format!("'{}'", text.replace('\'', "''"));
+        }
+        let mut digits = Vec::new();
+        write_hex(text.as_bytes(), &mut digits);
+        format!("_utf8mb4 X'{}'", String::from_utf8_lossy(&digits))
+    }
+
+    /// A default of its own keeps a TIMESTAMP from being set whenever its row is updated.
+    fn not_null(&self, _table_name: &str, column: &Column, _is_renamed_later: bool) -> String {
+        let is_automatic =
+            self.server.has_implicit_timestamps && matches!(column.kind(), Kind::Instant { .. });
+        if is_automatic { "NOT NULL DEFAULT 0" } else { "NOT NULL" }.to_owned()
+    }
+
+    fn table_options(&self, _columns: &[Column], _key: &[usize]) -> String {
+        "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4".to_owned()
+    }
+
+    fn create_staging(&self, staging: &str, like: &str, columns: &[Column], temporary: bool) -> String {
+        let columns = self.list(columns.iter().map(|column| column.name.as_str()));
+        let kind = if temporary { "TEMPORARY TABLE" } else { "TABLE" };
+        format!("CREATE {kind} {staging} ENGINE=InnoDB AS SELECT {columns} FROM {like} LIMIT 0")
+    }
+
+    /// The staging table has no index, so it must be the outer one.
+    fn update_from(
+        &self,
+        table: &str,
+        staging: &str,
+        columns: &[String],
+        join: &str,
+        filter: &str,
+    ) -> String {
+        let assignments: Vec<String> =
+            columns.iter().map(|column| format!("t.{column} = s.{column}")).collect();
+        let assignments = assignments.join(", ");
+        format!("UPDATE {staging} AS s STRAIGHT_JOIN {table} AS t ON {join} SET {assignments} WHERE {filter}")
+    }
+
+    fn rename_table(&self, from: &TableId, to: &TableId) -> String {
+        format!("RENAME TABLE {} TO {}", self.table(from), self.table(to))
+    }
+
+    fn suspend_foreign_keys(&self) -> Option<&'static str> {
+        Some("SET foreign_key_checks = 0")
+    }
+}

@@ -1,0 +1,196 @@
+//! The client side of MySQL's protocol. Rows are read in place, from the socket's own buffer.
+
+mod login;
+mod packet;
+mod prepared;
+
+pub use packet::{Fields, Outgoing, malformed};
+pub use prepared::{Definition, flag, wire_type};
+use rowferry_core::{Error, ErrorKind, Result};
+use rowferry_sql::Row;
+
+use self::packet::Packets;
+
+const COM_QUIT: u8 = 0x01;
+const COM_QUERY: u8 = 0x03;
+
+const OK: u8 = 0x00;
+const LOCAL_INFILE: u8 = 0xfb;
+const END: u8 = 0xfe;
+const ERROR: u8 = 0xff;
+
+/// The name by which LOAD DATA LOCAL asks for our rows. No file is ever opened for a server.
+pub const INFILE_NAME: &str = "rowferry-rows";
+/// Small enough for any server's packet limit and for its processor's cache.
+const INFILE_PACKET_BYTES: usize = 128 << 10;
+
+/// The numbers of the server's errors that we act on.
+pub mod code {
+    pub const ROW_TOO_LARGE: &str = "1118";
+    pub const TABLE_DENIED: &str = "1142";
+    pub const COLUMN_DENIED: &str = "1143";
+}
+
+pub struct Connection {
+    packets: Packets,
+    /// What KILL calls this connection.
+    pub id: u32,
+}
+
+/// How a statement ended.
+#[derive(Default)]
+pub struct Reply {
+    pub rows: Vec<Row>,
+    pub affected_rows: u64,
+    pub warning_count: u16,
+}
+
+pub struct Warning {
+    pub code: u16,
+    pub message: String,
+}
+
+impl Outgoing {
+    /// The start of a statement.
+    pub fn statement(start: &str) -> Self {
+        Self::command(COM_QUERY, start.as_bytes())
+    }
+}
+
+impl Connection {
+    pub fn run(&mut self, statement: &str) -> Result<Reply> {
+        self.start(&mut Outgoing::statement(statement))?;
+        self.reply()
+    }
+
+    pub fn query(&mut self, query: &str) -> Result<Vec<Row>> {
+        Ok(self.run(query)?.rows)
+    }
+
+    /// Sends a command and does not wait for its reply.
+    pub fn start(&mut self, command: &mut Outgoing) -> Result<()> {
+        self.packets.send_command(command)
+    }
+
+    /// Runs LOAD DATA LOCAL up to its [`reply`](Self::reply), with `rows` for the file.
+    pub fn start_load(&mut self, statement: &str, rows: &mut Outgoing, packet_limit: usize) -> Result<()> {
+        self.start(&mut Outgoing::statement(statement))?;
+        match self.packets.receive()? {
+            [ERROR, rest @ ..] => Err(server_error(rest)),
+            [LOCAL_INFILE, name @ ..] if name == INFILE_NAME.as_bytes() => {
+                self.packets.send_file(rows, INFILE_PACKET_BYTES.min(packet_limit / 2))
+            }
+            _ => Err(malformed()),
+        }
+    }
+
+    pub fn reply(&mut self) -> Result<Reply> {
+        let column_count = match self.packets.receive()? {
+            [OK, rest @ ..] => {
+                let mut fields = Fields(rest);
+                let (affected_rows, _last_id) = (fields.length()?, fields.length()?);
+                let _status = fields.u16()?;
+                return Ok(Reply { rows: Vec::new(), affected_rows, warning_count: fields.u16()? });
+            }
+            packet => column_count(packet)?,
+        };
+        self.definitions(column_count)?;
+        let mut rows = Vec::new();
+        loop {
+            let packet = self.packets.receive()?;
+            if let Some(warning_count) = end_of_rows(packet)? {
+                return Ok(Reply { rows, affected_rows: 0, warning_count });
+            }
+            let mut fields = Fields(packet);
+            rows.push((0..column_count).map(|_| fields.nullable_text()).collect::<Result<_>>()?);
+        }
+    }
+
+    /// The warnings and notes of the last statement, as many as the server has kept.
+    pub fn warnings(&mut self) -> Result<Vec<Warning>> {
+        let warning =
+            |row: Row| Warning { code: number(&row, 1).unwrap_or(0), message: text(&row, 2).into() };
+        Ok(self.query("SHOW WARNINGS")?.into_iter().map(warning).collect())
+    }
+
+    /// From now on the server may take as long as it needs.
+    pub fn lift_timeout(&mut self) -> Result<()> {
+        self.packets.socket.logged_in()
+    }
+
+    /// Says goodbye, so that the server does not log an aborted connection.
+    pub fn quit(&mut self) {
+        self.packets.socket.send_last(&[1, 0, 0, 0, COM_QUIT]);
+    }
+}
+
+/// A cell of a text row; empty for NULL.
+pub fn text(row: &Row, position: usize) -> &str {
+    row.get(position).and_then(Option::as_deref).unwrap_or_default()
+}
+
+pub fn number<T: std::str::FromStr>(row: &Row, position: usize) -> Option<T> {
+    text(row, position).parse().ok()
+}
+
+/// Turns the server's refusal into `None`, for a statement that we can do without.
+pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Server => {
+            tracing::debug!("going on despite: {}", error.message());
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Turns the lack of a right over a table or its columns into `None`.
+pub fn unless_denied<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.code(), Some(code::TABLE_DENIED | code::COLUMN_DENIED)) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Reads the packet that starts a result.
+fn column_count(packet: &[u8]) -> Result<usize> {
+    match packet {
+        [ERROR, rest @ ..] => Err(server_error(rest)),
+        [LOCAL_INFILE, ..] => Err(Error::connection("the server asked for a local file, and got none")),
+        _ => u16::try_from(Fields(packet).length()?).map(usize::from).map_err(|_| malformed()),
+    }
+}
+
+/// The number of warnings, if the packet ends a result.
+#[inline]
+fn end_of_rows(packet: &[u8]) -> Result<Option<u16>> {
+    match packet {
+        [END, rest @ ..] if packet.len() < 9 => Fields(rest).u16().map(Some),
+        [ERROR, rest @ ..] => Err(server_error(rest)),
+        _ => Ok(None),
+    }
+}
+
+#[cold]
+fn server_error(packet: &[u8]) -> Error {
+    let mut fields = Fields(packet);
+    let Ok(code) = fields.u16() else { return malformed() };
+    let (state, message) = match fields.0 {
+        [b'#', rest @ ..] if rest.len() >= 5 => rest.split_at(5),
+        message => (&[][..], message),
+    };
+    // The server hangs up after a network error, a KILL or an idle timeout.
+    let is_fatal = state.starts_with(b"08") || matches!(code, 1927 | 3169 | 4031);
+    let kind = if is_fatal { ErrorKind::Connection } else { ErrorKind::Server };
+    let error = Error::new(kind, String::from_utf8_lossy(message)).with_code(code.to_string());
+    match code {
+        1045 | 1698 => error.with_hint("check the user and the password, which may also come from MYSQL_PWD"),
+        1046 => error.with_hint("name a database in the URL"),
+        1118 => error.with_hint("create the sink table first, with fewer or narrower columns"),
+        1153 => error.with_hint("raise the server's max_allowed_packet"),
+        1205 => error.with_hint("another session holds a lock on the table; run again when it has ended"),
+        1412 => error.with_hint("the table was altered as the copy began; run the command again"),
+        3159 => error.with_hint("add ssl-mode=REQUIRED, or a stricter mode, to the URL"),
+        _ => error,
+    }
+}

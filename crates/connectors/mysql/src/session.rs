@@ -1,0 +1,162 @@
+//! One connection, from the login to its end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rowferry_core::{Cancel, CancelHook, Error, ErrorKind, Result};
+use rowferry_net::Address;
+use rowferry_sql::{Role, Row, Session};
+
+use crate::dialect::MySqlDialect;
+use crate::protocol::{Connection, Reply, Warning, code, unless_refused};
+use crate::server::Server;
+use crate::settings::Settings;
+use crate::snapshot::Layout;
+
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+/// Remarks on the binlog and on deprecated syntax, which say nothing about the values.
+const HARMLESS_WARNINGS: [u16; 3] = [1287, 1592, 1681];
+
+pub struct MySql {
+    pub connection: Connection,
+    pub dialect: MySqlDialect,
+    pub role: Role,
+    /// With the one address that answered.
+    pub settings: Settings,
+    pub cancel: Cancel,
+    /// Of the source table that was described last.
+    pub layout: Layout,
+    /// Whether the server may be at work on a long statement of ours.
+    is_busy: Arc<AtomicBool>,
+    _kill_on_cancel: CancelHook,
+}
+
+impl MySql {
+    pub fn server(&self) -> &Server {
+        &self.dialect.server
+    }
+
+    /// Does work that cancellation must stop on the server too, which would not notice the closed socket.
+    pub fn interruptibly<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.is_busy.store(true, Ordering::SeqCst);
+        self.cancel.check()?;
+        let outcome = work(self);
+        let has_ended = outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Server);
+        self.is_busy.store(!has_ended, Ordering::SeqCst);
+        outcome
+    }
+
+    /// The first sign that the statement changed or dropped a value, and its place among the warnings.
+    pub fn first_harm(&mut self, reply: &Reply) -> Result<Option<(usize, Warning)>> {
+        if reply.warning_count == 0 {
+            return Ok(None);
+        }
+        let mut warnings = self.connection.warnings()?;
+        if warnings.len() < reply.warning_count.into() {
+            let message = "the server gave more warnings than its max_error_count lets it show".to_owned();
+            warnings.push(Warning { code: 0, message });
+        }
+        Ok(warnings.into_iter().enumerate().find(|(_, warning)| !HARMLESS_WARNINGS.contains(&warning.code)))
+    }
+
+    fn run(&mut self, statement: &str) -> Result<Reply> {
+        self.interruptibly(|session| session.connection.run(statement))
+    }
+}
+
+impl Session for MySql {
+    type Settings = Settings;
+    type Dialect = MySqlDialect;
+
+    fn open(settings: &Settings, role: Role, cancel: &Cancel) -> Result<Self> {
+        let mut settings = settings.clone();
+        settings.allows_local_infile &= role == Role::Sink;
+        let (mut connection, address) = connect_to_first(&settings, cancel)?;
+        settings.addresses = vec![address];
+        if let Some(assignments) = &settings.session_variables {
+            connection
+                .run(&format!("SET {assignments}"))
+                .map_err(|error| error.context("sessionVariables"))?;
+        }
+        let server = Server::set_up(&mut connection, role)?;
+        connection.lift_timeout()?;
+        let is_busy = Arc::new(AtomicBool::new(false));
+        let hook = cancel.on_cancel({
+            let (settings, identity, id) = (settings.clone(), server.identity.clone(), connection.id);
+            let is_busy = Arc::clone(&is_busy);
+            move || {
+                if is_busy.load(Ordering::SeqCst)
+                    && let Err(error) = kill(settings, &identity, id)
+                {
+                    tracing::debug!("could not stop connection {id}: {}", error.message());
+                }
+            }
+        });
+        Ok(Self {
+            connection,
+            dialect: MySqlDialect { server },
+            role,
+            settings,
+            cancel: cancel.clone(),
+            layout: Layout::default(),
+            is_busy,
+            _kill_on_cancel: hook,
+        })
+    }
+
+    fn dialect(&self) -> &MySqlDialect {
+        &self.dialect
+    }
+
+    fn execute(&mut self, statement: &str) -> Result<()> {
+        let reply = match self.run(statement) {
+            // Strict InnoDB refuses a table whose widest conceivable row would not fit a page. Without that
+            // check, only a row that really is so wide fails.
+            Err(error) if error.code() == Some(code::ROW_TOO_LARGE) && statement.starts_with("CREATE") => {
+                unless_refused(self.run("SET innodb_strict_mode = OFF"))?.ok_or(error)?;
+                self.run(statement)?
+            }
+            outcome => outcome?,
+        };
+        let writes_values = statement.starts_with("INSERT") || statement.starts_with("UPDATE");
+        match if writes_values { self.first_harm(&reply)? } else { None } {
+            Some((_, warning)) => Err(Error::data(warning.message).with_code(warning.code.to_string())),
+            None => Ok(()),
+        }
+    }
+
+    fn query(&mut self, query: &str) -> Result<Vec<Row>> {
+        Ok(self.run(query)?.rows)
+    }
+}
+
+impl Drop for MySql {
+    fn drop(&mut self) {
+        if !self.is_busy.load(Ordering::SeqCst) {
+            self.connection.quit();
+        }
+    }
+}
+
+fn connect_to_first(settings: &Settings, cancel: &Cancel) -> Result<(Connection, Address)> {
+    let mut failure = Error::usage("the URL names no host");
+    for address in &settings.addresses {
+        match Connection::open(settings, address, cancel) {
+            Err(error) if error.kind() == ErrorKind::Connection => failure = error,
+            outcome => return Ok((outcome?, address.clone())),
+        }
+    }
+    Err(failure)
+}
+
+fn kill(mut settings: Settings, identity: &str, id: u32) -> Result<()> {
+    settings.timeout = KILL_TIMEOUT;
+    let (mut connection, _) = connect_to_first(&settings, &Cancel::default())?;
+    // Behind a load balancer this may be another server, where the id is somebody else's.
+    if Server::identity_of(&mut connection)? == identity {
+        connection.run(&format!("KILL {id}"))?;
+    }
+    connection.quit();
+    Ok(())
+}
