@@ -21,17 +21,25 @@ pub struct FileArguments {
     #[arg(long, value_name = "CHAR", value_parser = values::character)]
     source_delimiter: Option<char>,
 
-    /// The character around quoted fields, in place of "
-    #[arg(long, value_name = "CHAR", value_parser = values::character)]
-    quote: Option<char>,
+    /// The character around quoted fields, in place of the double quote; "none" if quotes mean nothing
+    #[arg(long, value_name = "CHAR", value_parser = values::quote)]
+    quote: Option<String>,
 
     /// The text that stands for NULL, in place of an empty field without quotes
     #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     null: Option<String>,
 
+    /// The first line holds column names, even if they look like values
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+
     /// The first line holds values, not column names
     #[arg(long)]
     no_header: bool,
+
+    /// Leave out a source's empty lines, and its rows that hold only delimiters
+    #[arg(long)]
+    skip_empty_rows: bool,
 
     /// The text encoding, in place of UTF-8, such as windows-1252. Between two files, the source's
     #[arg(long, value_name = "NAME")]
@@ -51,7 +59,7 @@ pub struct FileArguments {
 enum Describes {
     /// The layout, which a copy keeps.
     Both,
-    /// A local spelling, which is named in order to get the standard one.
+    /// A peculiarity, which is named in order to be rid of it.
     Source,
     /// What the source shows by itself, so that naming it can only be a wish to change it.
     Sink,
@@ -87,16 +95,23 @@ impl FileArguments {
     }
 
     /// Each flag with its connector parameter and its value.
-    fn options(&self) -> [(&'static str, &'static str, Option<String>, Describes); 9] {
+    fn options(&self) -> [(&'static str, &'static str, Option<String>, Describes); 11] {
         use Describes::{Both, Sink, Source};
         let lowered = |word: &Option<String>| word.as_deref().map(str::to_ascii_lowercase);
         [
             ("--format", "file.format", lowered(&self.format), Both),
             ("--delimiter", "format.delimiter", self.delimiter.map(String::from), Sink),
             ("--source-delimiter", "format.delimiter", self.source_delimiter.map(String::from), Source),
-            ("--quote", "format.quote", self.quote.map(String::from), Both),
+            ("--quote", "format.quote", self.quote.clone(), Both),
             ("--null", "format.nullString", self.null.clone(), Both),
             ("--no-header", "format.firstRecordAsHeader", self.no_header.then(|| "false".to_owned()), Both),
+            ("--header", "format.firstRecordAsHeader", self.header.then(|| "true".to_owned()), Both),
+            (
+                "--skip-empty-rows",
+                "format.ignoreEmptyLines",
+                self.skip_empty_rows.then(|| "true".into()),
+                Source,
+            ),
             ("--encoding", "encoding", self.encoding.clone(), Source),
             ("--date-order", "date.order", lowered(&self.date_order), Source),
             ("--decimal-mark", "decimal.mark", lowered(&self.decimal_mark), Source),

@@ -87,6 +87,11 @@ pub fn character(text: &str) -> Result<char, &'static str> {
     }
 }
 
+pub fn quote(text: &str) -> Result<String, &'static str> {
+    let is_valid = text == "none" || text.chars().count() == 1;
+    is_valid.then(|| text.to_owned()).ok_or("write exactly one character, or \"none\"")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,5 +112,6 @@ mod tests {
     fn characters() {
         assert_eq!(["tab", "\\t", "\t", ";", "§"].map(character), ['\t', '\t', '\t', ';', '§'].map(Ok));
         assert!(character("").is_err() && character("||").is_err());
+        assert_eq!(["'", "none", "''"].map(|text| quote(text).is_ok()), [true, true, false]);
     }
 }

@@ -9,11 +9,11 @@ const WORDING: [(&str, &str); 8] = [
     ("--table SOURCE=SINK", "--sink-table"),
     ("--columns 'old AS new'", "--sink-columns"),
     ("name the key's columns with --key, or create", "create"),
-    ("--mode append", "--sink-disable-truncate with mode complete,"),
-    ("--encoding", "the connect parameter encoding"),
-    ("--date-order", "the connect parameter date.order"),
-    ("--decimal-mark", "the connect parameter decimal.mark"),
-    ("--delimiter", "the connect parameter format.delimiter"),
+    ("--mode append or --mode complete", "--mode complete, with --sink-disable-truncate to keep its rows"),
+    ("; if quotes mean nothing in this file, add --quote none", ""),
+    ("--encoding ", "source.connect.parameter.encoding="),
+    ("--date-order ", "source.connect.parameter.date.order="),
+    ("--decimal-mark ", "source.connect.parameter.decimal.mark="),
 ];
 
 pub fn text() -> String {

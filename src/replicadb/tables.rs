@@ -8,7 +8,7 @@ use super::settings::{Setting, Settings};
 pub fn table_copy(settings: &Settings, from_file: bool, to_file: bool) -> Result<TableCopy> {
     let source_table = settings.get(Id::Table(Side::Source));
     let named_table = source_table.filter(|table| from_file || is_table_name(&table.value));
-    let selection = if from_file { whole_file(settings) } else { selection(settings, named_table)? };
+    let selection = selection(settings, from_file, named_table)?;
     let sink_table = match settings.get(Id::Table(Side::Sink)).or(named_table) {
         _ if to_file => None,
         Some(table) => Some(table_name(table)?),
@@ -27,17 +27,11 @@ pub fn table_name(setting: &Setting) -> Result<TableName> {
     TableName::parse(&setting.value, Spelling::Folded).map_err(|error| error.context(&setting.name))
 }
 
-fn whole_file(settings: &Settings) -> Selection {
-    for setting in [Id::Where, Id::Query].into_iter().filter_map(|id| settings.get(id)) {
-        tracing::warn!("{} does not apply to a file; every row is copied", setting.name);
-    }
-    Selection::default()
-}
-
-fn selection(settings: &Settings, named_table: Option<&Setting>) -> Result<Selection> {
+fn selection(settings: &Settings, from_file: bool, named_table: Option<&Setting>) -> Result<Selection> {
     let text = |id| settings.text(id).map(str::to_owned);
     let (columns, filter) = (text(Id::Columns(Side::Source)), text(Id::Where));
     let query = match (text(Id::Query), named_table, text(Id::Table(Side::Source))) {
+        (query, ..) if from_file => return Ok(Selection { table: None, columns, filter, query }),
         (Some(query), ..) => query,
         (None, Some(table), _) => {
             return Ok(Selection { table: Some(table_name(table)?), columns, filter, query: None });

@@ -155,9 +155,10 @@ fn sink_columns_come_from_the_first_list_that_names_them() {
     for list in ["*", "t.id", "id, f(a, b)", "id AS x", "\"a\" \"b\"", "id, 1", "id, 'a'", "a::text"] {
         assert_eq!(names(&format!("source.columns={list}")), None, "{list}");
     }
-    let file = configured(&format!("{FROM_FILE}source.columns=first name\nsource.where=x")).table;
+    let file = configured(&format!("{FROM_FILE}source.columns=first name")).table;
     assert_eq!(file.sink_columns, Some(vec![Name::new("first name", Spelling::Folded)]));
-    assert_eq!((file.selection, file.sink_table), (Selection::default(), table("Orders")));
+    assert_eq!((file.selection.table, file.sink_table), (None, table("Orders")));
+    assert_eq!(file.selection.columns.as_deref(), Some("first name"));
 }
 
 #[test]
