@@ -105,6 +105,8 @@ pub struct LoadFacts {
     /// Foreign keys of other tables that would stop a DELETE of all rows, or be set off by it.
     pub referenced_by: Vec<ForeignKey>,
     pub has_triggers: bool,
+    /// Whether its constraints may drop or replace a conflicting row instead of failing.
+    pub hides_conflicts: bool,
     /// Whether a rollback undoes writes to it.
     pub is_transactional: bool,
     /// Whether nothing is lost if a table made by [`Dialect::create_like`] takes its place.
@@ -124,6 +126,7 @@ impl LoadFacts {
             foreign_keys: Vec::new(),
             referenced_by: Vec::new(),
             has_triggers: false,
+            hides_conflicts: false,
             is_transactional: true,
             is_replaceable: false,
             twin_setup: Vec::new(),

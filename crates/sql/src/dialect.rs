@@ -87,6 +87,16 @@ pub trait Dialect: Clone + Send + Sync {
         Vec::new()
     }
 
+    /// True when two values of a key column are one key to the table's primary key.
+    fn same_key(&self, left: &str, right: &str, _column: &Column) -> String {
+        format!("{left} = {right}")
+    }
+
+    /// Makes an INSERT or UPDATE of a table that [hides conflicts](crate::LoadFacts::hides_conflicts) fail on one.
+    fn failing_on_conflict(&self, statement: String) -> String {
+        statement
+    }
+
     /// Sets the columns of `table`, aliased `t`, to those of `staging`, aliased `s`.
     fn update_from(
         &self,

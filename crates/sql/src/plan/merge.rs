@@ -26,6 +26,7 @@ impl<D: Dialect> Planner<'_, D> {
         let columns = dialect.list(self.plan.columns.iter().map(|column| column.name.as_str()));
         let insert =
             format!("{} SELECT {columns} FROM {staging} AS s", dialect.insert_into(&self.table, &columns));
+        let insert = self.failing_on_conflict(insert);
         if self.mode() == Mode::Incremental {
             self.merge(&staging, &insert);
         } else {
@@ -36,6 +37,14 @@ impl<D: Dialect> Planner<'_, D> {
         self.publish();
         self.plan.after.extend(drop_staging.map(|statement| step(statement, StepKind::Optional)));
         Ok(())
+    }
+
+    fn failing_on_conflict(&self, statement: String) -> String {
+        if self.target.facts.hides_conflicts {
+            self.dialect.failing_on_conflict(statement)
+        } else {
+            statement
+        }
     }
 
     fn use_own_staging(&mut self, staging: &Table) -> Result<()> {
@@ -102,7 +111,7 @@ impl<D: Dialect> Planner<'_, D> {
     /// rewrite equal rows, and on some engines be set off by any unique key.
     fn merge(&mut self, staging: &str, insert: &str) {
         let (dialect, table, key_list) = (self.dialect, &self.table, self.key_list());
-        let (columns, steps) = (&self.plan.columns, &mut self.plan.after);
+        let (columns, steps) = (&self.plan.columns, &mut Vec::new());
         let key: Vec<&Column> = self.plan.key.iter().map(|&part| &columns[part]).collect();
         steps.extend(dialect.prepare_merge(staging, &key).into_iter().map(run));
         steps.push(step(
@@ -112,7 +121,10 @@ impl<D: Dialect> Planner<'_, D> {
                 columns: key.iter().map(|column| column.name.clone()).collect(),
             },
         ));
-        let equal = |column: &&Column| format!("t.{0} = s.{0}", dialect.quote(&column.name));
+        let equal = |column: &&Column| {
+            let name = dialect.quote(&column.name);
+            dialect.same_key(&format!("t.{name}"), &format!("s.{name}"), column)
+        };
         let join = key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
 
         // A text key can match under the sink's collation and still be spelt differently.
@@ -128,9 +140,11 @@ impl<D: Dialect> Planner<'_, D> {
                 })
                 .unzip();
         if !names.is_empty() {
-            steps.push(run(dialect.update_from(table, staging, &names, &join, &any_of(&differences))));
+            let update = dialect.update_from(table, staging, &names, &join, &any_of(&differences));
+            steps.push(run(self.failing_on_conflict(update)));
         }
         steps.push(run(format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})")));
+        self.plan.after.append(steps);
     }
 }
 
