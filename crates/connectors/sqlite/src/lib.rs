@@ -1,11 +1,33 @@
-//! The SQLite connector.
+//! The SQLite connector, on the bundled library.
 
-use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+mod catalog;
+mod connection;
+mod dialect;
+mod estimate;
+mod file;
+mod read;
+mod settings;
+mod snapshot;
+mod statement;
+mod storage;
+mod survey;
+mod types;
+mod write;
 
-pub fn open_source(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Source>> {
-    Err(Error::usage("the SQLite connector cannot read yet"))
+use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_sql::{SqlSink, SqlSource};
+
+use crate::connection::Connection;
+use crate::settings::Settings;
+
+const ENGINE: &str = "sqlite";
+
+/// The file must exist.
+pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
+    Ok(Box::new(SqlSource::<Connection>::open(&Settings::parse(endpoint)?, cancel)?))
 }
 
-pub fn open_sink(_: &Endpoint, _: &Cancel) -> Result<Box<dyn Sink>> {
-    Err(Error::usage("the SQLite connector cannot write yet"))
+/// A missing file is created for the load, and stays only if that commits.
+pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
+    Ok(Box::new(SqlSink::<Connection>::open(&Settings::parse(endpoint)?, cancel)?))
 }

@@ -1,0 +1,117 @@
+//! Loading batches through prepared INSERT statements of many rows each.
+
+use rowferry_core::{Batches, Cells, Error, LoadPlan, Result, row_label};
+use rowferry_sql::{Dialect, Load};
+use rusqlite::ffi;
+
+use crate::connection::Connection;
+use crate::statement::{Failure, Insert};
+use crate::storage::Storage;
+use crate::types::Declared;
+
+/// Enough to spread a statement's fixed cost, and few enough for its registers to stay in the processor's cache.
+const PARAMETERS_PER_STATEMENT: usize = 512;
+const MOST_ROWS_PER_STATEMENT: usize = 64;
+
+/// What the catalog said about the existing sink table.
+pub(crate) struct Target {
+    pub quoted_name: String,
+    /// Whether an insert does nothing but store rows.
+    pub is_plain: bool,
+    pub is_view: bool,
+    pub hides_conflicts: bool,
+}
+
+impl Load for Connection {
+    fn try_lock(&mut self, _name: &str) -> Result<bool> {
+        self.lock_for_writing()
+    }
+
+    /// A file has one writer at a time, so there is nothing to gain by letting go.
+    fn unlock(&mut self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
+        let target = self.target.as_ref().filter(|target| target.quoted_name == plan.destination);
+        // OR FAIL overrides ON CONFLICT clauses, needs no statement journal, and counts the rows before the one
+        // that failed. But it would override those in triggers too, so it is forced on them only where it must be.
+        let (verb, group_size) = match target {
+            Some(Target { is_plain: false, hides_conflicts: true, .. }) => ("INSERT OR ABORT", 1),
+            Some(Target { is_plain: false, .. }) => ("INSERT", 1),
+            _ => (
+                "INSERT OR FAIL",
+                (PARAMETERS_PER_STATEMENT / plan.columns.len()).clamp(1, MOST_ROWS_PER_STATEMENT),
+            ),
+        };
+        // SQLite does not count what a view's trigger writes.
+        let is_counted = !target.is_some_and(|target| target.is_view);
+        let storages: Vec<Storage> = (plan.columns.iter())
+            .map(|column| Storage::new(&Declared::of(&column.column_type).unwrap_or_default(), column.kind()))
+            .collect();
+        let mut group = self.prepare_insert(verb, plan, group_size)?;
+        let mut single = self.prepare_insert(verb, plan, 1)?;
+        let mut written = 0;
+        for batch in batches {
+            let batch = batch?;
+            let columns = batch.columns();
+            let mut first = 0;
+            while first < batch.row_count {
+                let (insert, row_count) = if batch.row_count - first >= group_size {
+                    (&mut group, group_size)
+                } else {
+                    (&mut single, 1)
+                };
+                insert
+                    .run(|row, column| storages[column].place(columns[column].get(first + row)).0)
+                    .map_err(|failure| self.explain_insert(failure, plan, &columns, first, row_count))?;
+                written += if is_counted { self.db.changes() } else { row_count as u64 };
+                first += row_count;
+            }
+        }
+        Ok(written)
+    }
+}
+
+impl Connection {
+    fn prepare_insert(&self, verb: &str, plan: &LoadPlan, row_count: usize) -> Result<Insert<'_>> {
+        let columns = self.dialect.list(plan.columns.iter().map(|column| column.name.as_str()));
+        let row = format!("({})", vec!["?"; plan.columns.len()].join(","));
+        let rows = vec![row; row_count].join(",");
+        let statement =
+            self.prepare(&format!("{verb} INTO {} ({columns}) VALUES {rows}", plan.destination))?;
+        Ok(Insert::new(statement, plan.columns.len()))
+    }
+
+    /// Names the row at fault, among the `row_count` from `first` on, if the fault lies with a row.
+    #[cold]
+    fn explain_insert(
+        &self,
+        failure: Failure,
+        plan: &LoadPlan,
+        columns: &[Cells<'_>],
+        first: usize,
+        row_count: usize,
+    ) -> Error {
+        let label = |row| row_label(&plan.columns, &plan.key, |column| columns[column].get(row).display());
+        let place = match failure.code {
+            ffi::SQLITE_CONSTRAINT_PRIMARYKEY
+            | ffi::SQLITE_CONSTRAINT_ROWID
+            | ffi::SQLITE_CONSTRAINT_UNIQUE
+            | ffi::SQLITE_CONSTRAINT_CHECK
+            | ffi::SQLITE_CONSTRAINT_NOTNULL => {
+                label(first + (self.db.changes() as usize).min(row_count - 1))
+            }
+            code => match code & 0xff {
+                ffi::SQLITE_CONSTRAINT | ffi::SQLITE_MISMATCH | ffi::SQLITE_TOOBIG | ffi::SQLITE_ERROR => {
+                    match row_count - 1 {
+                        0 => label(first),
+                        others => format!("{}, or one of the next {others}", label(first)),
+                    }
+                }
+                _ => return self.explain(failure),
+            },
+        };
+        self.explain(failure).context(place)
+    }
+}
