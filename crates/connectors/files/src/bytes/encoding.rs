@@ -65,32 +65,22 @@ pub fn byte_order_mark(encoding: &'static Encoding) -> &'static str {
     if encoding == UTF_16LE || encoding == UTF_16BE { "\u{feff}" } else { "" }
 }
 
-/// Encodes whole lines of UTF-8.
-pub fn encode<'a>(lines: &'a [u8], encoding: &'static Encoding) -> Result<Cow<'a, [u8]>> {
+/// Encodes whole lines of valid UTF-8, or returns the first character that the encoding lacks.
+pub fn encode<'a>(lines: &'a [u8], encoding: &'static Encoding) -> Result<Cow<'a, [u8]>, char> {
     if encoding == UTF_8 {
         return Ok(lines.into());
     }
-    let text = str::from_utf8(lines).map_err(|_| Error::data("the text is not valid UTF-8"))?;
+    let text = str::from_utf8(lines).map_err(|_| char::REPLACEMENT_CHARACTER)?;
     if encoding == UTF_16LE || encoding == UTF_16BE {
         let to_bytes = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
         return Ok(text.encode_utf16().flat_map(to_bytes).collect());
     }
     // Reading it back also catches the look-alikes that some encoders put in without saying so.
     let bytes = encoding.encode(text).0;
-    let (read_back, _) = encoding.decode_without_bom_handling(&bytes);
-    let mut read_back = read_back.chars();
-    match text.char_indices().find(|&(_, character)| read_back.next() != Some(character)) {
-        None => Ok(bytes),
-        Some((position, character)) => {
-            let line_start = text[..position].rfind('\n').map_or(0, |line_break| line_break + 1);
-            let line = text[line_start..].lines().next().unwrap_or_default();
-            Err(Error::data(format!(
-                "{} has no character {character:?} (U+{:04X}), which is in the row {}",
-                encoding.name(),
-                u32::from(character),
-                rowferry_core::Value::Text(line.as_bytes()).display()
-            ))
-            .with_hint("choose another encoding; UTF-8 has every character"))
-        }
-    }
+    let lacking = {
+        let (read_back, _) = encoding.decode_without_bom_handling(&bytes);
+        let mut read_back = read_back.chars();
+        text.chars().find(|&character| read_back.next() != Some(character))
+    };
+    lacking.map_or(Ok(bytes), Err)
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
-use rowferry_core::{Cancel, Error, Result};
+use rowferry_core::{Cancel, Error, ErrorKind, Result};
 
 use super::Location;
 use super::location::identity;
@@ -110,7 +110,7 @@ impl Input {
     pub fn head(&self, count: usize) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         let outcome = self.read(Pass::Sample)?.take(count as u64).read_to_end(&mut head);
-        outcome.map(|_| head).map_err(|cause| io_error(format!("read {}", self.location), cause))
+        outcome.map(|_| head).map_err(|cause| self.whole_error(cause))
     }
 
     /// The last `count` bytes after decompression, or as many as there are.
@@ -124,11 +124,16 @@ impl Input {
             _ => self.read(Pass::Whole)?,
         };
         let mut tail = Vec::new();
-        let failed = |cause| io_error(format!("read {}", self.location), cause);
+        let failed = |cause| self.whole_error(cause);
         while reader.by_ref().take(1 << 20).read_to_end(&mut tail).map_err(failed)? > 0 {
             tail.drain(..tail.len().saturating_sub(count));
         }
         Ok(tail)
+    }
+
+    fn whole_error(&self, cause: io::Error) -> Error {
+        let error = self.error(cause);
+        if error.kind() == ErrorKind::Data { error.context(&self.location) } else { error }
     }
 
     /// Explains a failure of one of its readers. The caller says where, if the fault is in the data.

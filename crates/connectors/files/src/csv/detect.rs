@@ -41,6 +41,10 @@ impl Cell {
         Class::of(self.text.trim().as_bytes())
     }
 
+    fn is_padded(&self) -> bool {
+        !self.is_quoted && self.text.starts_with(' ')
+    }
+
     fn is_year(&self) -> bool {
         self.text.trim().parse::<u16>().is_ok_and(|year| (1900..=2100).contains(&year))
     }
@@ -54,6 +58,11 @@ impl Row {
     /// The number of cells up to the last one that holds anything.
     pub fn used(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.text.trim().is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// Whether a space follows each of its delimiters.
+    pub fn is_padded(&self) -> bool {
+        self.used() > 1 && self.cells[1..self.used()].iter().all(Cell::is_padded)
     }
 
     pub fn is_blank_line(&self) -> bool {
@@ -116,13 +125,10 @@ pub fn fit(rows: &[Row], first: &Row) -> bool {
     rows.iter().all(|row| row.is_blank_line() || fits(row))
 }
 
-/// Whether a space follows every delimiter.
+/// Whether a space follows the delimiters of a table, read as if none did. That reading takes a quote after a
+/// space for text, so only a row's first delimiter is sure to be one.
 pub fn is_padded(rows: &[Row]) -> bool {
-    let is_padded = |cell: &Cell| !cell.is_quoted && cell.text.starts_with(' ');
-
-    rows.first().is_some_and(|first| {
-        first.cells.len() > 1 && first.cells[1..first.used().max(2)].iter().all(is_padded)
-    }) && rows.iter().flat_map(|row| &row.cells[1..]).all(|cell| is_padded(cell) || !cell.is_filled())
+    rows.first().is_some_and(Row::is_padded) && column(rows, 1).all(Cell::is_padded)
 }
 
 pub enum FirstRow {

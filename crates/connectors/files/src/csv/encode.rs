@@ -65,7 +65,7 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// Adds the batch's rows to `out`, which `flush` empties of whole rows from time to time.
+    /// Spells the batch's rows in `out`, which `flush` empties of whole rows from time to time and at the end.
     pub fn rows(
         &self,
         batch: &Batch,
@@ -101,7 +101,7 @@ impl<'a> Encoder<'a> {
                 [byte] => out.push(*byte),
                 _ => out.extend_from_slice(line_end),
             }
-            if out.len() >= CHUNK_BYTES {
+            if out.len() >= CHUNK_BYTES || row + 1 == batch.row_count {
                 flush(out)?;
             }
         }
@@ -184,6 +184,17 @@ impl<'a> Encoder<'a> {
         let misleads =
             text.starts_with("\u{feff}".as_bytes()) || !self.is_declared && text.starts_with(b"sep=");
         if misleads { Content::Misleading } else { Content::Text }
+    }
+
+    /// Describes the first cell that holds the character.
+    pub fn find(&self, batch: &Batch, character: char) -> Option<String> {
+        let cells = batch.columns();
+        let mut places =
+            (0..batch.row_count).flat_map(|row| (0..cells.len()).map(move |position| (row, position)));
+        let (row, position) = places.find(|&(row, position)| {
+            matches!(cells[position].get(row), Value::Text(text) if String::from_utf8_lossy(text).contains(character))
+        })?;
+        Some(self.describe(&cells, row, position))
     }
 
     #[cold]

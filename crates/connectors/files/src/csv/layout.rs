@@ -128,15 +128,25 @@ impl Attempt {
         Ok(best)
     }
 
+    /// Also tries whether a space follows each delimiter.
     fn new(input: &Input, settings: &Settings, dialect: Dialect, hint_rows: usize) -> Result<Self> {
-        let sample = Sample::read(input, settings, &dialect)?;
-        let rows = sample.rows.get(hint_rows..).unwrap_or_default();
-        let first = hint_rows + if settings.header == Some(false) { 0 } else { detect::title_rows(rows) };
-        let may_be_padded = dialect.padding == Padding::None && settings.header != Some(false);
-        if may_be_padded && detect::is_padded(sample.rows.get(first..).unwrap_or_default()) {
-            return Self::new(input, settings, Dialect { padding: Padding::Leading, ..dialect }, hint_rows);
+        let attempt = |dialect| -> Result<Self> {
+            let sample = Sample::read(input, settings, &dialect)?;
+            let rows = sample.rows.get(hint_rows..).unwrap_or_default();
+            let titles = if settings.header == Some(false) { 0 } else { detect::title_rows(rows) };
+            Ok(Self { dialect, first: hint_rows + titles, sample })
+        };
+        let plain = attempt(dialect.clone())?;
+        if dialect.padding == Padding::None
+            && settings.header != Some(false)
+            && plain.sample.rows.iter().any(Row::is_padded)
+        {
+            let padded = attempt(Dialect { padding: Padding::Leading, ..dialect })?;
+            if plain.sample.rows.get(padded.first..).is_some_and(detect::is_padded) {
+                return Ok(padded);
+            }
         }
-        Ok(Self { dialect, sample, first })
+        Ok(plain)
     }
 
     /// Ranks a reading: several columns, even rows, no title, and then the more columns the better.

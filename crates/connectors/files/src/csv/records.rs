@@ -9,7 +9,7 @@ use super::dialect::Dialect;
 use super::split::{Fault, Span, Split, Splitter, ends_line};
 use crate::bytes::{Decoded, Input, Pass};
 
-pub const MOST_FIELDS: usize = 16_384;
+const MOST_FIELDS: usize = 16_384;
 const FIRST_BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Records<'a> {
@@ -71,7 +71,7 @@ impl<'a> Records<'a> {
         Self::with_buffer(input, pass, settings, dialect, FIRST_BUFFER_BYTES)
     }
 
-    pub fn with_buffer(
+    fn with_buffer(
         input: &'a Input,
         pass: Pass,
         settings: &Settings,
@@ -202,3 +202,6 @@ impl<'a> Records<'a> {
 pub fn place(input: &Input, line: u64) -> String {
     format!("{}, line {line}", input.location)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,7 @@
 use encoding_rs::Encoding;
 use rowferry_core::{
-    Batches, Cancel, Column, ColumnType, Error, Kind, LoadPlan, LoadRequest, Mode, Result, Sink, SinkTable,
-    SinkTraits, Strategy, TableName, Writer,
+    Batch, Batches, Cancel, Column, ColumnType, Error, Kind, LoadPlan, LoadRequest, Mode, Result, Sink,
+    SinkTable, SinkTraits, Strategy, TableName, Writer,
 };
 
 use super::Settings;
@@ -158,17 +158,28 @@ impl Writer for CsvSink {
             Start::OpenLine => text.extend_from_slice(settings.dialect.line_end.as_bytes()),
             Start::WholeLine => {}
         }
-        let mut flush = |text: &mut Vec<u8>| {
-            output.write(&encode(text, settings.encoding).map_err(|error| error.context(&plan.label))?)?;
+        let mut flush = |text: &mut Vec<u8>, batch: Option<&Batch>| {
+            let bytes = encode(text, settings.encoding).map_err(|lacking| {
+                let holder = batch.and_then(|batch| encoder.find(batch, lacking));
+                let (holder, name) =
+                    (holder.as_deref().unwrap_or("the header or the format"), settings.encoding.name());
+                Error::data(format!(
+                    "{holder} holds {lacking:?} (U+{:04X}), which {name} lacks",
+                    u32::from(lacking)
+                ))
+                .with_hint("choose another encoding; UTF-8 has every character")
+            })?;
+            output.write(&bytes)?;
             text.clear();
             Ok(())
         };
+        flush(&mut text, None)?;
         let mut row_count = 0;
         for batch in batches {
             let batch = batch?;
-            encoder.rows(&batch, &mut text, &mut flush)?;
+            encoder.rows(&batch, &mut text, &mut |text| flush(text, Some(&batch)))?;
             row_count += batch.row_count as u64;
         }
-        flush(&mut text).map(|()| row_count)
+        Ok(row_count)
     }
 }
