@@ -1,5 +1,7 @@
 //! Finds a few special bytes in text, 64 bytes at a time.
 
+use wide::u8x16;
+
 const BLOCK: usize = 64;
 
 /// The positions of the needles in a text, in order.
@@ -13,11 +15,11 @@ pub struct Marks<'a, const N: usize> {
 }
 
 /// Each needle, repeated to the width of a vector register.
-pub struct Needles<const N: usize>([[u8; 16]; N]);
+pub struct Needles<const N: usize>([u8x16; N]);
 
 impl<const N: usize> Needles<N> {
     pub fn new(bytes: [u8; N]) -> Self {
-        Self(bytes.map(|byte| [byte; 16]))
+        Self(bytes.map(u8x16::splat))
     }
 
     #[inline(always)]
@@ -33,28 +35,19 @@ impl<const N: usize> Needles<N> {
         }
     }
 
+    #[inline(never)]
     fn short_mask(&self, text: &[u8]) -> u64 {
         let mut block = [0; BLOCK];
         block[..text.len()].copy_from_slice(text);
         self.block_mask(&block) & ((1 << text.len()) - 1)
     }
 
-    /// Shaped so that the compiler turns it into vector comparisons.
-    #[inline(never)]
+    #[inline(always)]
     fn block_mask(&self, block: &[u8; BLOCK]) -> u64 {
-        // Multiplying by this moves the lowest bit of each byte into the highest byte.
-        const GATHER: u64 = 0x0102_0408_1020_4080;
-        let mut hits = [0u8; BLOCK];
-        for (hits, bytes) in hits.as_chunks_mut::<16>().0.iter_mut().zip(block.as_chunks::<16>().0) {
-            for needle in &self.0 {
-                for lane in 0..16 {
-                    hits[lane] |= u8::from(bytes[lane] == needle[lane]);
-                }
-            }
-        }
-        let words = std::hint::black_box(&hits).as_chunks::<8>().0.iter().enumerate();
-        words.fold(0, |mask, (index, word)| {
-            mask | (u64::from_le_bytes(*word).wrapping_mul(GATHER) >> 56) << (index * 8)
+        block.as_chunks::<16>().0.iter().enumerate().fold(0, |mask, (index, &bytes)| {
+            let bytes = u8x16::from(bytes);
+            let hits = self.0.iter().fold(u8x16::ZERO, |hits, &needle| hits | bytes.simd_eq(needle));
+            mask | u64::from(hits.to_bitmask()) << (index * 16)
         })
     }
 }
