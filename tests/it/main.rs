@@ -7,6 +7,7 @@ mod fixtures;
 mod interruption;
 mod mixed;
 mod modes;
+mod mysql_only;
 mod names;
 mod refusals;
 mod replicadb;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     interruption::register(&mut suite.topic("interruption"));
     mixed::register(&mut suite.topic("mixed"));
     modes::register(&mut suite.topic("modes"));
+    mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
     refusals::register(&mut suite.topic("refusals"));
     replicadb::register(&mut suite.topic("replicadb"));

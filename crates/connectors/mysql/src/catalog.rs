@@ -1,6 +1,6 @@
 //! Tables and their columns, as information_schema shows them.
 
-use rowferry_core::{Column, Error, Result};
+use rowferry_core::{Column, Error, Kind, Result};
 use rowferry_sql::{Catalog, Dialect, LoadFacts, Role, Row, Session, Table, TableId};
 
 use crate::protocol::{number, text, unless_refused};
@@ -73,9 +73,16 @@ impl MySql {
                 (collation, _) => format!("{} COLLATE {collation}", text(row, 1)),
             };
             let is_numbered = extra.contains("auto_increment");
+            let mut column_type = types::column_type(&declaration, self.server());
+            // A lenient server stores an invalid member as the empty text, which can be read but not written.
+            if let (Kind::Enum { labels }, Role::Source) = (&mut column_type.kind, self.role)
+                && !labels.iter().any(String::is_empty)
+            {
+                labels.push(String::new());
+            }
             Column {
                 name: name.to_owned(),
-                column_type: types::column_type(&declaration, self.server()),
+                column_type,
                 // NULL asks an AUTO_INCREMENT column for the next number.
                 nullable: text(row, 3) == "YES" && !(is_numbered && self.role == Role::Sink),
                 has_default: text(row, 4) == "1" || is_numbered,

@@ -15,8 +15,8 @@ use crate::settings::Settings;
 use crate::snapshot::Layout;
 
 const KILL_TIMEOUT: Duration = Duration::from_secs(2);
-/// Remarks on the binlog and on deprecated syntax, which say nothing about the values.
-const HARMLESS_WARNINGS: [u16; 3] = [1287, 1592, 1681];
+/// Remarks on deprecated syntax and the binlog, and MariaDB's on bad JSON, which a failed check follows.
+const HARMLESS_WARNINGS: [u16; 7] = [1287, 1592, 1681, 4036, 4037, 4038, 4040];
 
 pub struct MySql {
     pub connection: Connection,

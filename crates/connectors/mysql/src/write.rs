@@ -182,7 +182,7 @@ impl<'a> Loader<'a> {
         let message = error.message();
         let is_named = |column: &&Column| {
             let name = &column.name;
-            [format!("column '{name}'"), format!(".`{name}` at row")]
+            [format!("column '{name}'"), format!(".`{name}` at row"), format!(".{name}` failed")]
                 .iter()
                 .any(|mention| message.contains(mention))
         };
