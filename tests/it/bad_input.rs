@@ -81,7 +81,7 @@ fn urls_and_logins(server: &Store, other: &Store) {
         (Address { database: "no_such_database".into(), ..good.clone() }.to_string(), "no_such_database"),
         (Address { scheme: "nosuchdb".into(), ..secret.clone() }.to_string(), "nosuchdb"),
         (secret.to_string().replace(&format!(":{}/", good.port), &format!(":{}x/", good.port)), "port"),
-        (format!("{secret}?{tls_mode}=sometimes"), "sometimes"),
+        (format!("{secret}?{tls_mode}=sometimes"), tls_mode),
         (format!("{}?password={SECRET}", Address { password: String::new(), ..good }), "rowferry"),
     ];
     let log = other.path("run.log");

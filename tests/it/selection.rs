@@ -64,9 +64,10 @@ fn key_carries_over(source: &Store, sink: &Store) {
 }
 
 fn key_option(source: &Store, sink: &Store) {
-    let table = Table::new("t", &[("n", Type::Integer), ("code", Type::Text)]).with([["1", "a"], ["1", "b"]]);
+    let table =
+        Table::new("t", &[("n", Type::Integer), ("code", Type::Text)]).with([["4711", "a"], ["4711", "b"]]);
     source.create(&table);
-    copy(source, sink, "t").args(["--key", "n"]).fails_naming(&["key"]);
+    copy(source, sink, "t").args(["--key", "n"]).fails_naming(&["4711"]);
     assert!(sink.tables().is_empty(), "a copy that failed left its table");
 
     copy(source, sink, "t").args(["--key", "code,n"]).succeeds();
