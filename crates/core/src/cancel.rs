@@ -14,6 +14,8 @@ pub struct Cancel(Arc<Shared>);
 struct Shared {
     cancelled: AtomicBool,
     shield: RwLock<()>,
+    /// Held while the hooks run.
+    cancelling: Mutex<()>,
     next_hook: AtomicU64,
     hooks: Mutex<BTreeMap<u64, Box<dyn FnOnce() + Send>>>,
 }
@@ -27,6 +29,7 @@ pub struct CancelHook {
 impl Cancel {
     /// Sets the flag and runs every hook once, side by side, since each may wait for a server.
     pub fn cancel(&self) {
+        let _cancelling = self.0.cancelling.lock();
         let shield = self.0.shield.write();
         self.0.cancelled.store(true, Ordering::SeqCst);
         drop(shield);
@@ -36,6 +39,11 @@ impl Cancel {
                 scope.spawn(hook);
             }
         });
+    }
+
+    /// Waits for the hooks that another thread is running, which the end of the process would cut off.
+    pub fn wait_for_hooks(&self) {
+        drop(self.0.cancelling.lock());
     }
 
     pub fn is_cancelled(&self) -> bool {

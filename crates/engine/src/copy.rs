@@ -31,6 +31,15 @@ pub fn copy(
     progress: &Progress,
     cancel: &Cancel,
 ) -> Result<Report> {
+    run(pipeline, connectors, progress, cancel).inspect_err(|_| cancel.wait_for_hooks())
+}
+
+fn run(
+    pipeline: &Pipeline,
+    connectors: &dyn Connectors,
+    progress: &Progress,
+    cancel: &Cancel,
+) -> Result<Report> {
     let started_at = Instant::now();
     let (source, sink) = std::thread::scope(|scope| {
         let sink =
