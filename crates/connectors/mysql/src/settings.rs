@@ -140,7 +140,7 @@ fn tls_mode(written: &str) -> Result<TlsMode> {
         "verify_ca" => TlsMode::VerifyCa,
         "verify_identity" | "verify_full" | "true" => TlsMode::VerifyFull,
         _ => {
-            return Err(Error::usage("ssl-mode has an unknown value")
+            return Err(Error::usage(format!("ssl-mode has the unknown value {written:?}"))
                 .with_hint("write DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"));
         }
     })
