@@ -79,7 +79,7 @@ impl Catalog for Connection {
             });
         }
         key.sort_unstable();
-        let file = self.file.map(|file| file.to_string()).unwrap_or_default();
+        let file = self.file_id().map(|file| file.to_string()).unwrap_or_default();
         let mut table = Table {
             id: id.clone(),
             columns,

@@ -14,14 +14,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{OpenFlags, ffi};
 
 use crate::dialect::{IS_NEGATIVE_ZERO, SqliteDialect};
-use crate::file::{Claim, FileId};
+use crate::file::{FileId, OpenFile};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::statement::{Cell, Failure, Statement};
 use crate::write::Target;
 
 /// Holds the busy pages of indexes that are filled out of order, and bounds what a sort keeps in memory.
-const SINK_CACHE_KIB: u32 = 16 << 10;
+const SINK_CACHE_KIB: u32 = 8 << 10;
 /// The rows of each index that ANALYZE looks at.
 const ANALYSIS_LIMIT: u32 = 1000;
 const INSTRUCTIONS_BETWEEN_POLLS: i32 = 20_000;
@@ -33,11 +33,12 @@ pub(crate) struct Connection {
     pub cancel: Cancel,
     pub dialect: SqliteDialect,
     /// `None` while an empty database in memory stands in for a sink file that does not exist yet.
-    pub file: Option<FileId>,
+    /// Declared after `db`, so that it is dropped after it.
+    pub file: Option<OpenFile>,
     pub snapshot: Snapshot,
     pub target: Option<Target>,
     waits: Arc<Waits>,
-    claim: Option<Claim>,
+
     has_been_turned_away: bool,
     /// The file, if it was missing when this connection came to open it.
     created: Option<PathBuf>,
@@ -68,7 +69,7 @@ impl Session for Connection {
             snapshot: Snapshot::default(),
             target: None,
             waits: Arc::default(),
-            claim: None,
+
             has_been_turned_away: false,
             created: None,
         };
@@ -117,8 +118,8 @@ impl Connection {
             Error::new(ErrorKind::Io, format!("cannot open {}", path.display()))
                 .with_hint("check the rights on the file and on its folder")
         })?;
-        self.file =
-            Some(FileId::of(path).map_err(|error| Error::io(format!("open {}", path.display()), error))?);
+        let id = FileId::of(path).map_err(|error| Error::io(format!("open {}", path.display()), error))?;
+        self.file = Some(OpenFile::new(id));
         self.configure().map_err(|error| self.explain(error.into()))?;
         self.dialect.is_utf16 = self.value("PRAGMA encoding")?.is_some_and(|name| name != "UTF-8");
         Ok(())
@@ -165,7 +166,7 @@ impl Connection {
     pub fn lock_for_writing(&mut self) -> Result<bool> {
         // A failed run removes the file that it created, even while another one is waiting for it.
         let is_in_place =
-            |this: &Self| this.file.is_some() && this.file == FileId::of(&this.settings.path).ok();
+            |this: &Self| this.file.is_some() && this.file_id() == FileId::of(&this.settings.path).ok();
         if !is_in_place(self) {
             let is_new = !self.settings.path.exists();
             self.open_file(OpenFlags::SQLITE_OPEN_CREATE)?;
@@ -179,7 +180,7 @@ impl Connection {
         self.waits.are_off.store(false, Ordering::Relaxed);
         match begun {
             Ok(()) if is_in_place(self) => {
-                self.claim = self.file.map(FileId::claim);
+                self.file.iter_mut().for_each(OpenFile::claim);
                 return Ok(true);
             }
             Ok(()) => self.execute("ROLLBACK")?,
@@ -189,6 +190,10 @@ impl Connection {
         }
         self.has_been_turned_away = true;
         Ok(false)
+    }
+
+    pub fn file_id(&self) -> Option<FileId> {
+        self.file.as_ref().map(|file| file.id)
     }
 
     pub fn prepare(&self, sql: &str) -> Result<Statement<'_>> {
@@ -251,6 +256,9 @@ impl Connection {
                         "end its transaction, or wait longer with ?busy_timeout=MILLISECONDS in the URL",
                     )
             }
+            _ if code == ffi::SQLITE_CONSTRAINT_PRIMARYKEY => {
+                Error::data(format!("duplicate key: {message}"))
+            }
             ffi::SQLITE_CONSTRAINT | ffi::SQLITE_MISMATCH | ffi::SQLITE_TOOBIG => Error::data(message),
             ffi::SQLITE_NOTADB | ffi::SQLITE_CORRUPT => in_file(ErrorKind::Data),
             ffi::SQLITE_FULL => in_file(ErrorKind::Io)
@@ -276,7 +284,7 @@ impl Connection {
         if is_empty() {
             // Nothing is written. A journal on disk could be mistaken for that of the next file of this name.
             self.db.execute_batch("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")?;
-            if is_empty() && FileId::of(&path).ok() == self.file {
+            if is_empty() && FileId::of(&path).ok() == self.file_id() {
                 std::fs::remove_file(&path)
                     .unwrap_or_else(|error| tracing::warn!("cannot remove {}: {error}", path.display()));
             }

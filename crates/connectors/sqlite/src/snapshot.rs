@@ -9,7 +9,7 @@ use rowferry_core::Result;
 use rowferry_sql::{Role, Session};
 
 use crate::connection::Connection;
-use crate::file::FileId;
+use crate::file::OpenFile;
 
 const SPOOL: &str = "temp._rowferry_spool";
 
@@ -39,11 +39,13 @@ impl Connection {
         }
         let join = |_| {
             let mut reader = self.reopen().ok()?;
-            (reader.file == self.file && reader.start_reading().is_ok()).then_some(reader)
+            (reader.file_id() == self.file_id() && reader.start_reading().is_ok()).then_some(reader)
         };
         let readers = (0..most).map_while(join).collect();
         let is_one_snapshot = match &self.snapshot.witness {
-            Some((witness, version)) => witness.file == self.file && witness.data_version()? == *version,
+            Some((witness, version)) => {
+                witness.file_id() == self.file_id() && witness.data_version()? == *version
+            }
             None => !self.is_in_wal_mode()?,
         };
         self.cancel.check()?;
@@ -53,7 +55,7 @@ impl Connection {
     /// With a rollback journal, a sink can write no page to the file while anyone reads it. So if the sink is in
     /// this very file, the rows are first copied to a temporary table, and the snapshot is given up.
     pub fn make_way_for_sink(&mut self, query: &str) -> Result<()> {
-        if !self.file.is_some_and(FileId::is_claimed) || self.is_in_wal_mode()? {
+        if !self.file.as_ref().is_some_and(OpenFile::is_claimed) || self.is_in_wal_mode()? {
             return Ok(());
         }
         // Columns with no type keep every value as it is.

@@ -143,6 +143,8 @@ impl Storage {
         }
         let as_text = Parameter::Spelt(number);
         match nearest_float(number) {
+            // Other programs would print a large float with other digits.
+            Ok((float, _)) if self.affinity == Affinity::None && float.abs() >= 1e15 => (as_text, None),
             Ok((float, _)) if gives_back(float, number) => (Parameter::Cell(Cell::Real(float)), None),
             _ if self.affinity == Affinity::None => (as_text, None),
             Ok((float, _)) => (Parameter::Cell(Cell::Real(float)), Some(ROUNDED)),

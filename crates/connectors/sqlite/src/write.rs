@@ -1,17 +1,20 @@
 //! Loading batches through prepared INSERT statements of many rows each.
 
-use rowferry_core::{Batches, Cells, Error, LoadPlan, Result, row_label};
+use std::sync::mpsc;
+
+use rowferry_core::{Batches, Cells, Error, LoadPlan, Result, Value, row_label};
 use rowferry_sql::{Dialect, Load};
 use rusqlite::ffi;
 
 use crate::connection::Connection;
-use crate::statement::{Failure, Insert};
+use crate::statement::{Failure, Insert, Parameter};
 use crate::storage::Storage;
 use crate::types::Declared;
 
 /// Enough to spread a statement's fixed cost, and few enough for its registers to stay in the processor's cache.
 const PARAMETERS_PER_STATEMENT: usize = 512;
 const MOST_ROWS_PER_STATEMENT: usize = 64;
+const WRITEBACK_BYTES: usize = 24 << 20;
 
 /// What the catalog said about the existing sink table.
 pub(crate) struct Target {
@@ -33,6 +36,27 @@ impl Load for Connection {
     }
 
     fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
+        let (wake, woken) = mpsc::sync_channel(1);
+        std::thread::scope(|scope| {
+            // The disk works while we do, so the commit has little left to wait for. The commit's own sync
+            // reports any failure.
+            if let Some(file) = self.file.as_ref().and_then(|file| file.descriptor(&self.settings.path)) {
+                scope.spawn(move || woken.iter().try_for_each(|()| file.sync_data()));
+            }
+            let mut unsynced_bytes = 0;
+            let mut batches = batches.inspect(move |batch| {
+                unsynced_bytes += batch.as_ref().map_or(0, |batch| batch.byte_count);
+                if unsynced_bytes >= WRITEBACK_BYTES && wake.try_send(()).is_ok() {
+                    unsynced_bytes = 0;
+                }
+            });
+            self.insert(plan, &mut batches)
+        })
+    }
+}
+
+impl Connection {
+    fn insert(&self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
         let target = self.target.as_ref().filter(|target| target.quoted_name == plan.destination);
         // OR FAIL overrides ON CONFLICT clauses, needs no statement journal, and counts the rows before the one
         // that failed. But it would override those in triggers too, so it is forced on them only where it must be.
@@ -63,7 +87,7 @@ impl Load for Connection {
                     (&mut single, 1)
                 };
                 insert
-                    .run(|row, column| storages[column].place(columns[column].get(first + row)).0)
+                    .run(|row, column| parameter(storages[column], &columns[column], first + row))
                     .map_err(|failure| self.explain_insert(failure, plan, &columns, first, row_count))?;
                 written += if is_counted { self.db.changes() } else { row_count as u64 };
                 first += row_count;
@@ -71,9 +95,7 @@ impl Load for Connection {
         }
         Ok(written)
     }
-}
 
-impl Connection {
     fn prepare_insert(&self, verb: &str, plan: &LoadPlan, row_count: usize) -> Result<Insert<'_>> {
         let columns = self.dialect.list(plan.columns.iter().map(|column| column.name.as_str()));
         let row = format!("({})", vec!["?"; plan.columns.len()].join(","));
@@ -113,5 +135,21 @@ impl Connection {
             },
         };
         self.explain(failure).context(place)
+    }
+}
+
+/// The usual variants are spelt out, so that their values stay in registers.
+#[inline(always)]
+fn parameter<'a>(storage: Storage, cells: &Cells<'a>, row: usize) -> Parameter<'a> {
+    #[inline(never)]
+    fn any<'a>(storage: Storage, cells: &Cells<'a>, row: usize) -> Parameter<'a> {
+        storage.place(cells.get(row)).0
+    }
+    match cells.get(row) {
+        Value::Int(integer) => storage.place(Value::Int(integer)).0,
+        Value::Text(text) => storage.place(Value::Text(text)).0,
+        Value::Decimal(decimal) => storage.place(Value::Decimal(decimal)).0,
+        Value::Date(date) => storage.place(Value::Date(date)).0,
+        _ => any(storage, cells, row),
     }
 }

@@ -36,6 +36,7 @@ fn affinity_changes_no_value() {
         ("NUMERIC", Value::Number(b"0.10000000000000001"), Err(ROUNDED)),
         ("NUMERIC", wide, Err(ROUNDED)),
         ("UNSIGNED_BLOB", wide, Ok(text("18446744073709551615"))),
+        ("UNSIGNED_BLOB", Value::Number(b"9223372036854775808"), Ok(text("9223372036854775808"))),
         ("JSON", Value::Text(b"1.10"), Err(RESPELT)),
         ("BIT(3)", Value::Bits(b"101"), Err(RESPELT)),
         ("BOOLEAN", Value::Text(b"true"), Ok(Stored::Integer(1))),
