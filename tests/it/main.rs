@@ -14,6 +14,7 @@ mod replicadb;
 mod reports;
 mod selection;
 mod slicing;
+mod sqlite_only;
 mod strategies;
 mod types;
 
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     reports::register(&mut suite.topic("reports"));
     selection::register(&mut suite.topic("selection"));
     slicing::register(&mut suite.topic("slicing"));
+    sqlite_only::register(&mut suite.topic("sqlite_only"));
     strategies::register(&mut suite.topic("strategies"));
     types::register(&mut suite.topic("types"));
     suite.run()
