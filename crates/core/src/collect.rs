@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::convert::{Accept, Converter, Loss, Refusal};
 use crate::store::{Form, MAX_VALUE_BYTES, Store};
-use crate::value::{Date, Decimal, Timestamp};
+use crate::value::{Date, Decimal, Timestamp, power_of_ten};
 use crate::{Batch, Column, Error, Guard, Kind, Result, Value, row_label};
 
 /// Where one source column goes.
@@ -110,6 +110,20 @@ impl Lane {
                 let is_plain = parsed.offset.unwrap_or(0) == 0 && parsed.finer_digit.is_none();
                 is_plain && self.push_exactly(row, Value::Timestamp(parsed.value))
             }),
+            // Both operands are exact, so the division rounds as parsing would. Zero may have a sign.
+            Accept::Float64 => match Decimal::parse(text) {
+                Some(Decimal { unscaled, scale: scale @ ..=18 })
+                    if (1..power_of_ten(15)).contains(&unscaled.abs()) =>
+                {
+                    let float = unscaled as i64 as f64 / power_of_ten(scale) as i64 as f64;
+                    self.push_exactly(row, Value::Float64(float))
+                }
+                _ => false,
+            },
+            Accept::Bool => {
+                matches!(text, b"true" | b"false" | b"t" | b"f")
+                    && self.push_exactly(row, Value::Bool(text[0] == b't'))
+            }
             _ => false,
         }
     }

@@ -26,7 +26,7 @@ impl Decimal {
     pub const MAX_DIGITS: u8 = 38;
 
     /// Reads `[-]digits[.digits]` of at most 38 digits, not counting a zero before the point.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (negative, body) = match text {
             [b'-', body @ ..] => (true, body),
@@ -36,11 +36,7 @@ impl Decimal {
             let (magnitude, scale) = accumulate::<u64>(body)?;
             (i128::from(magnitude), scale)
         } else {
-            let body = if body.starts_with(b"0.") { &body[1..] } else { body };
-            if body.len() - usize::from(body.contains(&b'.')) > usize::from(Self::MAX_DIGITS) {
-                return None;
-            }
-            accumulate::<i128>(body)?
+            accumulate_long(body)?
         };
         Some(Self { unscaled: if negative { -magnitude } else { magnitude }, scale })
     }
@@ -57,7 +53,7 @@ impl Decimal {
     }
 
     /// The same number at another scale, if that loses no digit and does not overflow.
-    #[inline]
+    #[inline(always)]
     pub fn rescale(self, scale: u8) -> Option<Self> {
         let unscaled = if scale == self.scale {
             self.unscaled
@@ -75,11 +71,19 @@ impl Decimal {
         Some(Self { unscaled, scale })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         if self.unscaled < 0 {
             out.push(b'-');
         }
+        match u32::try_from(self.unscaled.unsigned_abs()) {
+            Ok(magnitude @ ..100_000_000) if self.scale < 8 => write_short(magnitude, self.scale.into(), out),
+            _ => self.write_magnitude(out),
+        }
+    }
+
+    #[inline(never)]
+    fn write_magnitude(self, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
         let magnitude = self.unscaled.unsigned_abs();
         let digits = match u64::try_from(magnitude) {
@@ -102,8 +106,38 @@ impl Decimal {
     }
 }
 
+/// Writes up to eight digits, all worked out at once in one word, with no copy of varying length.
+#[inline(always)]
+fn write_short(magnitude: u32, scale: usize, out: &mut Vec<u8>) {
+    // Each step splits every lane in two: into lanes of four digits, then of two, then of one.
+    let fours = u64::from(magnitude / 10_000) | u64::from(magnitude % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007F_0000_007F;
+    let twos = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (twos * 103) >> 10 & 0x000F_000F_000F_000F;
+    let digits = tens | (twos - tens * 10) << 8;
+    let leading_zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
+    let text = digits | u64::from_ne_bytes([b'0'; 8]);
+    let append = |out: &mut Vec<u8>, from: usize, to: usize| {
+        let end = out.len() + to - from;
+        out.extend_from_slice(&(text >> (from * 8)).to_le_bytes());
+        out.truncate(end);
+    };
+    append(out, leading_zeros, 8 - scale);
+    if scale > 0 {
+        out.push(b'.');
+        append(out, 8 - scale, 8);
+    }
+}
+
+#[inline(never)]
+fn accumulate_long(body: &[u8]) -> Option<(i128, u8)> {
+    let body = if body.starts_with(b"0.") { &body[1..] } else { body };
+    let digit_count = body.len() - usize::from(body.contains(&b'.'));
+    (digit_count <= usize::from(Decimal::MAX_DIGITS)).then(|| accumulate(body))?
+}
+
 /// The digits as one integer, and how many follow the point. The caller rules out overflow.
-#[inline]
+#[inline(always)]
 fn accumulate<T>(body: &[u8]) -> Option<(T, u8)>
 where
     T: From<u8> + std::ops::Mul<Output = T> + std::ops::Add<Output = T>,
@@ -224,4 +258,22 @@ impl<'a> Digits<'a> {
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_decimals_are_written_as_long_ones_are() {
+        let halves = (0..10_000).flat_map(|half| [half, half * 10_000, half * 10_001]);
+        for unscaled in halves.chain([100_000_000]) {
+            for scale in 0..=8 {
+                let (decimal, mut short, mut long) = (Decimal { unscaled, scale }, Vec::new(), Vec::new());
+                decimal.write(&mut short);
+                decimal.write_magnitude(&mut long);
+                assert_eq!(short, long, "{decimal:?}");
+            }
+        }
+    }
 }

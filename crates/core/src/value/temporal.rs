@@ -98,24 +98,48 @@ impl Date {
             return (packed >> 9, (packed >> 5 & 15) as u32, (packed & 31) as u32);
         }
         let days = i64::from(self.0) + EPOCH_DAY;
-        let day_of_cycle = days.rem_euclid(DAYS_PER_CYCLE) as u32;
-        let year_of_cycle =
-            (day_of_cycle - day_of_cycle / 1460 + day_of_cycle / 36_524 - day_of_cycle / 146_096) / 365;
-        let day_of_year = day_of_cycle - (365 * year_of_cycle + year_of_cycle / 4 - year_of_cycle / 100);
-        let months_since_march = (5 * day_of_year + 2) / 153;
-        let month = if months_since_march < 10 { months_since_march + 3 } else { months_since_march - 9 };
-        let year =
-            days.div_euclid(DAYS_PER_CYCLE) as i32 * 400 + year_of_cycle as i32 + i32::from(month <= 2);
-        (year, month, day_of_year - (153 * months_since_march + 2) / 5 + 1)
+        let (year, month, day) = parts_since_march(days.rem_euclid(DAYS_PER_CYCLE) as u32);
+        (days.div_euclid(DAYS_PER_CYCLE) as i32 * 400 + year as i32, month, day)
     }
 
     /// Reads `y-m-d` with a year of four or more digits, perhaps ` BC`; or an infinity.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Self> {
-        if let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = *text {
-            let year = two_digits(y0, y1)? * 100 + two_digits(y2, y3)?;
-            return Self::from_written(year, two_digits(m0, m1)?, two_digits(d0, d1)?, false);
+        Self::parse_usual(text).or_else(|| Self::parse_any(text))
+    }
+
+    /// Reads `yyyy-mm-dd` from year 1 on, other than 29 February, in arithmetic that needs no signs.
+    #[inline(always)]
+    fn parse_usual(text: &[u8]) -> Option<Self> {
+        /// For each month, its length and the days from 1 March to its start.
+        const MONTHS: [(u8, u16); 12] = [
+            (31, 306),
+            (28, 337),
+            (31, 0),
+            (30, 31),
+            (31, 61),
+            (30, 92),
+            (31, 122),
+            (31, 153),
+            (30, 184),
+            (31, 214),
+            (30, 245),
+            (31, 275),
+        ];
+        let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = *text else { return None };
+        let year = two_digits(y0, y1)? * 100 + two_digits(y2, y3)?;
+        let (month, day) = (two_digits(m0, m1)?, two_digits(d0, d1)?);
+        let (length, start) = *MONTHS.get(month.wrapping_sub(1) as usize)?;
+        if year == 0 || day.wrapping_sub(1) >= length.into() {
+            return None;
         }
+        let year = year - u32::from(month <= 2);
+        let days = year * 365 + year / 4 - year / 100 + year / 400 + u32::from(start) + day - 1;
+        Some(Date(days as i32 - EPOCH_DAY as i32))
+    }
+
+    #[inline(never)]
+    fn parse_any(text: &[u8]) -> Option<Self> {
         let (mut cursor, is_bc) = Cursor::without_era(text);
         cursor.date(is_bc).filter(|_| cursor.0.is_empty()).or_else(|| parse_infinity(text))
     }
@@ -135,8 +159,20 @@ impl Date {
     }
 
     /// Writes the date, then whatever goes before the era, then the era.
-    #[inline]
+    #[inline(always)]
     fn write_around(self, out: &mut Vec<u8>, middle: impl FnOnce(&mut Vec<u8>)) {
+        // From 0001-01-01 to 9999-12-31.
+        if let -730_119..=2_921_939 = self.0 {
+            let (year, month, day) = parts_since_march((self.0 + EPOCH_DAY as i32) as u32);
+            write_parts(year, month, day, out);
+            middle(out);
+        } else {
+            self.write_unusual(out, middle);
+        }
+    }
+
+    #[cold]
+    fn write_unusual(self, out: &mut Vec<u8>, middle: impl FnOnce(&mut Vec<u8>)) {
         if self.is_infinite() {
             return out.extend_from_slice(if self.0 > 0 { b"infinity" } else { b"-infinity" });
         }
@@ -146,9 +182,7 @@ impl Date {
         if year >= 10_000 {
             out.extend_from_slice(itoa::Buffer::new().format(year / 10_000).as_bytes());
         }
-        let ([y0, y1], [y2, y3]) = (digit_pair(year / 100 % 100), digit_pair(year % 100));
-        let ([m0, m1], [d0, d1]) = (digit_pair(month), digit_pair(day));
-        out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
+        write_parts(year, month, day, out);
         middle(out);
         if is_bc {
             out.extend_from_slice(b" BC");
@@ -276,6 +310,27 @@ impl Timestamp {
     }
 }
 
+/// Year, month and day of the date that is so many days, below 2^30, after 0000-03-01.
+#[inline(always)]
+fn parts_since_march(days: u32) -> (u32, u32, u32) {
+    // Counted in quarter days, centuries and the years within one are of equal length.
+    let quarters = days * 4 + 3;
+    let (century, in_century) = (quarters / DAYS_PER_CYCLE as u32, (quarters % DAYS_PER_CYCLE as u32) | 3);
+    let (year, day_of_year) = (century * 100 + in_century / 1461, in_century % 1461 / 4);
+    let months_since_march = (5 * day_of_year + 2) / 153;
+    let day = day_of_year - (153 * months_since_march + 2) / 5 + 1;
+    let is_next_year = u32::from(months_since_march >= 10);
+    (year + is_next_year, months_since_march + 3 - 12 * is_next_year, day)
+}
+
+/// Writes the last four digits of the year, the month and the day.
+#[inline(always)]
+fn write_parts(year: u32, month: u32, day: u32, out: &mut Vec<u8>) {
+    let ([y0, y1], [y2, y3]) = (digit_pair(year / 100 % 100), digit_pair(year % 100));
+    let ([m0, m1], [d0, d1]) = (digit_pair(month), digit_pair(day));
+    out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
+}
+
 fn parse_infinity(text: &[u8]) -> Option<Date> {
     match super::parse_non_finite(text)? {
         f64::INFINITY => Some(Date::INFINITY),
@@ -284,9 +339,19 @@ fn parse_infinity(text: &[u8]) -> Option<Date> {
     }
 }
 
-#[inline]
+/// The value must be below 100.
+#[inline(always)]
 fn digit_pair(value: u32) -> [u8; 2] {
-    [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
+    const PAIRS: [[u8; 2]; 128] = {
+        let mut pairs = [[0; 2]; 128];
+        let mut value = 0;
+        while value < 100 {
+            pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+            value += 1;
+        }
+        pairs
+    };
+    PAIRS[value as usize % PAIRS.len()]
 }
 
 #[inline]
@@ -380,5 +445,26 @@ impl<'a> Cursor<'a> {
         }
         let [hours, minutes, seconds] = parts;
         (hours < 24).then(|| Time::from_clock(Clock { negative, hours, minutes, seconds, micros: 0 }).0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usual_dates_are_read_and_written_as_all_others_are() {
+        for year in [-401, -1, 0, 1, 4, 100, 400, 1899, 1900, 1999, 2000, 2023, 2024, 9999, 10_000] {
+            for (month, day) in (0..=13).flat_map(|month| (0..=32).map(move |day| (month, day))) {
+                let text = format!("{year:04}-{month:02}-{day:02}");
+                assert_eq!(Date::parse(text.as_bytes()), Date::parse_any(text.as_bytes()), "{text}");
+                let Some(date) = Date::from_parts(year, month, day) else { continue };
+                assert_eq!(date.parts(), (year, month, day));
+                let (mut usual, mut unusual) = (Vec::new(), Vec::new());
+                date.write(&mut usual);
+                date.write_unusual(&mut unusual, |_| {});
+                assert_eq!((Date::parse(&usual), &usual), (Some(date), &unusual), "{text}");
+            }
+        }
     }
 }
