@@ -1,5 +1,6 @@
 //! Turns batches into lines. One search through each column's text finds the few cells that need a closer look.
 
+use rowferry_core::value::Decimal;
 use rowferry_core::{Batch, Cells, LoadPlan, Result, Value, row_label};
 
 use super::dialect::USUAL_DELIMITERS;
@@ -10,6 +11,8 @@ use super::{Settings, java};
 
 /// Text is handed on in pieces that stay in the processor's cache.
 const CHUNK_BYTES: usize = 256 << 10;
+
+const SHORT_TEXT_BYTES: usize = 48;
 
 pub struct Encoder<'a> {
     plan: &'a LoadPlan,
@@ -119,13 +122,20 @@ impl<'a> Encoder<'a> {
         match lane.cells.get(row) {
             Value::Null if self.quoting.dialect.null.is_empty() => {}
             Value::Text(text) => {
+                let onward = &lane.cells.all_bytes()[lane.offset..];
                 lane.offset += text.len();
                 if lane.next_mark < lane.offset || !self.quoting.spares(text) {
                     return self.write_marked(lane, row, text, out);
                 }
-                out.extend_from_slice(text);
+                // Copying a fixed length and cutting it back needs neither a call nor a branch on the length.
+                let end = out.len() + text.len();
+                match onward.first_chunk::<SHORT_TEXT_BYTES>() {
+                    Some(chunk) if text.len() <= SHORT_TEXT_BYTES => out.extend_from_slice(chunk),
+                    _ => out.extend_from_slice(text),
+                }
+                out.truncate(end);
             }
-            Value::Int(int) if self.has_bare_values => Value::Int(int).write_text(out),
+            Value::Int(int) if self.has_bare_values => Decimal { unscaled: int.into(), scale: 0 }.write(out),
             Value::Decimal(decimal) if self.has_bare_values => decimal.write(out),
             Value::Date(date) if self.has_bare_values => date.write(out),
             _ => return self.write_value(lane.cells, row, scratch, out),

@@ -151,7 +151,7 @@ impl<'a> Records<'a> {
                 return Ok(true);
             }
             (_, None) => Error::data(format!("the record is over {} MiB long", self.most_record_bytes >> 20))
-                .with_hint("look for a quote that is never closed, or raise format.maxRecordMiB"),
+                .with_hint("that is the limit; look for a quote that is never closed"),
             (_, Some(Err(error))) if error.kind() != ErrorKind::Data => return Err(error.clone()),
             (_, Some(Err(error))) => {
                 let line_breaks = (0..pending.len()).filter(|&at| ends_line(&pending[at..])).count();

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use rowferry_core::{
     Collector, Column, ColumnType, Error, Kind, Name, Reader, Relation, Result, Selection, Slice, Source,
     Spelling, Wanted, split_list,
@@ -107,6 +109,9 @@ impl CsvSource {
                 Reading::new(self.table(), old.field, &column.name, sink.map(Column::kind))
             })
             .collect();
+        if relation.unnamed {
+            warn_of_swaps(relation, sinks);
+        }
         let is_in_doubt = reading::sample_is_in_doubt(self.table(), &readings)?;
         if is_in_doubt.contains(&true) {
             self.input.spool()?;
@@ -115,6 +120,20 @@ impl CsvSource {
         }
         self.readings = readings;
         Ok(())
+    }
+}
+
+/// A header that is not used for matching may still show that the order is wrong.
+fn warn_of_swaps(relation: &Relation, sinks: &[Option<&Column>]) {
+    let sink_names: HashSet<String> = sinks.iter().flatten().map(|sink| sink.name.to_lowercase()).collect();
+    let mut pairs =
+        relation.columns.iter().zip(sinks).filter_map(|(column, sink)| Some((&column.name, &(*sink)?.name)));
+    let swap = pairs.find(|(name, sink)| {
+        name.to_lowercase() != sink.to_lowercase() && sink_names.contains(&name.to_lowercase())
+    });
+    if let Some((name, sink)) = swap {
+        let label = &relation.label;
+        tracing::warn!("{label}: fields go by position, so the one headed {name} goes to the column {sink}");
     }
 }
 

@@ -10,6 +10,9 @@ use super::records::place;
 use super::table::Table;
 use crate::bytes::Pass;
 
+/// With fewer typed values than this, nobody is surprised that a column is text.
+const FEWEST_TELLING_VALUES: u64 = 3;
+
 /// The sorts of value that never share a typed column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -45,6 +48,9 @@ pub struct Profile {
     is_fixed: bool,
     numbers: NumberFacts,
     dates: DateFacts,
+    typed_count: u64,
+    /// The first value outside the class, and whether it is a code such as 007.
+    spoiler: Option<(Witness, bool)>,
     has_empty_text: bool,
     has_bare_field: bool,
 }
@@ -75,6 +81,8 @@ impl Profile {
             is_fixed: class.is_some(),
             numbers: NumberFacts::default(),
             dates: DateFacts::default(),
+            typed_count: 0,
+            spoiler: None,
             has_empty_text: false,
             has_bare_field: false,
         }
@@ -84,8 +92,21 @@ impl Profile {
     fn observe(&mut self, text: &[u8], line: u64) {
         let text = if self.is_fixed { text.trim_ascii() } else { text };
         let class = *self.class.get_or_insert_with(|| Class::of(text));
-        if !self.admits(class, text, line) && !self.is_fixed {
+        if class != Class::Text && self.admits(class, text, line) {
+            self.typed_count += 1;
+        } else if !self.is_fixed {
+            self.spoil(text, line);
+        }
+    }
+
+    /// Goes on past one such value, to learn whether it is a stray one.
+    #[cold]
+    fn spoil(&mut self, text: &[u8], line: u64) {
+        if self.spoiler.is_some() {
             self.class = Some(Class::Text);
+        } else {
+            self.spoiler = Some((Witness::new(line, text), text.iter().all(u8::is_ascii_digit)));
+            self.class = self.class.filter(|&class| class != Class::Text);
         }
     }
 
@@ -118,6 +139,12 @@ impl Profile {
     pub fn infer(&self, table: Table<'_>, name: &str) -> Result<(Kind, Spelling)> {
         let settings = table.settings;
         let (dates, numbers) = (&self.dates, &self.numbers);
+        if let Some((witness, is_code)) = &self.spoiler {
+            if self.typed_count >= FEWEST_TELLING_VALUES && !is_code {
+                tracing::warn!("{}: column {name} stays text because of {witness}", table.input.location);
+            }
+            return Ok((Kind::TEXT, Spelling::default()));
+        }
         // Where every field is in quotes, "" is the only way to leave a value out.
         let class = self.class.filter(|_| !(self.has_empty_text && self.has_bare_field));
         let is_mixed = |verdict, given: Option<usize>| match verdict {
