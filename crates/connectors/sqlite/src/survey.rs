@@ -1,7 +1,7 @@
 //! Finds a kind that holds every value of a column, since a declared type promises nothing.
 
 use rowferry_core::convert::Converter;
-use rowferry_core::value::{Date, Decimal, Digits, Time, Timestamp};
+use rowferry_core::value::{Date, Decimal, Digits, Time, Timestamp, power_of_ten};
 use rowferry_core::{Column, ColumnType, Kind, Value};
 
 use crate::statement::Cell;
@@ -131,6 +131,10 @@ impl Candidate {
                 });
             }
             Kind::Date => return Date::parse(text).is_some_and(|date| !date.is_zero_date()),
+            // A date column asks this about each of its values, in case a later one has a time of day.
+            Kind::Timestamp { .. } if text.len() == 10 && Date::parse(text).is_some_and(Date::is_real) => {
+                return true;
+            }
             Kind::Timestamp { .. } | Kind::Instant { .. } => Timestamp::parse(text).is_some_and(|parsed| {
                 !parsed.value.is_real()
                     || self.has_offset.is_none_or(|wanted| wanted == parsed.offset.is_some())
@@ -176,7 +180,7 @@ fn is_short_decimal(cell: Cell<'_>, precision: u16, scale: u8) -> bool {
         _ => return false,
     };
     Decimal::from_short_float(float, scale)
-        .is_some_and(|decimal| decimal.unscaled.abs() < rowferry_core::value::power_of_ten(precision as u8))
+        .is_some_and(|decimal| decimal.unscaled.abs() < power_of_ten(precision as u8))
 }
 
 fn converter_to(kind: &Kind) -> Converter {
