@@ -82,7 +82,7 @@ impl Output {
         if self.file.is_none() {
             let pipe = match &self.location {
                 Location::Path(path) => Pipe::open_for_writing(path, &self.cancel),
-                _ => stdout().map(|file| Pipe::new(file, &self.cancel)),
+                _ => stdout().map(|file| Pipe::inherited(file, &self.cancel)),
             };
             self.channel = Some(Channel::Stream(pipe.map_err(|cause| self.error(cause))?));
         }

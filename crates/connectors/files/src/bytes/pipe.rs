@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -37,6 +38,15 @@ impl Pipe {
                 opened => return Ok(Self::new(opened?, cancel)),
             }
         }
+    }
+
+    /// A write to an inherited pipe blocks while its reader stalls, and the flag that prevents this would be
+    /// shared with other processes. Linux can open the pipe afresh, with flags of our own.
+    pub fn inherited(file: File, cancel: &Cancel) -> Self {
+        let is_pipe = file.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo());
+        let reopen =
+            || without_blocking().write(true).open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
+        Self::new(is_pipe.then(reopen).flatten().unwrap_or(file), cancel)
     }
 
     fn when_ready<T>(&self, event: PollFlags, mut act: impl FnMut(&File) -> io::Result<T>) -> io::Result<T> {

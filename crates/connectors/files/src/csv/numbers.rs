@@ -209,9 +209,11 @@ impl Shape {
             return None;
         }
         match rest {
-            // Only a float has a negative zero.
-            [] if unsigned.len() < text.len() && unsigned.iter().all(|byte| b"0.".contains(byte)) => {
-                shape.flags |= NEEDS_FLOAT;
+            // Not every database has a negative zero.
+            _ if unsigned.len() < text.len()
+                && unsigned[..unsigned.len() - rest.len()].iter().all(|byte| b"0.".contains(byte)) =>
+            {
+                return None;
             }
             [] => {}
             [b'e' | b'E', sign, ..] if Digits::parse(text).is_some() => {
