@@ -63,7 +63,7 @@ impl<'a> Loader<'a> {
         let (load_data, start, most_bytes) = if server.has_local_infile
             && session.settings.allows_local_infile
         {
-            let share = (ALL_STATEMENT_BYTES / plan.writers.max(1)).clamp(1 << 20, 4 << 20);
+            let share = (ALL_STATEMENT_BYTES / plan.writers.max(1)).clamp(512 << 10, 4 << 20);
             (Some(load_data(dialect, plan)), Outgoing::new(&[]), share)
         } else {
             let columns = dialect.list(plan.columns.iter().map(|column| column.name.as_str()));
