@@ -29,6 +29,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Outcome {
     Done(Report),
     Planned(Report, Rehearsal),

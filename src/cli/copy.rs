@@ -147,7 +147,6 @@ impl SelectionArguments {
             _ => return Err(one_table_only("--table is given more than once")),
         };
         let (table, sink_table) = match names[..] {
-            [] if reads_table => return Err(one_table_only("no table is named")),
             [] => (None, None),
             [name] if reads_table => (Some(table_name(name)?), None),
             [name] => (None, Some(table_name(name)?)),
@@ -163,10 +162,11 @@ impl SelectionArguments {
         };
         let (columns, filter, query) = (self.columns.clone(), self.filter.clone(), self.query.clone());
         Ok(TableCopy {
-            selection: Selection { table, columns, filter, query },
+            selection: Selection { table, columns, filter, query, ..Selection::default() },
             sink_table,
             sink_columns: None,
             key: self.key.as_deref().map(key).transpose()?,
+            ..TableCopy::default()
         })
     }
 }
@@ -179,9 +179,6 @@ fn table_name(written: &str) -> Result<TableName> {
             .chain([&name.table])
             .any(|part| part.spelling != Spelling::Exact && part.text.contains(marks))
     };
-    if has(&['*', '?']) {
-        return Err(one_table_only("--table has a wildcard"));
-    }
     if has(&[',']) {
         return Err(one_table_only("--table has a list"));
     }

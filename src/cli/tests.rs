@@ -29,7 +29,7 @@ fn load_options() {
     assert_eq!((made.name_case, made.rehearsal), (NameCase::Upper, Some(Rehearsal::CheckValues)));
     assert_eq!([made.jobs, made.batch_rows].map(|count| count.unwrap().get()), [3, 9]);
     assert!(matches!(made.rate_limit, Some(RateLimit::Total(rate)) if rate.get() == 2048));
-    assert_eq!((made.allow.len(), made.table.key.unwrap().len()), (3, 2));
+    assert_eq!((made.allow.len(), made.tables.include[0].key.as_ref().unwrap().len()), (3, 2));
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn table_names_the_source_the_sink_or_both() {
         ("sqlite:a - --query q", "", ""),
         ("a.csv sqlite:b --table t", "", "t"),
     ] {
-        let copy = pipeline(line).unwrap().table;
+        let copy = pipeline(line).unwrap().tables.include.remove(0);
         assert_eq!((copy.selection.table, copy.sink_table), (name(source), name(sink)), "{line}");
     }
 }

@@ -39,8 +39,8 @@ mod tests {
 
     #[test]
     fn the_status_stands_beside_the_report_or_the_error() {
-        let done = Outcome::Done(Report { rows: 3, seconds: 0.5, tables: Vec::new() });
-        assert_eq!(render(&done), r#"{"status":"done","rows":3,"seconds":0.5,"tables":[]}"#);
+        let done = Outcome::Done(Report { rows: 3, seconds: 0.5, ..Report::default() });
+        assert!(render(&done).starts_with(r#"{"status":"done","rows":3,"seconds":0.5,"#));
         let failed = Outcome::from(Error::usage("no \"t\"").with_hint("create it"));
         assert_eq!(render(&failed), r#"{"status":"failed","error":"no \"t\"","hint":"create it"}"#);
         let cancelled = Outcome::Cancelled(Error::cancelled());

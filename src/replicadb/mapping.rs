@@ -27,8 +27,6 @@ pub fn pipeline(settings: &Settings) -> Result<Pipeline> {
     let (sink, to_file) = endpoint(settings, Side::Sink)?;
     let kilobytes: Option<u64> = settings.number(Id::Throttling, "a whole number of 0 or more")?;
     Ok(Pipeline {
-        source,
-        sink,
         load: load_options(settings, to_file)?,
         name_case: if settings.switch(Id::QuotedIdentifiers)? { NameCase::Keep } else { NameCase::Fold },
         allow: allowances(settings)?,
@@ -38,7 +36,7 @@ pub fn pipeline(settings: &Settings) -> Result<Pipeline> {
             .and_then(|rate| NonZeroU64::new(rate.saturating_mul(1024)))
             .map(RateLimit::PerReader),
         rehearsal: run::rehearsal(settings.switch(Id::DryRun)?, settings.switch(Id::CheckValues)?),
-        table: table_copy(settings, from_file, to_file)?,
+        ..Pipeline::new(source, sink, table_copy(settings, from_file, to_file)?)
     })
 }
 
@@ -63,7 +61,7 @@ fn endpoint(settings: &Settings, side: Side) -> Result<(Endpoint, bool)> {
     parameters.extend(settings.parameters(side));
     let user = settings.text(Id::User(side)).map(str::to_owned);
     let password = settings.get(Id::Password(side)).map(|setting| setting.value.clone());
-    Ok((Endpoint { url: url.to_owned(), user, password, parameters }, is_file))
+    Ok((Endpoint { user, password, parameters, ..Endpoint::new(url) }, is_file))
 }
 
 fn load_options(settings: &Settings, to_file: bool) -> Result<LoadOptions> {
@@ -78,6 +76,8 @@ fn load_options(settings: &Settings, to_file: bool) -> Result<LoadOptions> {
     Ok(LoadOptions {
         mode,
         create_missing: settings.switch(Id::AutoCreate)? || to_file,
+        creates_bare_tables: true,
+        drift: rowferry_core::Drift::Stop,
         strategy: drops_indexes.then_some(Strategy::Parallel),
         commit_drops: drops_indexes,
         analyze: settings.switch(Id::Analyze)?,

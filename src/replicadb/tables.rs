@@ -20,7 +20,7 @@ pub fn table_copy(settings: &Settings, from_file: bool, to_file: bool) -> Result
         settings.get(Id::Columns(Side::Source)).filter(|list| list.value.trim() != "*").filter(is_plain);
     let sink_columns =
         settings.get(Id::Columns(Side::Sink)).or(source_names).map(column_names).transpose()?;
-    Ok(TableCopy { selection, sink_table, sink_columns, key: None })
+    Ok(TableCopy { selection, sink_table, sink_columns, ..TableCopy::default() })
 }
 
 pub fn table_name(setting: &Setting) -> Result<TableName> {
@@ -31,10 +31,15 @@ fn selection(settings: &Settings, from_file: bool, named_table: Option<&Setting>
     let text = |id| settings.text(id).map(str::to_owned);
     let (columns, filter) = (text(Id::Columns(Side::Source)), text(Id::Where));
     let query = match (text(Id::Query), named_table, text(Id::Table(Side::Source))) {
-        (query, ..) if from_file => return Ok(Selection { table: None, columns, filter, query }),
+        (query, ..) if from_file => return Ok(Selection { columns, filter, query, ..Selection::default() }),
         (Some(query), ..) => query,
         (None, Some(table), _) => {
-            return Ok(Selection { table: Some(table_name(table)?), columns, filter, query: None });
+            return Ok(Selection {
+                table: Some(table_name(table)?),
+                columns,
+                filter,
+                ..Selection::default()
+            });
         }
         // An alias, a join or a subquery. A line break follows each fragment, in case it ends in a comment.
         (None, None, Some(from)) => {

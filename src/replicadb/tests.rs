@@ -43,8 +43,9 @@ fn the_first_argument_or_the_programs_name_picks_the_command_line() {
 
 #[test]
 fn defaults() {
-    let Pipeline { table: copy, load, name_case, allow, jobs, batch_rows, rate_limit, rehearsal, .. } =
+    let Pipeline { tables, load, name_case, allow, jobs, batch_rows, rate_limit, rehearsal, .. } =
         configured("");
+    let copy = tables.include[0].clone();
     assert_eq!(copy.selection, Selection { table: table("Orders"), ..Selection::default() });
     assert_eq!((copy.sink_table, copy.sink_columns), (table("Orders"), None));
     assert_eq!((load.mode, load.strategy, name_case), (Mode::Complete, None, NameCase::Fold));
@@ -131,31 +132,34 @@ fn a_table_that_is_not_a_name_becomes_a_query() {
     let selection = |from: &str| {
         let arguments =
             ["--source-table", from, "--source-columns=a", "--source-where=b OR c", "--sink-table=t"];
-        pipeline(&arguments, "").unwrap().table.selection
+        pipeline(&arguments, "").unwrap().tables.include.remove(0).selection
     };
     for name in ["shop.Orders", " db . s . t ", "\"a \"\"b\".`c d`", "[x y]", "größe$1"] {
         let (columns, filter) = (Some("a".into()), Some("b OR c".into()));
-        assert_eq!(selection(name), Selection { table: table(name), columns, filter, query: None });
+        assert_eq!(
+            selection(name),
+            Selection { table: table(name), columns, filter, ..Selection::default() }
+        );
     }
     for from in ["t x", "a JOIN b USING (id)", "(SELECT 1) x", "f(1)", "a,b", "\"a\" \"b\""] {
         let query = Some(format!("SELECT a\nFROM {from}\nWHERE b OR c"));
         assert_eq!(selection(from), Selection { query, ..Selection::default() });
     }
-    let overridden = configured("source.query=SELECT 1\nsource.where=x").table;
+    let overridden = configured("source.query=SELECT 1\nsource.where=x").tables.include.remove(0);
     assert_eq!(overridden.selection, Selection { query: Some("SELECT 1".into()), ..Selection::default() });
     assert_eq!(overridden.sink_table, table("Orders"));
 }
 
 #[test]
 fn sink_columns_come_from_the_first_list_that_names_them() {
-    let names = |lines: &str| configured(lines).table.sink_columns;
+    let names = |lines: &str| configured(lines).tables.include.remove(0).sink_columns;
     let expected = Some(vec![Name::new("Id", Spelling::Folded), Name::new("a,b", Spelling::Exact)]);
     assert_eq!(names("source.columns=x, y\nsink.columns= Id , \"a,b\" "), expected);
     assert_eq!(names("source.columns=Id,`a,b`"), expected);
     for list in ["*", "t.id", "id, f(a, b)", "id AS x", "\"a\" \"b\"", "id, 1", "id, 'a'", "a::text"] {
         assert_eq!(names(&format!("source.columns={list}")), None, "{list}");
     }
-    let file = configured(&format!("{FROM_FILE}source.columns=first name")).table;
+    let file = configured(&format!("{FROM_FILE}source.columns=first name")).tables.include.remove(0);
     assert_eq!(file.sink_columns, Some(vec![Name::new("first name", Spelling::Folded)]));
     assert_eq!((file.selection.table, file.sink_table), (None, table("Orders")));
     assert_eq!(file.selection.columns.as_deref(), Some("first name"));

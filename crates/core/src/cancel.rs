@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -44,6 +45,29 @@ impl Cancel {
     /// Waits for the hooks that another thread is running, which the end of the process would cut off.
     pub fn wait_for_hooks(&self) {
         drop(self.0.cancelling.lock());
+    }
+
+    /// A token that is cancelled with this one, and can be cancelled alone.
+    pub fn child(&self) -> (Cancel, CancelHook) {
+        let child = Cancel::default();
+        let hook = self.on_cancel({
+            let child = child.clone();
+            move || child.cancel()
+        });
+        if self.is_cancelled() {
+            child.cancel();
+        }
+        (child, hook)
+    }
+
+    /// Sleeps, unless the run is cancelled meanwhile.
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        let started_at = Instant::now();
+        while let Some(left) = duration.checked_sub(started_at.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(Duration::from_millis(50)));
+        }
+        Ok(())
     }
 
     pub fn is_cancelled(&self) -> bool {

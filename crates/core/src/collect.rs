@@ -25,11 +25,20 @@ pub struct Intake {
     pub key: Vec<usize>,
     /// Whether rows pass undecoded.
     pub wire: bool,
-    /// Whether a refused value is counted instead of stopping the run. The batches are then fit for nothing.
-    pub count_refusals: bool,
+    pub on_refusal: OnRefusal,
     /// A batch ends with the row that takes it to either limit.
     pub batch_bytes: usize,
     pub batch_rows: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnRefusal {
+    /// The reader gets the error at once.
+    Stop,
+    /// It is tallied and the reader goes on, but no more rows are delivered.
+    Drain,
+    /// It is tallied and the row is delivered with NULL in its place, so the batches are fit for nothing.
+    Count,
 }
 
 /// How many values did not pass exactly, by sink column.
@@ -256,12 +265,15 @@ impl<'a> Collector<'a> {
         let batch = Batch::of_columns(row_count, byte_count, columns);
         for (position, refusal, shown) in &self.pending {
             let error = self.explain(&batch, *position, *refusal, shown);
-            if !self.intake.count_refusals {
+            if self.intake.on_refusal == OnRefusal::Stop {
                 return Err(error);
             }
             self.tally.refused.insert((*position, refusal.reason), (1, error));
         }
         self.pending.clear();
+        if self.intake.on_refusal == OnRefusal::Drain && !self.tally.refused.is_empty() {
+            return Ok(());
+        }
         (self.deliver)(batch)
     }
 

@@ -11,6 +11,8 @@ pub enum ErrorKind {
     Data,
     /// A server could not be reached, or the connection to it broke.
     Connection,
+    /// Another session got in the way, as in a deadlock; the same work may well succeed later.
+    Conflict,
     /// A server refused a statement; the connection is still usable.
     Server,
     /// A local file could not be read or written.
@@ -28,12 +30,13 @@ struct Details {
     message: String,
     hint: Option<String>,
     code: Option<String>,
+    subject: Option<usize>,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), hint: None, code: None }))
+        Self(Box::new(Details { kind, message: message.into(), hint: None, code: None, subject: None }))
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -71,6 +74,26 @@ impl Error {
     pub fn with_code(mut self, code: impl Into<String>) -> Self {
         self.0.code = Some(code.into());
         self
+    }
+
+    /// Says which of several tables it concerns, by position in the call that failed.
+    pub fn about(mut self, position: usize) -> Self {
+        self.0.subject = Some(position);
+        self
+    }
+
+    pub fn subject(&self) -> Option<usize> {
+        self.0.subject
+    }
+
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Whether trying again could help.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::Connection | ErrorKind::Conflict)
     }
 
     /// Says where it happened, in front of the message.

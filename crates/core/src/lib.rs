@@ -9,6 +9,8 @@ mod collect;
 mod connector;
 pub mod convert;
 mod error;
+mod graph;
+mod hash;
 mod name;
 mod pipeline;
 mod schema;
@@ -17,16 +19,12 @@ pub mod value;
 
 pub use batch::{Batch, Cells, row_label};
 pub use cancel::{Cancel, CancelHook};
-pub use collect::{Collector, Intake, Route, Tally};
-pub use connector::{
-    Batches, LoadPlan, LoadRequest, Reader, Sink, SinkTable, SinkTraits, Slice, Source, Step, StepKind,
-    Wanted, Writer,
-};
+pub use collect::{Collector, Intake, OnRefusal, Route, Tally};
+pub use connector::*;
 pub use error::{Error, ErrorKind, Result};
+pub use graph::linked_groups;
+pub use hash::short_hash;
 pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
-pub use pipeline::{
-    Allowance, AllowanceScope, Endpoint, LoadOptions, Mode, Pipeline, RateLimit, Rehearsal, Selection,
-    Staging, Strategy, TableCopy,
-};
+pub use pipeline::*;
 pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation};
 pub use value::Value;

@@ -63,6 +63,18 @@ impl Name {
         }
     }
 
+    pub fn has_wildcard(&self) -> bool {
+        self.spelling != Spelling::Exact && self.text.contains(['*', '?'])
+    }
+
+    /// Whether it could mean the stored name, with `*` for any text and `?` for any character unless quoted.
+    pub fn matches(&self, stored: &str) -> bool {
+        match self.spelling {
+            Spelling::Exact => self.text == stored,
+            _ => wildmatch::WildMatch::new_case_insensitive(&self.text).matches(stored),
+        }
+    }
+
     /// Finds this name among stored ones. Several that differ from it only by case are an error.
     pub fn find<'a>(
         &self,
@@ -114,6 +126,10 @@ impl TableName {
         let mut backwards = parts.into_iter().rev();
         let table = backwards.next().ok_or_else(|| Error::usage("the table name is empty"))?;
         Ok(Self { schema: backwards.next(), table })
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.table.has_wildcard() || self.schema.as_ref().is_some_and(Name::has_wildcard)
     }
 }
 

@@ -213,11 +213,12 @@ impl Column {
 /// The rows that a source will deliver for one selection.
 #[derive(Clone, Debug, Default)]
 pub struct Relation {
-    /// Names it in messages and reports, and tells it from the source's other relations.
+    /// The position of its selection among those that were described.
+    pub position: usize,
+    /// Names it in messages and reports.
     pub label: String,
     /// The name that a sink table takes by default; a query has none.
     pub table: Option<String>,
-    /// A schema within the database, if the user named one.
     pub schema: Option<String>,
     pub columns: Vec<Column>,
     /// Whether the column names are made up, so that an existing sink table is filled by position.
@@ -227,13 +228,8 @@ pub struct Relation {
     pub default_case: Option<Case>,
     /// Equal for a source and a sink only if they are the same table or file.
     pub identity: Option<String>,
+    /// See [`Selection::own_rows_only`](crate::Selection::own_rows_only).
+    pub own_rows_only: bool,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
-}
-
-impl Relation {
-    /// Whether slices and rebuilt indexes pay off. An unknown size counts as small.
-    pub fn is_large(&self) -> bool {
-        self.estimated_bytes.is_some_and(|bytes| bytes >= 8 << 20)
-    }
 }

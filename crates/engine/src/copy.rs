@@ -1,20 +1,25 @@
-//! One copy from start to end: open, plan, prepare, transfer, finish; and undo if any of that fails.
+//! One copy from start to end: attempts until one succeeds, and undoing what the last one left if none does.
+//!
+//! A retry is a resumed run with new connections and a new snapshot. What is finished stays, so no row is
+//! doubled: either it committed together with the entry that says so, or it was rolled back with it.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use rowferry_core::{
-    Cancel, Column, Endpoint, Error, Intake, LoadPlan, LoadRequest, Pipeline, RateLimit, Reader, Rehearsal,
-    Relation, Result, Sink, Slice, Source, Step, Strategy, Wanted, Writer,
+    Batches, Cancel, Endpoint, Entry, Error, ErrorKind, LoadPlan, Pipeline, Reader, Rehearsal, Result,
+    RunPlan, Sink, Source, StateChange, StateId, Step, StepKind, TableCopy, Unit, Writer,
 };
 
-use crate::transfer::{Discard, Transfer, Transferred};
-use crate::{Adjusted, ColumnMapping, Phase, Progress, Refused, Report, TableReport, mapping};
+use crate::planning::{Load, Planning};
+use crate::schedule::{Outcomes, Schedule};
+use crate::slicing::{self, Work};
+use crate::state::{self, Done, Header, Saved};
+use crate::transfer::Transferred;
+use crate::{Failed, Phase, Progress, Report, TableReport, selection};
 
-/// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
-const BATCH_BYTES: usize = 256 << 10;
-/// With one writer, a whole slice waits in memory while earlier ones are written.
-const ORDERED_SLICE_BYTES: u64 = 8 << 20;
-const MOST_SLICES: u64 = 1 << 16;
+/// With this many tables, round trips and commits cost more than rows, and more connections hide them.
+const MANY_TABLES: usize = 16;
 
 /// Turns endpoints into connectors.
 pub trait Connectors: Sync {
@@ -22,254 +27,370 @@ pub trait Connectors: Sync {
     fn sink(&self, endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>>;
 }
 
-/// Runs the pipeline. After an error the sink is as it was, or the error says why not.
-///
-/// A failure sets `cancel` too, to stop the other threads; the error's kind tells the two apart.
+/// Runs the pipeline. After an error each sink table is complete or as it was, or the error says why not.
 pub fn copy(
     pipeline: &Pipeline,
     connectors: &dyn Connectors,
     progress: &Progress,
     cancel: &Cancel,
 ) -> Result<Report> {
-    run(pipeline, connectors, progress, cancel).inspect_err(|_| cancel.wait_for_hooks())
+    let started_at = Instant::now();
+    let mut run = Run {
+        pipeline,
+        connectors,
+        progress,
+        report: Report { description: pipeline.description.clone(), ..Report::default() },
+        finished: HashMap::new(),
+        unfinished: HashMap::new(),
+        writing: None,
+    };
+    let mut first_fault_at = None;
+    let outcome = loop {
+        let (attempt, _linked) = cancel.child();
+        let error = match run.attempt(&attempt).inspect_err(|_| attempt.wait_for_hooks()) {
+            Err(_) if cancel.is_cancelled() => break Err(Error::cancelled()),
+            Err(error)
+                if error.is_transient() && run.writing.as_ref().is_some_and(|writing| writing.can_retry) =>
+            {
+                error
+            }
+            outcome => break outcome,
+        };
+        let (retry, since) = (pipeline.retry, *first_fault_at.get_or_insert_with(Instant::now));
+        if run.report.retries == retry.count || since.elapsed() + retry.pause > retry.within {
+            break Err(error);
+        }
+        run.report.retries += 1;
+        tracing::warn!("{}; retry {} of {} follows", error.message(), run.report.retries, retry.count);
+        if let Err(cancelled) = cancel.sleep(retry.pause) {
+            break Err(cancelled);
+        }
+    };
+    if outcome.is_err() || !run.unfinished.is_empty() {
+        let undone = run.undo().map_err(|cause| {
+            format!(
+                "the sink could not be put back ({}); it may hold some of the new rows, and the next run on these \
+                 tables restores any index or constraint that is missing",
+                cause.message()
+            )
+        });
+        match (outcome, undone) {
+            (Err(error), Ok(())) => return Err(error),
+            (Err(error), Err(note)) => return Err(error.with_hint(note)),
+            (Ok(()), undone) => run.report.notes.extend(undone.err()),
+        }
+    }
+    let rows = run.report.tables.iter().map(|table| table.rows).sum();
+    Ok(Report { rows, seconds: started_at.elapsed().as_secs_f64(), ..run.report })
 }
 
-fn run(
+/// Opens both ends side by side.
+pub(crate) fn open(
     pipeline: &Pipeline,
     connectors: &dyn Connectors,
-    progress: &Progress,
     cancel: &Cancel,
-) -> Result<Report> {
-    let started_at = Instant::now();
-    let (source, sink) = std::thread::scope(|scope| {
-        let sink =
-            scope.spawn(|| connectors.sink(&pipeline.sink, cancel).map_err(|error| error.context("sink")));
-        let source = connectors.source(&pipeline.source, cancel).and_then(|mut source| {
-            let relation = source.describe(&pipeline.table.selection)?;
-            Ok((source, relation))
-        });
-        if source.is_err() {
-            cancel.cancel();
-        }
+) -> Result<(Box<dyn Source>, Box<dyn Sink>)> {
+    std::thread::scope(|scope| {
+        let sink = scope.spawn(|| connectors.sink(&pipeline.sink, cancel));
+        let source = connectors.source(&pipeline.source, cancel).inspect_err(|_| cancel.cancel());
         let sink = sink.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        (source.map_err(|error| error.context("source")), sink)
-    });
-    let ((mut source, relation), mut sink) = (source?, sink?);
-    let job = Job::plan(pipeline, relation, &mut *source, &mut *sink, progress, cancel)?;
-    let transferred = match pipeline.rehearsal {
-        Some(Rehearsal::Plan) => Ok(Transferred { writers: job.plan.writers, ..Transferred::default() }),
-        Some(Rehearsal::CheckValues) => job.check_values(&mut *source),
-        None => job.load(source, &mut *sink),
-    };
-    let table = job.report(transferred.map_err(|error| error.context(format!("table {}", job.plan.label)))?);
-    Ok(Report { rows: table.rows, seconds: started_at.elapsed().as_secs_f64(), tables: vec![table] })
+        Ok((source.map_err(|error| error.context("source"))?, sink.map_err(|error| error.context("sink"))?))
+    })
 }
 
-/// One table, matched to its sink.
-struct Job<'a> {
+/// What lasts from one attempt to the next.
+struct Run<'a> {
     pipeline: &'a Pipeline,
-    relation: Relation,
-    plan: LoadPlan,
-    intake: Intake,
-    most_connections: usize,
+    connectors: &'a dyn Connectors,
     progress: &'a Progress,
-    cancel: &'a Cancel,
+    report: Report,
+    finished: HashMap<String, Done>,
+    /// The undo of each unit that was started and has not finished, by its first table's key.
+    unfinished: HashMap<String, Vec<Step>>,
+    /// Present once an attempt has begun to write.
+    writing: Option<Writing>,
 }
 
-struct Work {
-    more_readers: Vec<Box<dyn Reader>>,
-    slices: Vec<Slice>,
+struct Writing {
+    /// Closed between attempts.
+    sink: Box<dyn Sink>,
+    state_id: StateId,
+    keeps_state: bool,
+    can_retry: bool,
 }
 
-impl<'a> Job<'a> {
-    fn plan(
-        pipeline: &'a Pipeline,
-        mut relation: Relation,
-        source: &mut dyn Source,
-        sink: &mut dyn Sink,
-        progress: &'a Progress,
-        cancel: &'a Cancel,
-    ) -> Result<Self> {
-        let (traits, in_sink) = (sink.traits(), |error: Error| error.context("sink"));
-        let name = mapping::sink_table_name(pipeline, &relation, traits)?;
-        let existing = sink.inspect(name.as_ref(), pipeline.rehearsal.is_some()).map_err(in_sink)?;
-        mapping::check_sink(pipeline, &relation, name.as_ref(), existing.as_ref())?;
-        mapping::override_key(pipeline, &mut relation)?;
-        let names = mapping::sink_column_names(pipeline, &relation, existing.as_ref(), traits)?;
+impl Run<'_> {
+    fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
+        let (pipeline, is_retry) = (self.pipeline, self.writing.is_some());
+        let in_sink = |error: Error| error.context("sink");
+        let (mut source, mut sink) = open(pipeline, self.connectors, cancel)?;
+        let header = Header::new(pipeline, source.identity().map_err(|error| error.context("source"))?);
+        let state_id = header.state_id(pipeline);
+        if pipeline.rehearsal.is_none() && !sink.lock_pipeline(&state_id, true).map_err(in_sink)? {
+            return Err(Error::usage("another run of this pipeline is writing to the sink")
+                .with_hint("run the command again when it has ended"));
+        }
+        let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
+        let resumes = pipeline.resume || is_retry;
+        saved.check(&header, resumes)?;
 
-        let sink_columns: Vec<Option<&Column>>;
-        let wanted = match &existing {
-            Some(table) if traits.typed => {
-                let named = |name: &Option<String>| {
-                    table.columns.iter().find(|column| Some(&column.name) == name.as_ref())
-                };
-                sink_columns = names.iter().map(named).collect();
-                Wanted::Columns(&sink_columns)
-            }
-            None if traits.typed && traits.engine != source.engine() => Wanted::Types,
-            _ => Wanted::Anything,
+        let everything = TableCopy::default();
+        let (chosen, left_out) = selection::choose(pipeline, &everything, &mut *source)
+            .map_err(|error| error.context("source"))?;
+        let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+        let most_writers = pipeline.jobs.map_or(cores, usize::from);
+        let most_connections =
+            pipeline.jobs.map_or(if chosen.len() < MANY_TABLES { cores } else { cores.max(4) }, usize::from);
+        let mut planning = Planning {
+            pipeline,
+            saved: &saved,
+            resumes,
+            finished: &self.finished,
+            most_writers,
+            failed: Vec::new(),
         };
-        source.settle(&mut relation, wanted).map_err(|error| error.context("source"))?;
-
-        let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        let most_connections = pipeline.jobs.map_or(cores.clamp(2, 8), usize::from);
-        let (columns, key) = mapping::requested_columns(pipeline, &relation, &names)?;
-        let request = LoadRequest {
-            table: name.as_ref(),
-            relation: &relation,
-            columns,
-            key,
-            options: &pipeline.load,
-            most_writers: most_connections,
-        };
-        let mut plan = sink.plan(&request).map_err(in_sink)?;
-        for (column, _) in relation.columns.iter().zip(&names).filter(|(_, name)| name.is_none()) {
-            plan.notes.push(format!("column {} is not copied, because the sink computes it", column.name));
+        let loads = planning.describe(chosen, &mut *source, sink.traits())?;
+        if pipeline.rehearsal.is_none() && !is_retry && !(resumes && saved.has_progress()) {
+            sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
+        }
+        let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
+        let plan = planning.plan(&mut loads, &mut *sink)?;
+        (self.report.failed, self.report.left_out) = (planning.failed, left_out);
+        self.report.describe(pipeline, &header.name, &loads, &plan);
+        if pipeline.rehearsal == Some(Rehearsal::Plan) {
+            let tables = loads.iter().zip(&plan.loads);
+            let work: Vec<Work> =
+                tables.map(|(load, plan)| Work::without_slices(pipeline, load, plan)).collect();
+            let planned = |unit: &Unit| unit.loads.iter().map(|_| Transferred::default()).collect();
+            return self.take_in(
+                plan.units.iter().map(planned).map(Ok).enumerate().collect(),
+                &loads,
+                &plan,
+                &work,
+            );
         }
 
-        let count_refusals = pipeline.rehearsal == Some(Rehearsal::CheckValues);
-        let agree = |(source, sink): (&Column, &Column)| {
-            source.column_type.wire.is_some() && source.column_type.wire == sink.column_type.wire
-        };
-        let intake = Intake {
-            routes: mapping::routes(pipeline, &relation, &names, &plan),
-            columns: plan.columns.clone(),
-            key: plan.key.clone(),
-            wire: !count_refusals
-                && relation.columns.len() == plan.columns.len()
-                && relation.columns.iter().zip(&plan.columns).all(agree),
-            count_refusals,
-            batch_bytes: match pipeline.rate_limit {
-                Some(RateLimit::Total(rate) | RateLimit::PerReader(rate)) => {
-                    (rate.get() / 10).min(BATCH_BYTES as u64) as usize
-                }
-                None => BATCH_BYTES,
-            },
-            batch_rows: pipeline.batch_rows.map_or(usize::MAX, usize::from),
-        };
-        Ok(Self { pipeline, relation, plan, intake, most_connections, progress, cancel })
+        let can_retry = source.traits().is_repeatable && sink.traits().is_repeatable;
+        let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
+        let (progress, keeps_state) = (self.progress, self.keeps_state(&plan, &saved));
+        let schedule =
+            Schedule { pipeline, loads: &loads, plan: &plan, work: &work, keeps_state, progress, cancel };
+        if pipeline.rehearsal.is_some() {
+            return self.take_in(schedule.run(readers, vec![&mut Discard]), &loads, &plan, &work);
+        }
+        // The sink stays with the run, which may need it to undo.
+        let mut writing = Writing { sink, state_id, keeps_state, can_retry };
+        let outcome =
+            self.write(&schedule, readers, &mut *writing.sink, &header, (&saved, resumes), most_connections);
+        writing.sink.close();
+        self.writing = Some(writing);
+        outcome
     }
 
-    /// Opens further readers where they pay, and cuts the work up for them.
-    fn split(&self, source: &mut dyn Source, writers: usize) -> Result<Work> {
-        let is_worth_it = self.relation.is_large() || self.plan.strategy == Strategy::Parallel;
-        let readers = match self.most_connections - 1 {
-            more @ 1.. if is_worth_it => source.more_readers(&self.relation, more)?,
+    /// A copy that is one transaction has no use for state.
+    fn keeps_state(&self, plan: &RunPlan, saved: &Saved) -> bool {
+        let has_steps = plan.units.len() > 1
+            || !plan.after.is_empty()
+            || plan.loads.iter().any(|load| load.writers_commit);
+        self.pipeline.rehearsal.is_none() && plan.can_keep_state && (has_steps || !saved.is_empty())
+    }
+
+    /// Opens further readers where they pay, and cuts the tables up for them.
+    fn cut_up(
+        &self,
+        mut source: Box<dyn Source>,
+        loads: &[Load<'_>],
+        plan: &RunPlan,
+        saved: &Saved,
+        most: usize,
+    ) -> Result<Cuts> {
+        let tables = || loads.iter().zip(&plan.loads);
+        let to_do = || tables().filter(|(load, _)| !load.is_finished());
+        let has_slices = to_do().any(|(load, plan)| slicing::is_worth_slicing(self.pipeline, load, plan));
+        let wanted = if has_slices { most } else { most.min(parallel_units(self.pipeline, plan)) };
+        let relations: Vec<_> =
+            to_do().flat_map(|(load, _)| &load.parts).map(|part| &part.relation).collect();
+        let mut readers = match wanted {
+            2.. => source.more_readers(&relations, wanted - 1).map_err(|error| error.context("source"))?,
             _ => Vec::new(),
         };
-        let by_size = self.relation.estimated_bytes.unwrap_or(0) / ORDERED_SLICE_BYTES;
-        let count = match (readers.len() + 1, writers) {
-            (1, _) => 1,
-            (readers, 1) => (by_size.min(MOST_SLICES) as usize).max(readers),
-            // Long runs of neighbouring keys load fastest; a few for each writer even out a skewed table.
-            (_, writers) => writers * (by_size as usize / writers / 16).clamp(1, 8),
-        };
-        Ok(Work { more_readers: readers, slices: source.slice(&self.relation, count)? })
-    }
-
-    fn transfer(
-        &self,
-        source: &mut dyn Source,
-        Work { mut more_readers, slices }: Work,
-        writers: Vec<&mut dyn Writer>,
-    ) -> Result<Transferred> {
-        self.progress.expect(self.relation.estimated_rows);
-        self.progress.enter(Phase::Copying);
-        let mut readers: Vec<&mut dyn Reader> = vec![source];
-        readers.extend(
-            more_readers.iter_mut().take(slices.len() - 1).map(|reader| &mut **reader as &mut dyn Reader),
+        let work =
+            tables().map(|table| slicing::cut(self.pipeline, table, saved, readers.len() + 1, &mut *source));
+        let work = work.collect::<Result<_>>()?;
+        readers.insert(0, source);
+        self.progress.expect(
+            to_do().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add),
+            to_do().count(),
         );
-        let transfer = Transfer {
-            relation: &self.relation,
-            slices: &slices,
-            intake: &self.intake,
-            plan: &self.plan,
-            rate_limit: self.pipeline.rate_limit,
-            progress: self.progress,
-            cancel: self.cancel,
-        };
-        transfer.run(readers, writers)
+        Ok((readers, work))
     }
 
-    fn check_values(&self, source: &mut dyn Source) -> Result<Transferred> {
-        let work = self.split(source, 1)?;
-        let checked = self.transfer(source, work, vec![&mut Discard])?;
-        Ok(Transferred { writers: self.plan.writers, ..checked })
-    }
-
-    fn load(&self, mut source: Box<dyn Source>, sink: &mut dyn Sink) -> Result<Transferred> {
-        let work = self.split(&mut *source, self.plan.writers)?;
-        self.plan.notes.iter().for_each(|note| tracing::info!("{note}"));
+    fn write(
+        &mut self,
+        schedule: &Schedule<'_>,
+        readers: Vec<Box<dyn Reader>>,
+        sink: &mut dyn Sink,
+        header: &Header,
+        (saved, resumes): (&Saved, bool),
+        most: usize,
+    ) -> Result<()> {
+        let (Schedule { pipeline, loads, plan, work, keeps_state, .. }, in_sink) =
+            (*schedule, |error: Error| error.context("sink"));
         self.progress.enter(Phase::Preparing);
-        let transferred = sink.prepare(&self.plan).and_then(|mut more_writers| {
-            let mut writers: Vec<&mut dyn Writer> = vec![sink];
-            writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
-            self.transfer(&mut *source, work, writers)
-        });
-        // Within one database, the source's locks could hold up the sink's last steps.
-        drop(source);
-        let finished = transferred.and_then(|transferred| {
+        plan.loads.iter().flat_map(|load| &load.notes).for_each(|note| tracing::info!("{note}"));
+        if keeps_state {
+            let changes: Vec<StateChange> =
+                [header.put()].into_iter().chain((!resumes).then(state::forget_done)).collect();
+            sink.create_state().and_then(|()| sink.record(&changes)).map_err(in_sink)?;
+        }
+        sink.run(&plan.before).map_err(in_sink)?;
+        let wanted =
+            plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, plan), usize::max);
+        let mut more_writers = sink.more_writers(wanted.clamp(1, most) - 1).map_err(in_sink)?;
+        let mut writers: Vec<&mut dyn Writer> = vec![sink];
+        writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
+        let outcomes = schedule.run(readers, writers);
+        drop(more_writers);
+        self.take_in(outcomes, loads, plan, work)?;
+        if self.report.failed.is_empty() {
             self.progress.enter(Phase::Finishing);
-            sink.finish(&self.plan).map(|()| transferred)
-        });
-        finished.map_err(|error| {
-            self.progress.enter(Phase::Undoing);
-            match sink.abandon(&self.plan) {
-                Ok(()) => error,
-                Err(cause) => error.with_hint(format!(
-                    "the sink could not be put back ({}); it may hold some of the new rows, and the next run \
-                     on this table restores any index or constraint that is missing",
-                    cause.message()
-                )),
+            // Cancelling during a table's last, optional steps leaves it complete, and so may the run be.
+            if schedule.cancel.is_cancelled()
+                && plan.after.is_empty()
+                && pipeline.after_sql.is_empty()
+                && keeps_state
+            {
+                sink.close();
+                sink.reopen()?;
             }
-        })
+            sink.run(&plan.after).map_err(in_sink)?;
+            sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
+            if keeps_state {
+                if saved.has_lasting() {
+                    sink.record(&[state::forget_progress(None)])
+                } else {
+                    sink.drop_state()
+                }
+                .map_err(in_sink)?;
+            }
+        } else if !plan.after.is_empty() || !pipeline.after_sql.is_empty() {
+            self.report.notes.push(
+                "foreign keys and the SQL to run after wait until --resume has copied the failed tables"
+                    .to_owned(),
+            );
+        }
+        Ok(())
     }
 
-    fn report(&self, transferred: Transferred) -> TableReport {
-        let Transferred { rows_by_reader, bytes, writers, tally } = transferred;
-        let name = |position: usize| self.plan.columns[position].name.clone();
-        let statements = |steps: &[Step]| steps.iter().map(|step| step.statement.clone()).collect();
-        let copied =
-            self.relation.columns.iter().zip(&self.intake.routes).filter(|(_, route)| route.target.is_some());
-        TableReport {
-            source: self.relation.label.clone(),
-            sink: self.plan.label.clone(),
-            rows: rows_by_reader.iter().sum(),
-            bytes,
-            estimated_rows: self.relation.estimated_rows,
-            created: self.plan.creates,
-            strategy: self.plan.strategy.name(),
-            readers: rows_by_reader.len(),
-            writers,
-            rows_by_reader,
-            passthrough: self.intake.wire,
-            columns: (copied.zip(&self.plan.columns))
-                .map(|((source, _), sink)| ColumnMapping {
-                    source: source.name.clone(),
-                    source_type: source.column_type.to_string(),
-                    sink: sink.name.clone(),
-                    sink_type: sink.column_type.to_string(),
-                })
-                .collect(),
-            before: statements(&self.plan.before),
-            after: statements(&self.plan.after),
-            adjusted: (tally.adjusted.into_iter())
-                .map(|((position, loss), count)| Adjusted {
-                    column: name(position),
-                    kind: loss.name(),
-                    count,
-                })
-                .collect(),
-            refused: (tally.refused.into_iter())
-                .map(|((position, reason), (count, first))| Refused {
-                    column: name(position),
-                    reason,
-                    count,
-                    example: first.message().to_owned(),
-                    hint: first.hint().map(str::to_owned),
-                })
-                .collect(),
-            notes: self.plan.notes.clone(),
+    /// Puts the units' outcomes into the report, and returns the failure that ends the attempt, if any.
+    fn take_in(
+        &mut self,
+        mut outcomes: Outcomes,
+        loads: &[Load<'_>],
+        plan: &RunPlan,
+        work: &[Work],
+    ) -> Result<()> {
+        let mut fatal = (outcomes.len() < plan.units.len()).then(Error::cancelled);
+        outcomes.sort_by_key(|(position, _)| *position);
+        for (position, outcome) in outcomes {
+            let unit = &plan.units[position];
+            let first_key = &loads[unit.loads[0]].key;
+            match outcome {
+                Ok(transferred) => {
+                    for (&position, transferred) in unit.loads.iter().zip(transferred) {
+                        let (load, plan) = (&loads[position], &plan.loads[position]);
+                        let table = TableReport::new(load, plan, &work[position], transferred)
+                            .with_steps(unit, position);
+                        self.finished.insert(
+                            load.key.clone(),
+                            Done { rows: table.rows + table.earlier_rows, created: table.created },
+                        );
+                        self.unfinished.remove(&load.key);
+                        self.report.tables.push(table);
+                    }
+                }
+                Err(error) => {
+                    self.unfinished.insert(first_key.clone(), unit.undo.clone());
+                    if self.pipeline.on_error == rowferry_core::OnError::NextTable
+                        && Failed::can_record(&error)
+                    {
+                        self.report.failed.extend(
+                            unit.loads.iter().map(|&load| Failed::new(loads[load].source_label(), &error)),
+                        );
+                    } else if fatal.as_ref().is_none_or(|fatal| fatal.kind() == ErrorKind::Cancelled) {
+                        fatal = Some(error);
+                    }
+                }
+            }
         }
+        fatal.map_or(Ok(()), Err)
+    }
+
+    /// Puts back the tables that were not finished. A run that was asked to be resumable keeps their slices.
+    fn undo(&mut self) -> Result<()> {
+        let Some(Writing { sink, state_id, keeps_state, .. }) = &mut self.writing else { return Ok(()) };
+        if !*keeps_state && self.unfinished.values().all(Vec::is_empty) {
+            return Ok(());
+        }
+        self.progress.enter(Phase::Undoing);
+        sink.reopen()?;
+        let saved = Saved::new(sink.read_state(state_id)?);
+        let is_destructive =
+            |step: &Step| matches!(step.kind, StepKind::Discard | StepKind::RemoveOwnRows { .. });
+        for (key, steps) in &mut self.unfinished {
+            let has_finished =
+                saved.done(key)?.is_some() && !steps.iter().any(|step| step.kind == StepKind::Discard);
+            let keeps_slices = self.pipeline.resume && saved.bounds(key)?.is_some();
+            steps.retain(|step| !(keeps_slices && is_destructive(step)));
+            for step in steps.iter_mut() {
+                if let StepKind::RemoveOwnRows { own_rows, .. } = &mut step.kind {
+                    *own_rows = saved.own_rows(key)?;
+                }
+            }
+            if *keeps_state && !keeps_slices && !has_finished {
+                sink.record(&[state::forget_progress(Some(key))])?;
+            }
+            sink.run(steps)?;
+        }
+        let left = Saved::new(sink.read_state(state_id)?);
+        if !left.has_progress() && !left.has_lasting() { sink.drop_state() } else { Ok(()) }
+    }
+}
+
+type Cuts = (Vec<Box<dyn Reader>>, Vec<Work>);
+
+/// How many units could run at once.
+fn parallel_units(pipeline: &Pipeline, plan: &RunPlan) -> usize {
+    if plan.has_parallel_units && pipeline.order == rowferry_core::TableOrder::Any {
+        plan.units.len()
+    } else {
+        1
+    }
+}
+
+/// Stands in for the sink when values are only checked.
+struct Discard;
+
+impl Writer for Discard {
+    fn prepare(&mut self, _: &Unit) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+        batches.map(|batch| Ok(batch?.row_count as u64)).sum()
+    }
+
+    fn finish(&mut self, _: &Unit, _: &[StateChange]) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&mut self, _: &[StateChange]) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(&mut self) {}
+
+    fn reopen(&mut self) -> Result<()> {
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Readers claim slices in order, and so do writers, each draining its slice before the next. One writer thus
 //! gets the rows in the source's order however many readers there are: a file keeps that order, and an index
-//! is built from presorted keys. A lone slice is shared by all writers.
+//! is built from presorted keys. A lone slice can be shared by all writers.
 //!
 //! It cannot deadlock: the reader of a slice that a writer is draining never waits for the budget that later
 //! slices have used up.
@@ -18,6 +18,8 @@ const AHEAD_OF_WRITER: usize = 4;
 
 pub(crate) struct Funnel {
     slice_count: usize,
+    /// Whether the only slice goes to all writers.
+    is_shared: bool,
     state: Mutex<State>,
     has_room: Condvar,
     has_batch: Condvar,
@@ -39,8 +41,14 @@ struct Queue {
 }
 
 impl Funnel {
-    pub fn new(slice_count: usize) -> Self {
-        Self { slice_count, state: Mutex::default(), has_room: Condvar::new(), has_batch: Condvar::new() }
+    pub fn new(slice_count: usize, is_shared: bool) -> Self {
+        Self {
+            slice_count,
+            is_shared,
+            state: Mutex::default(),
+            has_room: Condvar::new(),
+            has_batch: Condvar::new(),
+        }
     }
 
     /// The next slice that nobody reads yet.
@@ -88,38 +96,38 @@ impl Funnel {
         self.has_batch.notify_all();
     }
 
-    /// One writer's batches. They end without an error only when its slices are complete and none is left.
-    pub fn outlet(&self) -> impl Iterator<Item = Result<Batch>> {
-        let mut draining = None;
-        std::iter::from_fn(move || {
+    /// The slices that one writer takes, each with its batches, which must be drained before the next slice.
+    pub fn outlets(&self) -> impl Iterator<Item = (usize, impl Iterator<Item = Result<Batch>>)> {
+        let claim = || {
             let mut state = self.state.lock();
-            loop {
-                if state.is_stopped {
-                    return Some(Err(Error::cancelled()));
-                }
-                let slice = *draining.get_or_insert_with(|| {
-                    state.next_to_write += 1;
-                    self.has_room.notify_all();
-                    if self.slice_count == 1 { 0 } else { state.next_to_write - 1 }
-                });
-                if slice >= self.slice_count {
-                    return None;
-                }
-                let queue = state.queues.entry(slice).or_default();
-                if let Some(batch) = queue.batches.pop_front() {
-                    state.queued_bytes -= batch.byte_count;
-                    self.has_room.notify_all();
-                    return Some(Ok(batch));
-                } else if !queue.is_complete {
-                    self.has_batch.wait(&mut state);
-                } else if self.slice_count == 1 {
-                    return None;
-                } else {
-                    state.queues.remove(&slice);
-                    draining = None;
-                }
+            state.next_to_write += 1;
+            self.has_room.notify_all();
+            if self.is_shared { 0 } else { state.next_to_write - 1 }
+        };
+        let slices = std::iter::repeat_with(claim).take(if self.is_shared { 1 } else { usize::MAX });
+        let outlet = move |slice| (slice, std::iter::from_fn(move || self.receive(slice).transpose()));
+        slices.take_while(|&slice| slice < self.slice_count).map(outlet)
+    }
+
+    /// `None` only if the slice is complete.
+    fn receive(&self, slice: usize) -> Result<Option<Batch>> {
+        let mut state = self.state.lock();
+        loop {
+            if state.is_stopped {
+                return Err(Error::cancelled());
             }
-        })
+            let queue = state.queues.entry(slice).or_default();
+            if let Some(batch) = queue.batches.pop_front() {
+                state.queued_bytes -= batch.byte_count;
+                self.has_room.notify_all();
+                return Ok(Some(batch));
+            }
+            if queue.is_complete {
+                queue.batches.shrink_to_fit();
+                return Ok(None);
+            }
+            self.has_batch.wait(&mut state);
+        }
     }
 }
 
@@ -135,13 +143,13 @@ mod tests {
 
     /// Returns the slice and batch numbers that each writer got.
     fn run(slice_count: u8, readers: usize, writers: usize) -> Vec<Vec<[u8; 2]>> {
-        let funnel = &Funnel::new(slice_count.into());
+        let funnel = &Funnel::new(slice_count.into(), slice_count == 1);
         let intake = &Intake {
             routes: Vec::new(),
             columns: Vec::new(),
             key: Vec::new(),
             wire: true,
-            count_refusals: false,
+            on_refusal: rowferry_core::OnRefusal::Stop,
             batch_bytes: 1,
             batch_rows: 1,
         };
@@ -156,8 +164,13 @@ mod tests {
                 funnel.complete(slice);
             }
         };
-        let write =
-            move || funnel.outlet().map(|batch| batch.unwrap().wire().unwrap().try_into().unwrap()).collect();
+        let write = move || {
+            funnel
+                .outlets()
+                .flat_map(|(_, batches)| batches)
+                .map(|batch| batch.unwrap().wire().unwrap().try_into().unwrap())
+                .collect()
+        };
         std::thread::scope(|scope| {
             (0..readers).for_each(|_| drop(scope.spawn(read)));
             let writers: Vec<_> = (0..writers).map(|_| scope.spawn(write)).collect();
@@ -185,9 +198,9 @@ mod tests {
 
     #[test]
     fn a_stop_never_looks_like_the_end_of_the_rows() {
-        let funnel = Funnel::new(1);
+        let funnel = Funnel::new(1, false);
         funnel.complete(0);
         funnel.stop();
-        assert!(funnel.outlet().next().unwrap().is_err());
+        assert!(funnel.outlets().flat_map(|(_, batches)| batches).next().unwrap().is_err());
     }
 }

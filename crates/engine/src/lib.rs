@@ -1,16 +1,24 @@
 //! Plans and runs a copy between any source and sink. It names no connector.
 //!
-//! [`copy`] goes through the steps: `mapping` matches the two ends, `transfer` runs readers and writers
-//! side by side, and `funnel` carries batches between them.
+//! [`copy`] makes attempts until one succeeds or none is left. In each, `selection` finds the tables,
+//! `planning` matches them to the sink with the help of `mapping`, `slicing` cuts them up, and `schedule` hands
+//! the plan's units to connections. For each table `transfer` runs readers and writers side by side, with a
+//! `funnel` between them. `state` is what lets a later attempt or run go on from there.
 
 mod copy;
 mod funnel;
 mod mapping;
+mod planning;
+mod pool;
 mod progress;
 mod report;
+mod schedule;
+mod selection;
+mod slicing;
+mod state;
 mod throttle;
 mod transfer;
 
 pub use copy::{Connectors, copy};
 pub use progress::{Phase, Progress};
-pub use report::{Adjusted, ColumnMapping, Refused, Report, TableReport};
+pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, Refused, Report, TableReport};

@@ -1,45 +1,41 @@
 //! Matches the source's table and columns to the sink's, and refuses what cannot work before any write.
 
+use std::collections::HashSet;
+
 use rowferry_core::convert::Loss;
 use rowferry_core::{
-    AllowanceScope, Column, Error, LoadPlan, Mode, Name, Pipeline, Relation, Result, Route, SinkTable,
-    SinkTraits, TableName,
+    AllowanceScope, Column, ColumnType, Error, Found, Kind, LoadPlan, Mode, Name, Pipeline, Relation, Result,
+    Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName,
 };
 
-/// The sink table's name; a sink that is not typed needs none.
-pub(crate) fn sink_table_name(
-    pipeline: &Pipeline,
-    relation: &Relation,
-    sink: SinkTraits,
-) -> Result<Option<TableName>> {
-    let named = |name: &String| pipeline.name_case.apply(name, relation.default_case);
-    match (&pipeline.table.sink_table, &relation.table) {
-        _ if !sink.typed => Ok(None),
-        (Some(name), _) => Ok(Some(name.clone())),
-        (None, Some(table)) => {
-            let schema = relation.schema.as_ref().filter(|_| sink.has_schemas).map(named);
-            Ok(Some(TableName { schema, table: named(table) }))
-        }
-        (None, None) => Err(Error::usage("the sink table has no name").with_hint("name it with --table")),
+use crate::planning::Part;
+
+/// Refuses to write to a table that the run also reads.
+pub(crate) fn check_distinct<'a>(
+    relations: impl Iterator<Item = &'a Relation>,
+    found: &[Found],
+) -> Result<()> {
+    let read: HashSet<&String> = relations.filter_map(|relation| relation.identity.as_ref()).collect();
+    let mut tables = found.iter().filter_map(|found| found.table.as_ref());
+    match tables.find(|table| table.identity.as_ref().is_some_and(|identity| read.contains(identity))) {
+        Some(table) => Err(Error::usage(format!("the source and the sink are the same: {}", table.label))
+            .with_hint("name another sink")),
+        None => Ok(()),
     }
 }
 
 /// Refuses a sink table that this run must not write to, or must not create.
 pub(crate) fn check_sink(
     pipeline: &Pipeline,
-    relation: &Relation,
+    mode: Mode,
     name: Option<&TableName>,
     existing: Option<&SinkTable>,
 ) -> Result<()> {
     match (existing, name) {
-        (Some(table), _) if table.identity.is_some() && table.identity == relation.identity => {
-            Err(Error::usage(format!("the source and the sink are the same: {}", table.label))
-                .with_hint("name another sink"))
-        }
-        (Some(table), _) if table.has_rows && pipeline.load.mode == Mode::Fresh => {
+        (Some(table), _) if table.has_rows && mode == Mode::Fresh => {
             Err(Error::usage(format!("{} is not empty", table.label)).with_hint(
                 "say what happens to its rows with --mode: complete or complete-atomic (replace them), \
-                 incremental (merge by key) or append",
+                 incremental, overwrite, missing or mirror (merge by key), or append",
             ))
         }
         (None, Some(name)) if !pipeline.load.create_missing => {
@@ -51,8 +47,8 @@ pub(crate) fn check_sink(
 }
 
 /// Puts the key that the user named in place of the source's own.
-pub(crate) fn override_key(pipeline: &Pipeline, relation: &mut Relation) -> Result<()> {
-    let Some(names) = &pipeline.table.key else { return Ok(()) };
+pub(crate) fn override_key(entry: &TableCopy, relation: &mut Relation) -> Result<()> {
+    let Some(names) = &entry.key else { return Ok(()) };
     relation.key.clear();
     for name in names {
         let position =
@@ -72,17 +68,19 @@ pub(crate) fn override_key(pipeline: &Pipeline, relation: &mut Relation) -> Resu
 /// The sink's name for each source column; `None` for one that the sink computes itself.
 pub(crate) fn sink_column_names(
     pipeline: &Pipeline,
+    entry: &TableCopy,
+    mode: Mode,
     relation: &Relation,
     existing: Option<&SinkTable>,
     sink: SinkTraits,
 ) -> Result<Vec<Option<String>>> {
     let existing = existing.filter(|_| sink.typed);
-    let wanted: Vec<Name> = match (&pipeline.table.sink_columns, existing) {
+    let mut wanted: Vec<Name> = match (&entry.sink_columns, existing) {
         (Some(names), _) => names.clone(),
         (None, Some(table)) if relation.unnamed => {
             let takes_all = table.columns.len() == relation.columns.len();
             let filled = table.columns.iter().filter(|column| takes_all || !column.generated);
-            filled.map(|column| Name::new(&column.name, rowferry_core::Spelling::Exact)).collect()
+            filled.map(|column| Name::new(&column.name, Spelling::Exact)).collect()
         }
         (None, _) => relation
             .columns
@@ -98,23 +96,33 @@ pub(crate) fn sink_column_names(
         ))
         .with_hint("name one sink column for each source column"));
     }
-    let names: Vec<Option<String>> = match existing {
-        Some(table) => wanted.iter().map(|name| existing_name(table, name, sink)).collect::<Result<_>>()?,
-        None => wanted.iter().map(|name| Some(name.stored(sink.default_case))).collect(),
+    for (from, to) in &entry.renames {
+        match from.find(relation.columns.iter().map(|column| column.name.as_str()), relation.default_case)? {
+            Some(position) => wanted[position] = to.clone(),
+            None if entry.selection.table.as_ref().is_some_and(TableName::has_wildcard) => {}
+            None => return Err(Error::usage(format!("{} has no column {from} to rename", relation.label))),
+        }
+    }
+    let sink_name = |(column, name): (&Column, &Name)| match existing {
+        _ if entry.selection.without.iter().any(|left_out| left_out.matches(&column.name)) => Ok(None),
+        Some(table) => existing_name(table, name, sink),
+        None => Ok(Some(name.stored(sink.default_case))),
     };
-    let mut seen = std::collections::HashSet::new();
+    let names: Vec<Option<String>> =
+        relation.columns.iter().zip(&wanted).map(sink_name).collect::<Result<_>>()?;
+    if names.iter().all(Option::is_none) {
+        return Err(Error::usage(format!("no column of {} is left to copy", relation.label)));
+    }
+    let mut seen = HashSet::new();
     if let Some(name) = names.iter().flatten().find(|name| sink.typed && !seen.insert(*name)) {
         return Err(Error::usage(format!("two source columns would go to the sink column {name}"))
             .with_hint("rename one of them with --columns 'old AS new'"));
     }
     if let Some(table) = existing {
-        if seen.is_empty() {
-            return Err(Error::usage(format!("{} computes every column that would be copied", table.label)));
-        }
-        // An incremental copy may only ever update, and then needs no value for the other columns.
+        // A merge may only ever update, and then needs no value for the other columns.
         let is_required = |column: &&Column| !(column.nullable || column.has_default || column.generated);
         let unfilled = table.columns.iter().filter(is_required).find(|column| !seen.contains(&column.name));
-        if let Some(column) = unfilled.filter(|_| pipeline.load.mode != Mode::Incremental) {
+        if let Some(column) = unfilled.filter(|_| !mode.merges()) {
             return Err(Error::usage(format!(
                 "column {} of {} needs a value, and no source column gives one",
                 column.name, table.label
@@ -142,7 +150,7 @@ pub(crate) fn requested_columns(
     pipeline: &Pipeline,
     relation: &Relation,
     names: &[Option<String>],
-) -> Result<(Vec<Column>, Vec<usize>)> {
+) -> (Vec<Column>, Vec<usize>) {
     let mut columns = Vec::new();
     for (position, (source, name)) in relation.columns.iter().zip(names).enumerate() {
         let Some(name) = name else { continue };
@@ -155,16 +163,41 @@ pub(crate) fn requested_columns(
             ..source.clone()
         });
     }
+    let among_copied = |&part: &usize| names[part].as_ref().map(|_| names[..part].iter().flatten().count());
+    (columns, relation.key.iter().map(among_copied).collect::<Option<_>>().unwrap_or_default())
+}
+
+/// Makes a column of one shard fit to be created for another's values too.
+pub(crate) fn cover(column: &mut Column, other: &Column) {
+    column.nullable |= other.nullable;
+    if column.kind() != other.kind() {
+        let is_exact = |kind: &Kind| matches!(kind, Kind::Int { .. } | Kind::Decimal { .. } | Kind::Numeric);
+        column.column_type = ColumnType::new(match (column.kind(), other.kind()) {
+            (Kind::Int { signed: true, .. }, Kind::Int { signed: true, .. }) => Kind::INT64,
+            (left, right) if is_exact(left) && is_exact(right) => Kind::Numeric,
+            (Kind::Float32 | Kind::Float64, Kind::Float32 | Kind::Float64) => Kind::Float64,
+            (Kind::Timestamp { .. }, Kind::Timestamp { .. }) => Kind::Timestamp { precision: 6 },
+            (Kind::Instant { .. }, Kind::Instant { .. }) => Kind::Instant { precision: 6 },
+            (Kind::Bytes { .. }, Kind::Bytes { .. }) => Kind::BYTES,
+            _ => Kind::TEXT,
+        });
+    }
+}
+
+pub(crate) fn check_allowances<'a>(
+    pipeline: &Pipeline,
+    parts: impl Iterator<Item = &'a Part<'a>> + Clone,
+) -> Result<()> {
     for allowance in &pipeline.allow {
-        let all_names = || relation.columns.iter().map(|column| &column.name).chain(names.iter().flatten());
-        if let AllowanceScope::Column(name) = &allowance.scope
-            && !all_names().any(|column| is_named(name, column))
-        {
+        let AllowanceScope::Column(name) = &allowance.scope else { continue };
+        let mut names = parts.clone().flat_map(|part| {
+            part.relation.columns.iter().map(|column| &column.name).chain(part.names.iter().flatten())
+        });
+        if !names.any(|column| is_named(name, column)) {
             return Err(Error::usage(format!("--allow names the column {name}, which is not copied")));
         }
     }
-    let among_copied = |&part: &usize| names[part].as_ref().map(|_| names[..part].iter().flatten().count());
-    Ok((columns, relation.key.iter().map(among_copied).collect::<Option<_>>().unwrap_or_default()))
+    Ok(())
 }
 
 pub(crate) fn routes(

@@ -21,11 +21,13 @@ pub enum Phase {
 pub struct Progress {
     rows: AtomicU64,
     bytes: AtomicU64,
+    finished_tables: AtomicU64,
+    tables: AtomicU64,
     stage: Mutex<(Phase, Option<u64>)>,
 }
 
 impl Progress {
-    /// Rows handed to the sink so far.
+    /// Rows read so far.
     pub fn rows(&self) -> u64 {
         self.rows.load(Ordering::Relaxed)
     }
@@ -43,11 +45,24 @@ impl Progress {
         self.stage.lock().1
     }
 
+    /// How many tables are complete, and how many there are.
+    pub fn tables(&self) -> (u64, u64) {
+        (self.finished_tables.load(Ordering::Relaxed), self.tables.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn finish_tables(&self, count: usize) {
+        self.finished_tables.fetch_add(count as u64, Ordering::Relaxed);
+    }
+
     pub(crate) fn enter(&self, phase: Phase) {
         self.stage.lock().0 = phase;
     }
 
-    pub(crate) fn expect(&self, rows: Option<u64>) {
+    pub(crate) fn expect(&self, rows: Option<u64>, tables: usize) {
+        for counter in [&self.rows, &self.bytes, &self.finished_tables] {
+            counter.store(0, Ordering::Relaxed);
+        }
+        self.tables.store(tables as u64, Ordering::Relaxed);
         self.stage.lock().1 = rows;
     }
 

@@ -1,12 +1,49 @@
 //! What a run did or, in a rehearsal, would do. Its serialised form is the output of `--json`.
 
+use rowferry_core::{Error, ErrorKind, LoadPlan, Pipeline, RunPlan, Step, Unit};
 use serde::Serialize;
 
-#[derive(Clone, Debug, Serialize)]
+use crate::planning::Load;
+use crate::slicing::Work;
+use crate::transfer::Transferred;
+
+const TWO_POINTS_IN_TIME: &str =
+    "the result spans two points in time: some rows were read before an interruption, and the rest after it";
+
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     pub rows: u64,
     pub seconds: f64,
+    pub pipeline: String,
+    pub description: Option<String>,
+    /// Those that this run copied.
     pub tables: Vec<TableReport>,
+    /// Sink tables that an interrupted run had finished.
+    pub finished_earlier: Vec<String>,
+    pub failed: Vec<Failed>,
+    pub left_out: Vec<LeftOut>,
+    /// Whether rows from before an interruption were kept, so that the result spans two points in time.
+    pub resumed: bool,
+    pub retries: u32,
+    /// The sink's statements before and after all tables.
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// A table that the run went on without.
+#[derive(Clone, Debug, Serialize)]
+pub struct Failed {
+    pub table: String,
+    pub error: String,
+    pub hint: Option<String>,
+}
+
+/// Something that a wildcard matched, and that is not copied.
+#[derive(Clone, Debug, Serialize)]
+pub struct LeftOut {
+    pub table: String,
+    pub reason: &'static str,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -15,7 +52,10 @@ pub struct TableReport {
     pub sink: String,
     /// Rows that the sink confirmed; in a rehearsal, rows that were checked.
     pub rows: u64,
+    /// Rows kept from an interrupted run, beside those.
+    pub earlier_rows: u64,
     pub bytes: u64,
+    pub seconds: f64,
     pub estimated_rows: Option<u64>,
     pub created: bool,
     pub strategy: &'static str,
@@ -25,7 +65,7 @@ pub struct TableReport {
     /// Whether rows travel undecoded.
     pub passthrough: bool,
     pub columns: Vec<ColumnMapping>,
-    /// The sink's statements before and after the load.
+    /// The sink's statements before and after the load. Tables of one transaction list them at its first and last.
     pub before: Vec<String>,
     pub after: Vec<String>,
     pub adjusted: Vec<Adjusted>,
@@ -58,4 +98,107 @@ pub struct Refused {
     /// The message for the first such value.
     pub example: String,
     pub hint: Option<String>,
+}
+
+impl Report {
+    /// Whether rows or tables were skipped.
+    pub fn is_incomplete(&self) -> bool {
+        !self.failed.is_empty()
+    }
+
+    /// Takes in what is known before any row is read.
+    pub(crate) fn describe(&mut self, pipeline: &Pipeline, name: &str, loads: &[Load<'_>], plan: &RunPlan) {
+        self.pipeline = name.to_owned();
+        self.before = [pipeline.before_sql.clone(), statements(&plan.before)].concat();
+        self.after = [statements(&plan.after), pipeline.after_sql.clone()].concat();
+        let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
+        let labels = finished.map(|(_, plan)| plan.label.clone());
+        self.finished_earlier =
+            labels.filter(|label| self.tables.iter().all(|table| table.sink != *label)).collect();
+        if !self.resumed
+            && loads.iter().zip(&plan.loads).any(|(load, plan)| load.is_finished() || plan.continues)
+        {
+            self.resumed = true;
+            self.notes.push(TWO_POINTS_IN_TIME.to_owned());
+        }
+    }
+}
+
+impl Failed {
+    /// Whether the error is the table's own, so that others can still be copied.
+    pub(crate) fn can_record(error: &Error) -> bool {
+        !error.is_transient() && error.kind() != ErrorKind::Cancelled
+    }
+
+    pub(crate) fn new(table: String, error: &Error) -> Self {
+        Self { table, error: error.message().to_owned(), hint: error.hint().map(str::to_owned) }
+    }
+}
+
+impl TableReport {
+    pub(crate) fn new(load: &Load<'_>, plan: &LoadPlan, work: &Work, transferred: Transferred) -> Self {
+        let (rows, Transferred { rows_by_reader, bytes, writers, seconds, tally }) =
+            (transferred.rows(), transferred);
+        let name = |position: usize| plan.columns[position].name.clone();
+        let part = &load.parts[0];
+        let (copied, dropped): (Vec<_>, Vec<_>) =
+            part.relation.columns.iter().zip(&part.names).partition(|(_, name)| name.is_some());
+        let dropped = dropped.into_iter().map(|(column, _)| format!("column {} is not copied", column.name));
+        Self {
+            source: load.source_label(),
+            sink: plan.label.clone(),
+            rows,
+            earlier_rows: if plan.continues { load.earlier_rows } else { 0 },
+            bytes,
+            seconds,
+            estimated_rows: load.estimated_rows(),
+            created: plan.creates,
+            strategy: plan.strategy.name(),
+            readers: rows_by_reader.len(),
+            writers: if writers == 0 { plan.writers } else { writers },
+            rows_by_reader,
+            passthrough: work.intakes.iter().all(|intake| intake.wire),
+            columns: (copied.into_iter().zip(&plan.columns))
+                .map(|((source, _), sink)| ColumnMapping {
+                    source: source.name.clone(),
+                    source_type: source.column_type.to_string(),
+                    sink: sink.name.clone(),
+                    sink_type: sink.column_type.to_string(),
+                })
+                .collect(),
+            before: Vec::new(),
+            after: Vec::new(),
+            adjusted: (tally.adjusted.into_iter())
+                .map(|((position, loss), count)| Adjusted {
+                    column: name(position),
+                    kind: loss.name(),
+                    count,
+                })
+                .collect(),
+            refused: (tally.refused.into_iter())
+                .map(|((position, reason), (count, first))| Refused {
+                    column: name(position),
+                    reason,
+                    count,
+                    example: first.message().to_owned(),
+                    hint: first.hint().map(str::to_owned),
+                })
+                .collect(),
+            notes: plan.notes.iter().cloned().chain(dropped).collect(),
+        }
+    }
+
+    pub(crate) fn with_steps(mut self, unit: &Unit, position: usize) -> Self {
+        if unit.loads.first() == Some(&position) {
+            self.before = statements(&unit.before);
+        }
+        if unit.loads.last() == Some(&position) {
+            self.after = statements(&unit.after);
+        }
+        self
+    }
+}
+
+fn statements(steps: &[Step]) -> Vec<String> {
+    steps.iter().map(|step| step.statement.clone()).collect()
 }

@@ -1,8 +1,9 @@
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rowferry_core::{Cancel, Result};
+use rowferry_core::{Cancel, RateLimit, Result};
 
 /// Caps the bytes a second of all who share it.
 pub(crate) struct Throttle {
@@ -27,10 +28,23 @@ impl Throttle {
                 unused + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second.get() as f64);
             *paid_until
         };
-        while let Some(left) = due_at.checked_duration_since(Instant::now()) {
-            cancel.check()?;
-            std::thread::sleep(left.min(Duration::from_millis(50)));
-        }
-        Ok(())
+        cancel.sleep(due_at.saturating_duration_since(Instant::now()))
+    }
+}
+
+/// A reader, and the cap that it is under.
+pub(crate) struct Throttled<T> {
+    pub inner: T,
+    pub throttle: Option<Arc<Throttle>>,
+}
+
+impl<T> Throttled<T> {
+    pub fn all(readers: Vec<T>, limit: Option<RateLimit>) -> Vec<Self> {
+        let mut shared = None;
+        let mut throttle = |limit| match limit {
+            RateLimit::Total(rate) => Arc::clone(shared.get_or_insert_with(|| Arc::new(Throttle::new(rate)))),
+            RateLimit::PerReader(rate) => Arc::new(Throttle::new(rate)),
+        };
+        readers.into_iter().map(|inner| Self { inner, throttle: limit.map(&mut throttle) }).collect()
     }
 }

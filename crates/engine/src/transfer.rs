@@ -1,25 +1,23 @@
-//! Runs readers and writers side by side. The first failure stops them all, and is the one reported.
+//! Runs one table's readers and writers side by side. The first failure stops them all, and is the one reported.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use rowferry_core::{
-    Batch, Batches, Cancel, Collector, Error, Intake, LoadPlan, RateLimit, Reader, Relation, Result, Slice,
-    Tally, Writer,
-};
+use rowferry_core::{Batch, Collector, Error, LoadPlan, OnRefusal, Reader, Result, Tally, Writer};
 
-use crate::Progress;
 use crate::funnel::Funnel;
-use crate::throttle::Throttle;
+use crate::planning::Load;
+use crate::schedule::Schedule;
+use crate::slicing::Work;
+use crate::state;
+use crate::throttle::Throttled;
 
 pub(crate) struct Transfer<'a> {
-    pub relation: &'a Relation,
-    pub slices: &'a [Slice],
-    pub intake: &'a Intake,
+    pub schedule: &'a Schedule<'a>,
+    pub load: &'a Load<'a>,
     pub plan: &'a LoadPlan,
-    pub rate_limit: Option<RateLimit>,
-    pub progress: &'a Progress,
-    pub cancel: &'a Cancel,
+    pub work: &'a Work,
 }
 
 #[derive(Default)]
@@ -27,101 +25,128 @@ pub(crate) struct Transferred {
     pub rows_by_reader: Vec<u64>,
     pub bytes: u64,
     pub writers: usize,
+    pub seconds: f64,
     pub tally: Tally,
 }
 
-/// Stands in for the sink when values are only checked.
-pub(crate) struct Discard;
-
-impl Writer for Discard {
-    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
-        batches.map(|batch| Ok(batch?.row_count as u64)).sum()
+impl Transferred {
+    pub fn rows(&self) -> u64 {
+        self.rows_by_reader.iter().sum()
     }
 }
 
+/// A panic must stop the other threads too, rather than leave them waiting.
+pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::data("an internal error stopped the copy")))
+}
+
 impl Transfer<'_> {
-    pub fn run(&self, readers: Vec<&mut dyn Reader>, writers: Vec<&mut dyn Writer>) -> Result<Transferred> {
-        let funnel = Arc::new(Funnel::new(self.slices.len()));
-        let _stop_on_cancel = self.cancel.on_cancel({
+    pub fn run(
+        &self,
+        readers: &mut [Throttled<Box<dyn Reader>>],
+        writers: &mut [&mut dyn Writer],
+    ) -> Result<Transferred> {
+        let (cancel, started_at) = (self.schedule.cancel, Instant::now());
+        let writer_count = if self.plan.writers_commit { writers.len().min(self.plan.writers) } else { 1 };
+        // Only a slice that one writer commits whole can be resumed after.
+        let is_shared = self.work.pieces.len() == 1 && writer_count > 1 && self.work.bounds.is_none();
+        let funnel = Arc::new(Funnel::new(self.work.pieces.len(), is_shared));
+        let _stop_on_cancel = cancel.on_cancel({
             let funnel = Arc::clone(&funnel);
             move || funnel.stop()
         });
-        self.cancel.check()?;
-        let throttles: Vec<Throttle> = match self.rate_limit {
-            Some(RateLimit::Total(rate)) => vec![Throttle::new(rate)],
-            Some(RateLimit::PerReader(rate)) => readers.iter().map(|_| Throttle::new(rate)).collect(),
-            None => Vec::new(),
-        };
+        cancel.check()?;
         let (funnel, failure) = (&*funnel, &OnceLock::new());
-        let mut transferred = Transferred { writers: writers.len(), ..Transferred::default() };
+        let mut transferred = Transferred { writers: writer_count, ..Transferred::default() };
         let written: u64 = std::thread::scope(|scope| {
-            let read = |(number, reader): (usize, _)| {
-                let throttle = throttles.get(number).or(throttles.first());
-                scope.spawn(move || self.supervise(failure, || self.read(reader, funnel, throttle)))
+            let read =
+                |reader| scope.spawn(move || self.supervise(funnel, failure, || self.read(reader, funnel)));
+            let write = move |(number, writer): (usize, &mut &mut dyn Writer)| {
+                self.supervise(funnel, failure, || self.write(*writer, is_shared.then_some(number), funnel))
             };
-            let write = |writer| scope.spawn(move || self.supervise(failure, || self.write(writer, funnel)));
-            let readers: Vec<_> = readers.into_iter().enumerate().map(read).collect();
-            let writers: Vec<_> = writers.into_iter().map(write).collect();
+            let readers: Vec<_> = readers.iter_mut().map(read).collect();
+            let mut writers = writers[..writer_count].iter_mut().enumerate();
+            let own = writers.next();
+            let others: Vec<_> = writers.map(|writer| scope.spawn(move || write(writer))).collect();
+            let written = own
+                .and_then(write)
+                .into_iter()
+                .chain(others.into_iter().filter_map(|thread| thread.join().ok()?))
+                .sum();
             for (rows, bytes, tally) in readers.into_iter().filter_map(|thread| thread.join().ok()?) {
                 transferred.rows_by_reader.push(rows);
                 transferred.bytes += bytes;
                 transferred.tally.add(tally);
             }
-            writers.into_iter().filter_map(|thread| thread.join().ok()?).sum()
+            written
         });
         if let Some(error) = failure.get() {
             return Err(error.clone());
         }
-        self.cancel.check()?;
-        let read: u64 = transferred.rows_by_reader.iter().sum();
-        if written != read {
-            return Err(Error::data(format!("{read} rows were read, but the sink confirmed {written}"))
-                .with_hint("look for a trigger or a rule on the sink table that drops rows"));
+        cancel.check()?;
+        if written != transferred.rows() {
+            return Err(Error::data(format!(
+                "{} rows were read, but the sink confirmed {written}",
+                transferred.rows()
+            ))
+            .with_hint("look for a trigger or a rule on the sink table that drops rows"));
         }
-        Ok(transferred)
+        Ok(Transferred { seconds: started_at.elapsed().as_secs_f64(), ..transferred })
     }
 
-    /// Does one thread's work. If it fails or panics, the others are cancelled rather than left waiting.
-    fn supervise<T>(&self, failure: &OnceLock<Error>, work: impl FnOnce() -> Result<T>) -> Option<T> {
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::data("an internal error stopped the copy")));
-        outcome
-            .map_err(|error| {
-                // After cancellation every failure is only an echo of it.
-                if failure.set(if self.cancel.is_cancelled() { Error::cancelled() } else { error }).is_ok() {
-                    self.cancel.cancel();
-                }
-            })
-            .ok()
-    }
-
-    fn read(
+    fn supervise<T>(
         &self,
-        reader: &mut dyn Reader,
         funnel: &Funnel,
-        throttle: Option<&Throttle>,
-    ) -> Result<(u64, u64, Tally)> {
+        failure: &OnceLock<Error>,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
+        let cancel = self.schedule.cancel;
+        let fail = |error: Error| {
+            // After cancellation every failure is only an echo of it.
+            let error = if cancel.is_cancelled() { Error::cancelled() } else { error };
+            let is_echo =
+                failure.set(error.clone()).is_err() && error.kind() == rowferry_core::ErrorKind::Cancelled;
+            if self.schedule.survives(&error) || is_echo { funnel.stop() } else { cancel.cancel() }
+        };
+        without_panic(work).map_err(fail).ok()
+    }
+
+    fn read(&self, reader: &mut Throttled<Box<dyn Reader>>, funnel: &Funnel) -> Result<(u64, u64, Tally)> {
+        let (cancel, Throttled { inner: reader, throttle }) = (self.schedule.cancel, reader);
         let (mut rows, mut bytes, mut tally) = (0, 0, Tally::default());
         while let Some(slice) = funnel.claim() {
+            let piece = &self.work.pieces[slice];
+            let intake = &self.work.intakes[piece.part];
+            let drains = intake.on_refusal == OnRefusal::Drain;
             let mut deliver = |batch: Batch| {
                 rows += batch.row_count as u64;
                 bytes += batch.byte_count as u64;
-                throttle.map_or(Ok(()), |throttle| throttle.admit(batch.byte_count, self.cancel))?;
-                funnel.send(slice, batch)
+                throttle.as_ref().map_or(Ok(()), |throttle| throttle.admit(batch.byte_count, cancel))?;
+                self.schedule.progress.add(batch.row_count, batch.byte_count);
+                // A reader that the next table needs must get to the end of its slice.
+                funnel.send(slice, batch).or_else(|error| if drains { cancel.check() } else { Err(error) })
             };
-            let mut collector = Collector::new(self.intake, &mut deliver);
-            reader.read(self.relation, &self.slices[slice], &mut collector)?;
+            let mut collector = Collector::new(intake, &mut deliver);
+            reader.read(&self.load.parts[piece.part].relation, &piece.slice, &mut collector)?;
             collector.flush()?;
             tally.add(collector.into_tally());
+            if let Some((_, refusal)) = tally.refused.values().next().filter(|_| drains) {
+                return Err(refusal.clone());
+            }
             funnel.complete(slice);
         }
         Ok((rows, bytes, tally))
     }
 
-    fn write(&self, writer: &mut dyn Writer, funnel: &Funnel) -> Result<u64> {
-        let count = |batch: &Result<Batch>| {
-            batch.iter().for_each(|batch| self.progress.add(batch.row_count, batch.byte_count))
+    fn write(&self, writer: &mut dyn Writer, shared_by: Option<usize>, funnel: &Funnel) -> Result<u64> {
+        if !self.plan.writers_commit {
+            return writer.write(self.plan, &mut funnel.outlets().flat_map(|(_, batches)| batches), None);
+        }
+        let commit = |(slice, mut batches): (usize, _)| {
+            let receipt = state::receipt(&self.load.key, self.work.pieces[slice].number, shared_by);
+            writer.write(self.plan, &mut batches, self.schedule.keeps_state.then_some(&receipt))
         };
-        writer.write(self.plan, &mut funnel.outlet().inspect(count))
+        funnel.outlets().map(commit).sum()
     }
 }

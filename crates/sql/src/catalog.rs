@@ -1,13 +1,15 @@
 //! What a database's catalog says about a table.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 
-use rowferry_core::{Column, Error, Result, TableName};
+use rowferry_core::{Case, Column, Error, Listed, Result, TableName};
 
 use crate::{Catalog, Dialect};
 
 /// A table's name exactly as it is stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableId {
     pub schema: String,
     pub name: String,
@@ -39,6 +41,17 @@ pub struct Table {
     pub identity: String,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
+    /// Whether other tables inherit from it, so that their rows show in it too.
+    pub has_heirs: bool,
+    /// Why this user cannot read all of its rows, if the catalog tells.
+    pub unreadable: Option<Error>,
+}
+
+impl Table {
+    /// The table as a statement that looks at its rows names it.
+    pub(crate) fn scope(&self, dialect: &impl Dialect, own_rows_only: bool) -> String {
+        format!("{}{}", if own_rows_only && self.has_heirs { "ONLY " } else { "" }, dialect.table(&self.id))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +77,8 @@ pub struct ForeignKey {
     pub child_columns: Vec<String>,
     pub parent: TableId,
     pub parent_columns: Vec<String>,
+    /// Whether it lets a parent row be missing until the commit.
+    pub is_deferred: bool,
     /// Present where checking all rows at once beats checking each.
     pub rebuild: Option<Rebuildable>,
 }
@@ -102,7 +117,7 @@ pub struct LoadFacts {
     pub indexes: Vec<Rebuildable>,
     /// The table's own foreign keys.
     pub foreign_keys: Vec<ForeignKey>,
-    /// Foreign keys of other tables that would stop a DELETE of all rows, or be set off by it.
+    /// The foreign keys of other tables that refer to it.
     pub referenced_by: Vec<ForeignKey>,
     pub has_triggers: bool,
     /// Whether its constraints may drop or replace a conflicting row instead of failing.
@@ -113,6 +128,8 @@ pub struct LoadFacts {
     pub is_replaceable: bool,
     /// Statements on the table that give such a twin what it would lack, such as the next automatic number.
     pub twin_setup: Vec<String>,
+    /// Each column's default, where an UPDATE cannot ask for it by the word DEFAULT.
+    pub defaults: Vec<(String, String)>,
     /// Statements that move its sequences past the keys in it.
     pub sequence_updates: Vec<String>,
 }
@@ -130,6 +147,7 @@ impl LoadFacts {
             is_transactional: true,
             is_replaceable: false,
             twin_setup: Vec::new(),
+            defaults: Vec::new(),
             sequence_updates: Vec::new(),
         }
     }
@@ -137,9 +155,44 @@ impl LoadFacts {
 
 /// The existing table that a user's name means.
 pub(crate) fn find_table(session: &mut impl Catalog, name: &TableName) -> Result<Option<TableId>> {
-    let default_case = session.dialect().features().default_case;
     let schema = name.schema.as_ref().map(|schema| schema.text.as_str());
-    let mut found = session.find_tables(schema, &name.table.text)?;
+    choose(session.find_tables(schema, &name.table.text)?, name, session.dialect().features().default_case)
+}
+
+/// The same for many names, from one listing for each schema.
+pub(crate) fn find_tables(
+    session: &mut impl Catalog,
+    names: &[&TableName],
+) -> Result<Vec<Result<Option<TableId>>>> {
+    if let [name] = names {
+        return Ok(vec![find_table(session, name)]);
+    }
+    let features = session.dialect().features();
+    let mut listings: HashMap<Option<&str>, HashMap<String, Vec<Listed>>> = HashMap::new();
+    let mut found = Vec::new();
+    for name in names {
+        let schema = name.schema.as_ref().map(|schema| schema.text.as_str());
+        let listed_schema = schema.filter(|_| !features.has_schemas);
+        let listing = match listings.entry(listed_schema) {
+            Entry::Occupied(listing) => listing.into_mut(),
+            Entry::Vacant(vacant) => {
+                let by_name = vacant.insert(HashMap::new());
+                for listed in session.list_tables(listed_schema)? {
+                    by_name.entry(listed.name.to_lowercase()).or_default().push(listed);
+                }
+                by_name
+            }
+        };
+        let similar = listing.get(&name.table.text.to_lowercase()).into_iter().flatten();
+        let reached = similar.filter(|listed| schema.is_some() || listed.is_visible);
+        let ids = reached.map(|listed| TableId { schema: listed.schema.clone(), name: listed.name.clone() });
+        found.push(choose(ids.collect(), name, features.default_case));
+    }
+    Ok(found)
+}
+
+/// Chooses among tables whose names differ from `name` only by case.
+fn choose(mut found: Vec<TableId>, name: &TableName, default_case: Option<Case>) -> Result<Option<TableId>> {
     if let Some(schema) = &name.schema {
         let mut schemas: Vec<String> = found.iter().map(|id| id.schema.clone()).collect();
         schemas.sort();

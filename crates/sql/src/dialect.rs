@@ -97,20 +97,32 @@ pub trait Dialect: Clone + Send + Sync {
         statement
     }
 
-    /// Sets the columns of `table`, aliased `t`, to those of `staging`, aliased `s`.
+    /// Sets columns of `table`, aliased `t`, to expressions over `staging`, aliased `s`.
     fn update_from(
         &self,
         table: &str,
         staging: &str,
-        columns: &[String],
+        assignments: &[(String, String)],
         join: &str,
         filter: &str,
     ) -> String {
         let assignments: Vec<String> =
-            columns.iter().map(|column| format!("{column} = s.{column}")).collect();
+            assignments.iter().map(|(column, value)| format!("{column} = {value}")).collect();
         format!(
             "UPDATE {table} AS t SET {} FROM {staging} AS s WHERE {join} AND ({filter})",
             assignments.join(", ")
+        )
+    }
+
+    /// A type for text of any length.
+    fn long_text(&self) -> &'static str {
+        "text"
+    }
+
+    /// Writes rows to a state table, in place of those with the same key.
+    fn put_state(&self, table: &str, rows: &str) -> String {
+        format!(
+            "INSERT INTO {table} VALUES {rows} ON CONFLICT (table_hash, entry) DO UPDATE SET content = excluded.content"
         )
     }
 
@@ -139,9 +151,14 @@ pub trait Dialect: Clone + Send + Sync {
         statement.replacen(&self.table(table), &self.table(twin), 1)
     }
 
-    /// Stops foreign keys being checked on this connection, for an engine that checks row by row, where a
-    /// table that refers to itself could not be cleared or loaded in any order.
-    fn suspend_foreign_keys(&self) -> Option<&'static str> {
+    /// The statements that stop and resume checking foreign keys on this connection, for an engine that checks
+    /// row by row, where tables in a cycle could not be cleared or loaded in any order.
+    fn suspend_foreign_keys(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// The statements that put off the checks that allow it, and that run all pending ones.
+    fn defer_constraints(&self) -> Option<[&'static str; 2]> {
         None
     }
 }

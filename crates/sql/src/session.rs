@@ -1,8 +1,10 @@
 //! One connection to a database, as the shared code needs it.
 
-use rowferry_core::{Batches, Cancel, Collector, Column, LoadPlan, Relation, Result, Wanted};
+use rowferry_core::{
+    Batches, Cancel, Collector, Column, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
+};
 
-use crate::{Dialect, LoadFacts, ResultColumn, Table, TableId};
+use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
 
 /// A result row in the engine's text form.
 pub type Row = Vec<Option<String>>;
@@ -26,6 +28,16 @@ pub trait Session: Send + Sized + 'static {
 
     /// Runs a statement of ours. It fails if the engine changed or dropped a value to make it work.
     fn execute(&mut self, statement: &str) -> Result<()>;
+
+    /// Runs several, and stops at the first that fails. An engine that can, sends them at once.
+    fn execute_all(&mut self, statements: &[&str]) -> Result<()> {
+        statements.iter().try_for_each(|statement| self.execute(statement))
+    }
+
+    /// Runs the user's own SQL outside any transaction of ours.
+    fn execute_for_user(&mut self, sql: &str) -> Result<()> {
+        self.query(sql).map(drop)
+    }
 
     /// Runs a query of ours that has few rows.
     fn query(&mut self, query: &str) -> Result<Vec<Row>>;
@@ -54,6 +66,12 @@ pub fn open_several<S: Send>(
 }
 
 pub trait Catalog: Session {
+    /// See [`Source::identity`](rowferry_core::Source::identity).
+    fn identity(&mut self) -> Result<String>;
+
+    /// See [`Source::list`](rowferry_core::Source::list); `schema` may be in any letter case.
+    fn list_tables(&mut self, schema: Option<&str>) -> Result<Vec<Listed>>;
+
     /// The tables and views with this name in any letter case: in a schema of that name in any case or,
     /// with no schema, those that an unqualified name would reach.
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>>;
@@ -69,16 +87,20 @@ pub trait Catalog: Session {
     /// Whether a schema of exactly this name exists.
     fn has_schema(&mut self, schema: &str) -> Result<bool>;
 
-    fn table(&mut self, id: &TableId) -> Result<Table>;
+    /// One for each id, in as few queries as can be.
+    fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>>;
 
     /// Before a table is created: replaces each native type that users can define with this database's own
     /// type of that name, and removes the name where there is none.
-    fn adopt_types(&mut self, _columns: &mut [Column]) -> Result<()> {
+    fn adopt_types(&mut self, _columns: &mut [&mut Column]) -> Result<()> {
         Ok(())
     }
 
-    /// `table` is `None` if `id` is yet to be created.
-    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts>;
+    /// One for each table, in as few queries as can be.
+    fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>>;
+
+    /// What the user could do with a table that is yet to be created, in a schema that exists.
+    fn rights_to_create(&mut self, id: &TableId) -> Result<Rights>;
 
     /// The names of the table's indexes and constraints.
     fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>>;
@@ -88,8 +110,9 @@ pub trait Catalog: Session {
 }
 
 pub trait Extract: Catalog {
-    /// Starts a read-only transaction that sees one point in time, and keeps `table` from being rewritten.
-    fn begin_snapshot(&mut self, table: Option<&TableId>) -> Result<()>;
+    /// Starts a read-only transaction that sees one point in time, and keeps `tables` from being rewritten.
+    /// `is_alone` says that just one table or query will be read.
+    fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, options: &ReadOptions) -> Result<()>;
 
     /// Checks a query without reading its rows. If it fails, the snapshot stays usable.
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>>;
@@ -104,7 +127,10 @@ pub trait Extract: Catalog {
 
     /// Opens up to `most` sessions that see exactly what this one sees; none if that cannot be proved.
     /// No row has been read yet, so this session may move to a newer snapshot with them.
-    fn share_snapshot(&mut self, table: &Table, most: usize) -> Result<Vec<Self>>;
+    fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>>;
+
+    /// Whether ranges of the primary key read as fast as any other slices.
+    fn is_in_key_order(&mut self, table: &Table) -> Result<bool>;
 
     /// About `count` conditions, each a range scan, of which every row meets exactly one; none to read it whole.
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>>;
@@ -114,8 +140,13 @@ pub trait Extract: Catalog {
 }
 
 pub trait Load: Catalog {
-    /// Takes a lock of this name for as long as the session lasts, unless another session has it.
-    fn try_lock(&mut self, name: &str) -> Result<bool>;
+    /// A lock's name made particular to this database, where locks belong to the whole server.
+    fn lock_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// Takes locks of these names for as long as the session lasts; false if another session has one of them.
+    fn try_lock(&mut self, names: &[String]) -> Result<bool>;
 
     fn unlock(&mut self, name: &str) -> Result<()>;
 

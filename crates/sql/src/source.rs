@@ -1,25 +1,25 @@
 //! A SQL database as a source.
 
-use std::collections::HashMap;
-
 use rowferry_core::{
-    Cancel, Collector, Column, Error, ErrorKind, Reader, Relation, Result, Selection, Slice, Source,
-    TableName, Wanted,
+    Cancel, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, ReadOptions, Reader, Relation,
+    Result, Selection, Slice, Slices, Source, SourceTraits, TableName, Wanted,
 };
 
-use crate::catalog::{find_table, no_such_table};
-use crate::{Dialect, Extract, Role, Table};
+use crate::catalog::{find_tables, no_such_table};
+use crate::{Dialect, Extract, ResultColumn, Role, Table, TableId, slicing};
 
 pub struct SqlSource<S> {
     session: S,
-    /// By the relation's label.
-    selects: HashMap<String, Select>,
+    /// By the relation's position.
+    selects: Vec<Select>,
 }
 
+#[derive(Default)]
 struct Select {
     query: String,
-    /// The table, and the query up to where a further condition goes, if adding one only picks rows.
-    sliceable: Option<(Table, String)>,
+    table: Option<Table>,
+    /// The query up to where a further condition goes, if adding one only picks rows.
+    open_ended: Option<String>,
 }
 
 impl<S: Extract> SqlSource<S> {
@@ -28,12 +28,26 @@ impl<S: Extract> SqlSource<S> {
     }
 
     fn on(session: S) -> Self {
-        Self { session, selects: HashMap::new() }
+        Self { session, selects: Vec::new() }
     }
 
-    fn describe_query(&mut self, query: &str) -> Result<(Relation, Select)> {
+    /// The table of each selection; `None` for a query.
+    fn resolve(&mut self, selections: &[Selection]) -> Result<Vec<Result<Option<TableId>>>> {
+        let name_of =
+            |selection: &'_ Selection| selection.table.clone().filter(|_| selection.query.is_none());
+        let names: Vec<TableName> = selections.iter().filter_map(name_of).collect();
+        let mut found = find_tables(&mut self.session, &names.iter().collect::<Vec<_>>())?.into_iter();
+        let resolve = |selection: &Selection| match name_of(selection) {
+            Some(name) => found.next().unwrap_or(Ok(None))?.map(Some).ok_or_else(|| no_such_table(&name)),
+            None => Ok(None),
+        };
+        Ok(selections.iter().map(resolve).collect())
+    }
+
+    fn describe_query(&mut self, selection: &Selection) -> Result<(Relation, Select)> {
+        let query =
+            selection.query.as_ref().ok_or_else(|| Error::usage("neither a table nor a query is named"))?;
         let query = query.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).to_owned();
-        self.session.begin_snapshot(None)?;
         let columns = self.session.describe(&query, None).map_err(|error| error.context("the query"))?;
         let (estimated_rows, estimated_bytes) = self.session.estimate(&query)?.unzip();
         let relation = Relation {
@@ -43,28 +57,37 @@ impl<S: Extract> SqlSource<S> {
             estimated_bytes,
             ..Relation::default()
         };
-        Ok((relation, Select { query, sliceable: None }))
+        Ok((relation, Select { query, ..Select::default() }))
     }
 
-    fn describe_table(&mut self, name: &TableName, selection: &Selection) -> Result<(Relation, Select)> {
+    fn describe_table(&mut self, table: Table, selection: &Selection) -> Result<(Relation, Select)> {
         let dialect = self.session.dialect().clone();
-        let id = find_table(&mut self.session, name)?.ok_or_else(|| no_such_table(name))?;
-        self.session.begin_snapshot(Some(&id))?;
-        let table = self.session.table(&id)?;
-
+        if let Some(reason) = &table.unreadable {
+            return Err(reason.clone());
+        }
+        let is_wanted =
+            |(_, column): &(usize, &Column)| !selection.without.iter().any(|name| name.matches(&column.name));
+        let wanted = || table.columns.iter().enumerate().filter(is_wanted);
         // A line break follows each of the user's fragments, in case it ends in a comment.
         let list = match &selection.columns {
             Some(columns) => format!("{columns}\n"),
-            None => dialect.list(table.columns.iter().map(|column| column.name.as_str())) + " ",
+            None => dialect.list(wanted().map(|(_, column)| column.name.as_str())) + " ",
         };
-        let select = format!("SELECT {list}FROM {}", dialect.table(&id));
-        let mut query = match &selection.filter {
-            Some(filter) => format!("{select} WHERE ({filter}\n)"),
-            None => select.clone(),
+        let select = format!("SELECT {list}FROM {}", table.scope(&dialect, selection.own_rows_only));
+        let (mut query, mut open_ended) = match &selection.filter {
+            Some(filter) => {
+                (format!("{select} WHERE ({filter}\n)"), Some(format!("{select} WHERE ({filter}\n) AND ")))
+            }
+            None => (select.clone(), Some(format!("{select} WHERE "))),
         };
-        let mut open_ended =
-            Some(format!("{query} {} ", if selection.filter.is_some() { "AND" } else { "WHERE" }));
-        let mut described = self.session.describe(&query, Some(&table));
+        let is_whole = selection.filter.is_none() && table.is_stored;
+        let mut described = if is_whole && selection.columns.is_none() {
+            Ok(wanted()
+                .map(|(position, column)| ResultColumn { column: column.clone(), origin: Some(position) })
+                .collect())
+        } else {
+            self.session.describe(&query, Some(&table))
+        };
         if let (Err(error), Some(filter)) = (&described, &selection.filter)
             && error.kind() != ErrorKind::Connection
         {
@@ -72,21 +95,18 @@ impl<S: Extract> SqlSource<S> {
             (query, open_ended) = (format!("{select} WHERE {filter}"), None);
             described = self.session.describe(&query, Some(&table));
         }
-        let results = described.map_err(|error| error.context(format!("table {id}")))?;
+        let results = described?;
 
         // An expression might be an aggregate or a window, which slices would compute piece by piece.
         let picks_columns =
             results.iter().all(|result| result.origin.is_some()) && !list.to_lowercase().contains("distinct");
+        let is_sliceable = table.is_stored && (selection.columns.is_none() || picks_columns);
         let key = table.key.iter().map(|&part| results.iter().position(|result| result.origin == Some(part)));
-        let estimate = if table.is_stored && selection.filter.is_none() {
-            None
-        } else {
-            self.session.estimate(&query)?
-        };
+        let estimate = if is_whole { None } else { self.session.estimate(&query)? };
         let relation = Relation {
-            label: id.to_string(),
-            table: Some(id.name.clone()),
-            schema: (name.schema.is_some() && dialect.features().has_schemas).then_some(id.schema),
+            label: table.id.to_string(),
+            table: Some(table.id.name.clone()),
+            schema: Some(table.id.schema.clone()),
             key: key.collect::<Option<_>>().unwrap_or_default(),
             columns: results
                 .into_iter()
@@ -96,16 +116,34 @@ impl<S: Extract> SqlSource<S> {
                 })
                 .collect(),
             identity: Some(table.identity.clone()),
+            own_rows_only: selection.own_rows_only,
             estimated_rows: estimate.map(|(rows, _)| rows).or(table.estimated_rows),
             estimated_bytes: estimate.map(|(_, bytes)| bytes).or(table.estimated_bytes),
             ..Relation::default()
         };
-        let is_sliceable = table.is_stored && (selection.columns.is_none() || picks_columns);
-        Ok((
-            relation,
-            Select { query, sliceable: open_ended.filter(|_| is_sliceable).map(|start| (table, start)) },
-        ))
+        Ok((relation, Select { query, table: Some(table), open_ended: open_ended.filter(|_| is_sliceable) }))
     }
+}
+
+/// Even bounds on the key's first column, if it holds integers.
+fn key_bounds(session: &mut impl Extract, table: &Table, count: usize) -> Result<Option<KeyBounds>> {
+    let first = table.key.first().map(|&part| &table.columns[part]);
+    let Some(column) = first.filter(|column| matches!(column.kind(), Kind::Int { .. } | Kind::Dynamic))
+    else {
+        return Ok(None);
+    };
+    let (name, from) = (session.dialect().quote(&column.name), session.dialect().table(&table.id));
+    let extremes = session
+        .query(&format!("SELECT (SELECT MIN({name}) FROM {from}), (SELECT MAX({name}) FROM {from})"))?
+        .concat();
+    let extreme = |position: usize| {
+        let number: i128 = extremes.get(position)?.as_ref()?.parse().ok()?;
+        (number.unsigned_abs() <= u64::MAX.into()).then_some(number)
+    };
+    let bounds = extreme(0).zip(extreme(1)).map(|(least, most)| slicing::even_bounds(least, most, count));
+    Ok(bounds
+        .filter(|bounds| !bounds.is_empty())
+        .map(|bounds| KeyBounds { column: column.name.clone(), bounds }))
 }
 
 impl<S: Extract> Reader for SqlSource<S> {
@@ -115,46 +153,87 @@ impl<S: Extract> Reader for SqlSource<S> {
 }
 
 impl<S: Extract> Source for SqlSource<S> {
-    fn engine(&self) -> &'static str {
-        self.session.dialect().features().engine
+    fn traits(&self) -> SourceTraits {
+        let features = self.session.dialect().features();
+        SourceTraits { engine: features.engine, has_schemas: features.has_schemas, is_repeatable: true }
     }
 
-    fn describe(&mut self, selection: &Selection) -> Result<Relation> {
-        let (mut relation, select) = match (&selection.query, &selection.table) {
-            (Some(query), _) => self.describe_query(query)?,
-            (None, Some(name)) => self.describe_table(name, selection)?,
-            (None, None) => {
-                return Err(
-                    Error::usage("no table is named").with_hint("add --table NAME, or --query with a SELECT")
-                );
-            }
-        };
-        if relation.columns.is_empty() {
-            return Err(Error::usage(format!("{} has no columns", relation.label)));
+    fn identity(&mut self) -> Result<String> {
+        self.session.identity()
+    }
+
+    fn list(&mut self, schema: Option<&str>) -> Result<Option<Vec<Listed>>> {
+        let mut listed = self.session.list_tables(schema)?;
+        for own in listed.iter_mut().filter(|listed| listed.name.starts_with("_rowferry_")) {
+            own.kind = rowferry_core::ListedKind::Internal;
         }
-        relation.default_case = self.session.dialect().features().default_case;
-        self.selects.insert(relation.label.clone(), select);
-        Ok(relation)
+        Ok(Some(listed))
+    }
+
+    fn describe(&mut self, selections: &[Selection], options: &ReadOptions) -> Result<Vec<Result<Relation>>> {
+        let resolved = self.resolve(selections)?;
+        let ids: Vec<TableId> = resolved.iter().flatten().flatten().cloned().collect();
+        self.session.begin_snapshot(&ids, selections.len() == 1, options)?;
+        let mut tables = if ids.is_empty() { Vec::new() } else { self.session.tables(&ids)? }.into_iter();
+        let default_case = self.session.dialect().features().default_case;
+        let mut relations = Vec::new();
+        for (position, (selection, id)) in selections.iter().zip(resolved).enumerate() {
+            let described = id.and_then(|id| match id.and_then(|id| Some((tables.next()?, id))) {
+                Some((table, id)) => self
+                    .describe_table(table, selection)
+                    .map_err(|error| error.context(format!("table {id}"))),
+                None => self.describe_query(selection),
+            });
+            let (relation, select) = match described {
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => (Err(error), Select::default()),
+                Ok((relation, select)) => (Ok(Relation { position, default_case, ..relation }), select),
+            };
+            relations.push(relation);
+            self.selects.push(select);
+        }
+        Ok(relations)
     }
 
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
-        self.session.settle(&self.selects[&relation.label].query, relation, wanted)
+        self.session.settle(&self.selects[relation.position].query, relation, wanted)
     }
 
-    fn more_readers(&mut self, relation: &Relation, most: usize) -> Result<Vec<Box<dyn Reader>>> {
-        let Some((table, _)) = &self.selects[&relation.label].sliceable else { return Ok(Vec::new()) };
-        let sessions = self.session.share_snapshot(table, most)?;
+    fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let selects = || relations.iter().map(|relation| &self.selects[relation.position]);
+        // What a query or a view reads is not known, so it cannot be held still while snapshots are made to agree.
+        let tables: Option<Vec<&Table>> = selects().map(|select| select.table.as_ref()).collect();
+        let would_help = relations.len() > 1 || selects().any(|select| select.open_ended.is_some());
+        let Some(tables) = tables.filter(|_| would_help) else { return Ok(Vec::new()) };
+        let sessions = self.session.share_snapshot(&tables, most)?;
         Ok(sessions.into_iter().map(|session| Box::new(Self::on(session)) as _).collect())
     }
 
-    fn slice(&mut self, relation: &Relation, count: usize) -> Result<Vec<Slice>> {
-        let select = &self.selects[&relation.label];
-        if let Some((table, start)) = select.sliceable.as_ref().filter(|_| count > 1) {
-            let conditions = self.session.slice_conditions(table, count)?;
-            if !conditions.is_empty() {
-                return Ok(conditions.iter().map(|condition| Slice(format!("{start}{condition}"))).collect());
+    fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices> {
+        let select = &self.selects[relation.position];
+        let whole = || Slices::whole(Slice(select.query.clone()));
+        let (Some(table), Some(start)) = (&select.table, &select.open_ended) else { return Ok(whole()) };
+        let (bounds, count) = match cut {
+            Cut::Fastest(..=1) | Cut::Resumable(..=1) => return Ok(whole()),
+            Cut::Again(bounds) => (Some(bounds.clone()), 1),
+            Cut::Fastest(count) if !self.session.is_in_key_order(table)? => (None, count),
+            Cut::Fastest(count) | Cut::Resumable(count) => {
+                (key_bounds(&mut self.session, table, count)?, count)
             }
-        }
-        Ok(vec![Slice(select.query.clone())])
+        };
+        let column = bounds
+            .as_ref()
+            .and_then(|bounds| table.columns.iter().find(|column| column.name == bounds.column));
+        let conditions = match bounds.as_ref().zip(column) {
+            Some((KeyBounds { bounds, .. }, column)) => {
+                let bounds: Vec<String> = bounds.iter().map(i128::to_string).collect();
+                slicing::ranges(&self.session.dialect().quote(&column.name), &bounds, column.nullable)
+            }
+            None if count > 1 => self.session.slice_conditions(table, count)?,
+            None => Vec::new(),
+        };
+        let slices: Vec<Slice> =
+            conditions.iter().map(|condition| Slice(format!("{start}{condition}"))).collect();
+        Ok(if slices.is_empty() { whole() } else { Slices { slices, bounds } })
     }
 }

@@ -1,7 +1,7 @@
 //! Tables and their columns, as information_schema shows them.
 
-use rowferry_core::{Column, Error, Kind, Result};
-use rowferry_sql::{Catalog, Dialect, LoadFacts, Role, Row, Session, Table, TableId};
+use rowferry_core::{Column, Error, Kind, Listed, ListedKind, Result};
+use rowferry_sql::{Catalog, Dialect, LoadFacts, Rights, Role, Row, Session, Table, TableId};
 
 use crate::protocol::{number, text, unless_refused};
 use crate::session::MySql;
@@ -47,6 +47,36 @@ impl MySql {
             row_count: number(row, 2).unwrap_or(0),
             byte_count: number(row, 3).unwrap_or(0),
         })
+    }
+
+    fn table(&mut self, id: &TableId) -> Result<Table> {
+        let (storage, columns) = (self.storage(id)?, self.columns(id)?);
+        let indexes = if storage.is_view { Vec::new() } else { self.indexes(id)? };
+        let position = |part: &indexes::Part| columns.iter().position(|column| column.name == part.column);
+        // A versioned table's key ends in the time at which the row was replaced, which is the same for all we see.
+        let is_period = |part: &&indexes::Part| {
+            storage.is_versioned && position(part).is_none_or(|position| columns[position].generated)
+        };
+        let primary = indexes.iter().filter(|index| index.is_primary()).flat_map(|index| &index.parts);
+        let mut table = Table {
+            id: id.clone(),
+            key: primary
+                .filter(|part| !is_period(part))
+                .map(position)
+                .collect::<Option<_>>()
+                .unwrap_or_default(),
+            columns,
+            is_stored: !storage.is_view,
+            identity: format!("{} {}", self.server().identity, self.dialect.table(id)),
+            estimated_rows: None,
+            estimated_bytes: None,
+            has_heirs: false,
+            unreadable: None,
+        };
+        if self.role == Role::Source {
+            self.survey(&mut table, &storage, &indexes)?;
+        }
+        Ok(table)
     }
 
     fn columns(&mut self, id: &TableId) -> Result<Vec<Column>> {
@@ -101,6 +131,13 @@ impl MySql {
         Ok(first_cells(unless_refused(rows)?.unwrap_or_default()))
     }
 
+    fn schemas_meant(&mut self, schema: Option<&str>) -> Result<Vec<String>> {
+        match schema {
+            Some(schema) => self.schemas_like(schema),
+            None => Ok(vec![self.default_schema()?]),
+        }
+    }
+
     /// The databases with this name in any letter case.
     fn schemas_like(&mut self, schema: &str) -> Result<Vec<String>> {
         if self.settings.database.as_deref() == Some(schema) {
@@ -113,12 +150,39 @@ impl MySql {
 }
 
 impl Catalog for MySql {
+    fn identity(&mut self) -> Result<String> {
+        Ok(format!("{} {}", self.server().identity, self.settings.database.as_deref().unwrap_or_default()))
+    }
+
+    fn list_tables(&mut self, schema: Option<&str>) -> Result<Vec<Listed>> {
+        let mut all = Vec::new();
+        for schema in self.schemas_meant(schema)? {
+            let rows = self.query(&format!(
+                "SELECT table_name, table_type, engine FROM information_schema.tables WHERE table_schema = {}",
+                self.dialect.literal(&schema)
+            ))?;
+            let in_default_schema = self.settings.database.as_ref() == Some(&schema);
+            all.extend(rows.iter().map(|row| Listed {
+                schema: schema.clone(),
+                in_default_schema,
+                is_visible: in_default_schema,
+                name: text(row, 0).to_owned(),
+                kind: match (text(row, 1), &*text(row, 2).to_lowercase()) {
+                    ("VIEW" | "SYSTEM VIEW", _) => ListedKind::View,
+                    ("TEMPORARY", _) => ListedKind::Temporary,
+                    ("SEQUENCE", _) => ListedKind::Internal,
+                    (_, "mrg_myisam") => ListedKind::View,
+                    (_, "federated" | "connect" | "spider") => ListedKind::Foreign,
+                    _ => ListedKind::Table,
+                },
+            }));
+        }
+        Ok(all)
+    }
+
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>> {
         types::check_name(name)?;
-        let schemas = match schema {
-            Some(schema) => self.schemas_like(schema)?,
-            None => vec![self.default_schema()?],
-        };
+        let schemas = self.schemas_meant(schema)?;
         let mut found = Vec::new();
         for schema in schemas {
             // Only a plain comparison keeps MariaDB from opening every database's folder.
@@ -153,36 +217,16 @@ impl Catalog for MySql {
         Ok(self.schemas_like(schema)?.iter().any(|name| name == schema))
     }
 
-    fn table(&mut self, id: &TableId) -> Result<Table> {
-        let (storage, columns) = (self.storage(id)?, self.columns(id)?);
-        let indexes = if storage.is_view { Vec::new() } else { self.indexes(id)? };
-        let position = |part: &indexes::Part| columns.iter().position(|column| column.name == part.column);
-        // A versioned table's key ends in the time at which the row was replaced, which is the same for all we see.
-        let is_period = |part: &&indexes::Part| {
-            storage.is_versioned && position(part).is_none_or(|position| columns[position].generated)
-        };
-        let primary = indexes.iter().filter(|index| index.is_primary()).flat_map(|index| &index.parts);
-        let mut table = Table {
-            id: id.clone(),
-            key: primary
-                .filter(|part| !is_period(part))
-                .map(position)
-                .collect::<Option<_>>()
-                .unwrap_or_default(),
-            columns,
-            is_stored: !storage.is_view,
-            identity: format!("{} {}", self.server().identity, self.dialect.table(id)),
-            estimated_rows: None,
-            estimated_bytes: None,
-        };
-        if self.role == Role::Source {
-            self.survey(&mut table, &storage, &indexes)?;
-        }
-        Ok(table)
+    fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
+        ids.iter().map(|id| self.table(id)).collect()
     }
 
-    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts> {
-        self.facts(id, table)
+    fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
+        tables.iter().map(|table| self.facts(&table.id, Some(table))).collect()
+    }
+
+    fn rights_to_create(&mut self, id: &TableId) -> Result<Rights> {
+        Ok(self.facts(id, None)?.rights)
     }
 
     fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {

@@ -104,21 +104,29 @@ impl Dialect for MySqlDialect {
         &self,
         table: &str,
         staging: &str,
-        columns: &[String],
+        assignments: &[(String, String)],
         join: &str,
         filter: &str,
     ) -> String {
         let assignments: Vec<String> =
-            columns.iter().map(|column| format!("t.{column} = s.{column}")).collect();
+            assignments.iter().map(|(column, value)| format!("t.{column} = {value}")).collect();
         let assignments = assignments.join(", ");
         format!("UPDATE {staging} AS s STRAIGHT_JOIN {table} AS t ON {join} SET {assignments} WHERE {filter}")
+    }
+
+    fn long_text(&self) -> &'static str {
+        "longtext CHARACTER SET utf8mb4"
+    }
+
+    fn put_state(&self, table: &str, rows: &str) -> String {
+        format!("REPLACE INTO {table} VALUES {rows}")
     }
 
     fn rename_table(&self, from: &TableId, to: &TableId) -> String {
         format!("RENAME TABLE {} TO {}", self.table(from), self.table(to))
     }
 
-    fn suspend_foreign_keys(&self) -> Option<&'static str> {
-        Some("SET foreign_key_checks = 0")
+    fn suspend_foreign_keys(&self) -> Option<[&'static str; 2]> {
+        Some(["SET foreign_key_checks = 0", "SET foreign_key_checks = 1"])
     }
 }

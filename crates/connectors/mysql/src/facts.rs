@@ -127,6 +127,7 @@ impl MySql {
                 child_columns: cells(3),
                 parent: TableId { schema: cell(4), name: cell(5) },
                 parent_columns: cells(6),
+                is_deferred: false,
                 // Adding a checked foreign key copies the table, which is slower than loading through it.
                 rebuild: None,
             }

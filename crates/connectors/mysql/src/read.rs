@@ -1,6 +1,6 @@
 //! Describing queries and streaming their rows.
 
-use rowferry_core::{Collector, Column, Error, Result, Value};
+use rowferry_core::{Collector, Column, Error, ReadOptions, Result, Value};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Row, Session, Table, TableId};
 
 use crate::decode::RowDecoder;
@@ -13,8 +13,8 @@ const LOSSY_WARNINGS: [u16; 6] = [1260, 1300, 1301, 1931, 1977, 3854];
 const GUESSED_ROW_BYTES: u64 = 128;
 
 impl Extract for MySql {
-    fn begin_snapshot(&mut self, table: Option<&TableId>) -> Result<()> {
-        self.begin(table)
+    fn begin_snapshot(&mut self, tables: &[TableId], _: bool, _: &ReadOptions) -> Result<()> {
+        self.begin(tables)
     }
 
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {
@@ -44,12 +44,16 @@ impl Extract for MySql {
     }
 
     fn estimate(&mut self, query: &str) -> Result<Option<(u64, u64)>> {
-        let row_bytes = self.layout.row_bytes.unwrap_or(GUESSED_ROW_BYTES);
+        let row_bytes = self.only_layout().and_then(|layout| layout.row_bytes).unwrap_or(GUESSED_ROW_BYTES);
         Ok(self.explained_rows(query)?.map(|row_count| (row_count, row_count.saturating_mul(row_bytes))))
     }
 
-    fn share_snapshot(&mut self, table: &Table, most: usize) -> Result<Vec<Self>> {
-        self.more_readers(table, most)
+    fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {
+        self.more_readers(tables, most)
+    }
+
+    fn is_in_key_order(&mut self, table: &Table) -> Result<bool> {
+        Ok(self.is_ordered_by(table, table.key.first()))
     }
 
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

@@ -26,7 +26,7 @@ pub struct MySql {
     pub settings: Settings,
     pub cancel: Cancel,
     /// Of the source table that was described last.
-    pub layout: Layout,
+    pub layouts: std::collections::HashMap<rowferry_sql::TableId, Layout>,
     /// Whether the server may be at work on a long statement of ours.
     is_busy: Arc<AtomicBool>,
     _kill_on_cancel: CancelHook,
@@ -99,7 +99,7 @@ impl Session for MySql {
             role,
             settings,
             cancel: cancel.clone(),
-            layout: Layout::default(),
+            layouts: Default::default(),
             is_busy,
             _kill_on_cancel: hook,
         })

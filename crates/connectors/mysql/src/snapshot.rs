@@ -29,10 +29,10 @@ const TRUSTED_BYTES: u64 = 64 << 20;
 const SAMPLE_ROWS: usize = 8;
 
 /// How a source table lies in storage.
-#[derive(Default)]
 pub struct Layout {
     /// The column by which the rows are ordered, if ranges of it can be read safely.
     order: Option<Order>,
+    has_snapshots: bool,
     pub row_bytes: Option<u64>,
 }
 
@@ -46,7 +46,6 @@ struct Order {
 impl MySql {
     /// Estimates a source table's size, and notes how it can be sliced.
     pub fn survey(&mut self, table: &mut Table, storage: &Storage, indexes: &[Index]) -> Result<()> {
-        self.layout = Layout::default();
         if storage.is_view {
             return Ok(());
         }
@@ -57,19 +56,36 @@ impl MySql {
             byte_count = byte_count.max(row_count.saturating_mul(row_bytes));
         }
         (table.estimated_rows, table.estimated_bytes) = (Some(row_count), Some(byte_count));
-        self.layout.row_bytes = byte_count.checked_div(row_count);
+        let mut layout = Layout {
+            row_bytes: byte_count.checked_div(row_count),
+            has_snapshots: storage.engine == "innodb",
+            order: None,
+        };
         // Only InnoDB has both snapshots and rows stored in key order.
         if let Some(index) = Index::clustered(indexes).filter(|_| storage.engine == "innodb") {
             let first = &index.parts[0];
             let is_usable =
                 |column: &Column| column.name == first.column && !first.is_prefix && self.has_ranges(column);
-            self.layout.order = table.columns.iter().position(is_usable).map(|position| Order {
+            layout.order = table.columns.iter().position(is_usable).map(|position| Order {
                 index: index.name.clone(),
                 position,
                 is_descending: first.is_descending,
             });
         }
+        self.layouts.insert(table.id.clone(), layout);
         Ok(())
+    }
+
+    pub fn only_layout(&self) -> Option<&Layout> {
+        self.layouts.values().next().filter(|_| self.layouts.len() == 1)
+    }
+
+    fn order(&self, table: &Table) -> Option<Order> {
+        self.layouts.get(&table.id)?.order.clone()
+    }
+
+    pub fn is_ordered_by(&self, table: &Table, position: Option<&usize>) -> bool {
+        self.order(table).is_some_and(|order| Some(&order.position) == position && !order.is_descending)
     }
 
     /// The optimiser's count of rows, which follows every insert, and the size of the first few.
@@ -112,39 +128,44 @@ impl MySql {
         })
     }
 
-    pub fn begin(&mut self, table: Option<&TableId>) -> Result<()> {
+    pub fn begin(&mut self, tables: &[TableId]) -> Result<()> {
         self.execute(BEGIN)?;
-        let Some(id) = table else { return Ok(()) };
-        if unless_denied(self.query(&format!("SELECT * FROM {} LIMIT 0", self.dialect.table(id))))?.is_none()
-        {
-            self.hold(id)?;
-            tracing::warn!("the user may read only some columns of {id}, and does not see the others");
+        for id in tables {
+            if unless_denied(self.query(&format!("SELECT * FROM {} LIMIT 0", self.dialect.table(id))))?
+                .is_none()
+            {
+                self.hold(&[id])?;
+                tracing::warn!("the user may read only some columns of {id}, and does not see the others");
+            }
         }
         Ok(())
     }
 
-    /// Keeps DDL away from the table until the transaction ends.
-    fn hold(&mut self, id: &TableId) -> Result<()> {
-        self.execute(&format!("SELECT 1 FROM {} LIMIT 0", self.dialect.table(id)))
+    /// Keeps DDL away from the tables until the transaction ends.
+    fn hold(&mut self, ids: &[&TableId]) -> Result<()> {
+        ids.iter()
+            .try_for_each(|id| self.execute(&format!("SELECT 1 FROM {} LIMIT 0", self.dialect.table(id))))
     }
 
-    pub fn more_readers(&mut self, table: &Table, most: usize) -> Result<Vec<Self>> {
-        if self.layout.order.is_none() {
+    pub fn more_readers(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {
+        let has_snapshots =
+            |table: &&Table| self.layouts.get(&table.id).is_some_and(|layout| layout.has_snapshots);
+        if !tables.iter().all(has_snapshots) || matches!(tables, [only] if self.order(only).is_none()) {
             return Ok(Vec::new());
         }
         let mut others = self.open_more(most)?;
         if others.is_empty() {
             return Ok(others);
         }
-        if !self.agree_by_position(&mut others)? && !self.agree_under_lock(&mut others, &table.id)? {
-            tracing::info!(
-                "reading {} on one connection: several would need the table's read lock",
-                table.id
-            );
+        let mut ids: Vec<&TableId> = tables.iter().map(|table| &table.id).collect();
+        ids.sort_by_key(|id| (&id.schema, &id.name));
+        ids.dedup();
+        if !self.agree_by_position(&mut others)? && !self.agree_under_lock(&mut others, &ids)? {
+            tracing::info!("reading on one connection: several would need a read lock on the tables");
             others.clear();
         }
-        self.hold(&table.id)?;
-        others.retain_mut(|session| session.hold(&table.id).is_ok());
+        self.hold(&ids)?;
+        others.retain_mut(|session| session.hold(&ids).is_ok());
         Ok(others)
     }
 
@@ -188,9 +209,10 @@ impl MySql {
     }
 
     /// Starting a transaction releases table locks, so the lock needs a connection of its own for a moment.
-    fn agree_under_lock(&mut self, others: &mut Vec<Self>, id: &TableId) -> Result<bool> {
+    fn agree_under_lock(&mut self, others: &mut Vec<Self>, ids: &[&TableId]) -> Result<bool> {
         let Some(mut holder) = self.open_more(1)?.pop().or_else(|| others.pop()) else { return Ok(false) };
-        let lock = format!("LOCK TABLES {} READ", self.dialect.table(id));
+        let tables: Vec<String> = ids.iter().map(|id| self.dialect.table(id)).collect();
+        let lock = format!("LOCK TABLES {} READ", tables.join(" READ, "));
         if others.is_empty()
             || unless_refused(holder.execute(LOCKING_SETTINGS).and_then(|()| holder.execute(&lock)))?
                 .is_none()
@@ -203,7 +225,7 @@ impl MySql {
     }
 
     pub fn ranges(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {
-        let Some(order) = self.layout.order.clone() else { return Ok(Vec::new()) };
+        let Some(order) = self.order(table) else { return Ok(Vec::new()) };
         let column = &table.columns[order.position];
         let name = self.dialect.quote(&column.name);
         let from = format!(

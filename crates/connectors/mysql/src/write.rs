@@ -8,7 +8,7 @@ use rowferry_core::{Batch, Batches, Column, Error, ErrorKind, Kind, LoadPlan, Re
 use rowferry_sql::{Dialect, Load, SentRows, Session};
 
 use crate::encode::Encoder;
-use crate::protocol::{INFILE_NAME, Outgoing, number, text, unless_refused};
+use crate::protocol::{INFILE_NAME, Outgoing, number, unless_refused};
 use crate::session::MySql;
 use crate::types::{Charset, Declared};
 
@@ -18,9 +18,21 @@ const ALL_STATEMENT_BYTES: usize = 6 << 20;
 const INSERT_BYTES: usize = 512 << 10;
 
 impl Load for MySql {
-    fn try_lock(&mut self, name: &str) -> Result<bool> {
-        let rows = self.query(&format!("SELECT GET_LOCK({}, 0)", self.dialect.literal(name)))?;
-        Ok(rows.first().is_some_and(|row| text(row, 0) == "1"))
+    fn lock_name(&self, name: &str) -> String {
+        format!(
+            "_rowferry_{}",
+            rowferry_core::short_hash([self.settings.database.as_deref().unwrap_or_default(), name])
+        )
+    }
+
+    fn try_lock(&mut self, names: &[String]) -> Result<bool> {
+        let locks: Vec<String> =
+            names.iter().map(|name| format!("GET_LOCK({}, 0)", self.dialect.literal(name))).collect();
+        Ok(self
+            .query(&format!("SELECT {}", locks.join(", ")))?
+            .concat()
+            .iter()
+            .all(|taken| taken.as_deref() == Some("1")))
     }
 
     fn unlock(&mut self, name: &str) -> Result<()> {

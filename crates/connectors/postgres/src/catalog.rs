@@ -1,7 +1,9 @@
 //! Tables, columns and types, from the system catalogs.
 
-use rowferry_core::{Column, ColumnType, Error, Kind, Result};
-use rowferry_sql::{Catalog, Dialect, LoadFacts, Session, Table, TableId};
+use std::collections::{BTreeSet, HashMap};
+
+use rowferry_core::{Column, ColumnType, Error, ErrorKind, Kind, Listed, ListedKind, Result};
+use rowferry_sql::{Catalog, Dialect, LoadFacts, Rights, Row, Session, Table, TableId};
 
 use crate::ENGINE;
 use crate::dialect::PostgresDialect;
@@ -19,8 +21,6 @@ pub struct Storage {
     pub has_children: bool,
     /// An ordinary table: not a view, not partitioned, not foreign.
     pub is_ordinary: bool,
-    /// Whether row-level security applies to this user.
-    pub hides_rows: bool,
 }
 
 pub fn literal(text: &str) -> String {
@@ -32,13 +32,97 @@ pub fn regclass(id: &TableId) -> String {
     format!("{}::regclass", literal(&PostgresDialect.table(id)))
 }
 
+/// The tables' ids, as an SQL array.
+pub fn regclasses<'a>(ids: impl IntoIterator<Item = &'a TableId>) -> String {
+    let names: Vec<String> = ids.into_iter().map(|id| literal(&PostgresDialect.table(id))).collect();
+    format!("ARRAY[{}]::regclass[]", names.join(", "))
+}
+
+/// Groups rows whose first cell is a table's oid.
+pub fn by_table(rows: Vec<Row>) -> HashMap<u32, Vec<Row>> {
+    let mut groups: HashMap<u32, Vec<Row>> = HashMap::new();
+    rows.into_iter().for_each(|row| groups.entry(number(&row, 0)).or_default().push(row));
+    groups
+}
+
+pub fn rows_of(groups: &HashMap<u32, Vec<Row>>, oid: u32) -> &[Row] {
+    groups.get(&oid).map_or(&[], Vec::as_slice)
+}
+
 impl Postgres {
     pub fn storage_of(&self, id: &TableId) -> Storage {
         self.storage.get(&PostgresDialect.table(id)).cloned().unwrap_or_default()
     }
 
+    fn table(&mut self, id: &TableId, class: &Row, attributes: &[Row]) -> Result<Table> {
+        let mut columns = Vec::new();
+        for row in attributes {
+            let column_type = self.column_type(number(row, 3), number(row, 4), text(row, 5))?;
+            let (nullable, has_default, generated) = (!is_true(row, 6), is_true(row, 7), is_true(row, 8));
+            columns.push(Column {
+                nullable,
+                has_default,
+                generated,
+                ..Column::new(text(row, 2), column_type)
+            });
+        }
+        let key_numbers = text(class, 6).split(' ').take(number(class, 7));
+        let key =
+            key_numbers.filter_map(|part| attributes.iter().position(|row| text(row, 1) == part)).collect();
+
+        let (kind, has_children) = (text(class, 1), is_true(class, 2));
+        let mut is_stored = matches!(kind, "r" | "p" | "m");
+        let mut size = class.get(8..).unwrap_or_default().to_vec();
+        if has_children {
+            size = self.row(&format!(
+                "WITH RECURSIVE tree(oid) AS (SELECT {}::oid UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = oid) \
+                 SELECT sum(reltuples::int8) FILTER (WHERE relkind = 'r'), sum(pg_table_size(oid)), \
+                        max(pg_relation_size(oid)) / current_setting('block_size')::int8, bool_or(relkind = 'f') \
+                 FROM tree JOIN pg_class USING (oid)",
+                regclass(id)
+            ))?;
+            is_stored &= !is_true(&size, 3);
+        }
+        let storage = Storage {
+            oid: number(class, 0),
+            column_numbers: attributes.iter().map(|row| number(row, 1)).collect(),
+            page_count: number(&size, 2),
+            has_children,
+            is_ordinary: kind == "r",
+        };
+        self.storage.insert(PostgresDialect.table(id), storage);
+        let hidden = is_true(class, 3).then(|| {
+            Error::usage("row-level security may hide some of its rows from this user").with_hint(
+                "use a role with BYPASSRLS or, to copy just the visible rows, read them with a query",
+            )
+        });
+        let denied = (!is_true(class, 4)).then(|| {
+            Error::usage("permission denied: the user lacks SELECT on it")
+                .with_hint("grant it, or leave the table out")
+        });
+        Ok(Table {
+            id: id.clone(),
+            columns,
+            key,
+            is_stored,
+            identity: format!("{ENGINE} {}", text(class, 5)),
+            estimated_rows: Some(number(&size, 0)).filter(|&rows| rows > 0),
+            estimated_bytes: Some(number(&size, 1)),
+            has_heirs: has_children && kind == "r",
+            unreadable: denied.or(hidden),
+        })
+    }
+
     /// `name` is the type as DDL spells it, which for a domain is not its base type's name.
     pub fn column_type(&mut self, type_oid: u32, modifier: i32, name: &str) -> Result<ColumnType> {
+        if !self.types.contains_key(&(type_oid, modifier)) {
+            let column_type = self.look_up_type(type_oid, modifier, name)?;
+            self.types.insert((type_oid, modifier), column_type);
+        }
+        Ok(self.types[&(type_oid, modifier)].clone().with_native(ENGINE, name))
+    }
+
+    fn look_up_type(&mut self, type_oid: u32, modifier: i32, name: &str) -> Result<ColumnType> {
         if type_oid == oid::MONEY {
             return Ok(types::built_in(
                 type_oid,
@@ -81,6 +165,41 @@ impl Postgres {
 }
 
 impl Catalog for Postgres {
+    /// A standby shares its primary's system identifier, so a pipeline can move between the two.
+    fn identity(&mut self) -> Result<String> {
+        let known = "SELECT concat_ws(' ', 'postgres', system_identifier, current_database()) FROM pg_control_system()";
+        match self.row(known) {
+            Err(error) if error.kind() == ErrorKind::Server => {
+                Ok(format!("{ENGINE} {} {}", self.settings.addresses[0], self.settings.database))
+            }
+            row => Ok(text(&row?, 0).to_owned()),
+        }
+    }
+
+    fn list_tables(&mut self, _: Option<&str>) -> Result<Vec<Listed>> {
+        let rows = self.query(
+            "SELECT nspname, relname, nspname = current_schema(), pg_table_is_visible(c.oid), relkind, relpersistence, \
+                    relispartition, c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e') \
+             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
+             WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname NOT IN ('pg_catalog', 'information_schema')",
+        )?;
+        let listed = |row: &Row| Listed {
+            schema: text(row, 0).to_owned(),
+            name: text(row, 1).to_owned(),
+            in_default_schema: is_true(row, 2),
+            is_visible: is_true(row, 3),
+            kind: match (text(row, 4), text(row, 5)) {
+                _ if is_true(row, 7) => ListedKind::Internal,
+                _ if is_true(row, 6) => ListedKind::Partition,
+                ("v" | "m", _) => ListedKind::View,
+                ("f", _) => ListedKind::Foreign,
+                (_, "t") => ListedKind::Temporary,
+                _ => ListedKind::Table,
+            },
+        };
+        Ok(rows.iter().map(listed).collect())
+    }
+
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>> {
         let scope = match schema {
             Some(schema) => format!("lower(nspname::text COLLATE \"default\") = lower({})", literal(schema)),
@@ -98,10 +217,17 @@ impl Catalog for Postgres {
     }
 
     fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
-        let exists =
-            |id: &TableId| format!("to_regclass({}) IS NOT NULL", literal(&PostgresDialect.table(id)));
-        let row = self.row(&format!("SELECT {}", ids.iter().map(exists).collect::<Vec<_>>().join(", ")))?;
-        Ok((0..ids.len()).map(|position| is_true(&row, position)).collect())
+        let names: Vec<String> =
+            ids.iter().map(|id| format!("({}, {})", literal(&id.schema), literal(&id.name))).collect();
+        let found = self.query(&format!(
+            "SELECT nspname, relname FROM (VALUES {}) AS wanted(schema, name) \
+             JOIN pg_class ON relname = name::name JOIN pg_namespace n ON n.oid = relnamespace AND nspname = schema::name",
+            names.join(", ")
+        ))?;
+        Ok(ids
+            .iter()
+            .map(|id| found.iter().any(|row| text(row, 0) == id.schema && text(row, 1) == id.name))
+            .collect())
     }
 
     fn default_schema(&mut self) -> Result<String> {
@@ -114,83 +240,41 @@ impl Catalog for Postgres {
         Ok(!self.query(&format!("SELECT FROM pg_namespace WHERE nspname = {}", literal(schema)))?.is_empty())
     }
 
-    fn table(&mut self, id: &TableId) -> Result<Table> {
-        let table = regclass(id);
-        let mut results = self.connection.results(&format!(
+    fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
+        let all = regclasses(ids);
+        let [classes, attributes] = self.results(&format!(
             "SELECT oid, relkind, relhassubclass, row_security_active(oid), \
-                    concat_ws(' ', pg_postmaster_start_time(), current_database(), oid), \
-                    reltuples::int8, pg_table_size(oid), pg_relation_size(oid) / current_setting('block_size')::int8 \
-             FROM pg_class WHERE oid = {table}; \
-             SELECT indkey, indnkeyatts FROM pg_index WHERE indrelid = {table} AND indisprimary; \
-             SELECT attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull, \
+                    has_any_column_privilege(oid, 'SELECT'), concat_ws(' ', pg_postmaster_start_time(), current_database(), oid), \
+                    indkey, indnkeyatts, reltuples::int8, pg_table_size(oid), \
+                    pg_relation_size(oid) / current_setting('block_size')::int8 \
+             FROM unnest({all}) WITH ORDINALITY AS wanted(id, position) JOIN pg_class ON oid = id \
+             LEFT JOIN pg_index ON indrelid = oid AND indisprimary ORDER BY position; \
+             SELECT attrelid, attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull, \
                     atthasdef OR attidentity <> '', attgenerated <> '' \
-             FROM pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+             FROM pg_attribute WHERE attrelid = ANY ({all}::oid[]) AND attnum > 0 AND NOT attisdropped \
+             ORDER BY attrelid, attnum"
         ))?;
-        let attributes = results.pop().unwrap_or_default();
-        let (primary_key, class) = (results.pop().unwrap_or_default().concat(), results.concat().concat());
-        let mut columns = Vec::new();
-        for row in &attributes {
-            let column_type = self.column_type(number(row, 2), number(row, 3), text(row, 4))?;
-            let (nullable, has_default, generated) = (!is_true(row, 5), is_true(row, 6), is_true(row, 7));
-            columns.push(Column {
-                nullable,
-                has_default,
-                generated,
-                ..Column::new(text(row, 1), column_type)
-            });
-        }
-        let key_numbers = text(&primary_key, 0).split(' ').take(number(&primary_key, 1));
-        let key =
-            key_numbers.filter_map(|part| attributes.iter().position(|row| text(row, 0) == part)).collect();
-
-        let (kind, has_children) = (text(&class, 1), is_true(&class, 2));
-        let mut is_stored = matches!(kind, "r" | "p" | "m");
-        let mut size = class.get(5..).unwrap_or_default().to_vec();
-        if has_children {
-            size = self.row(&format!(
-                "WITH RECURSIVE tree(oid) AS (SELECT {table}::oid UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = oid) \
-                 SELECT sum(reltuples::int8) FILTER (WHERE relkind = 'r'), sum(pg_table_size(oid)), \
-                        max(pg_relation_size(oid)) / current_setting('block_size')::int8, bool_or(relkind = 'f') \
-                 FROM tree JOIN pg_class USING (oid)"
-            ))?;
-            is_stored &= !is_true(&size, 3);
-        }
-        let storage = Storage {
-            oid: number(&class, 0),
-            column_numbers: attributes.iter().map(|row| number(row, 0)).collect(),
-            page_count: number(&size, 2),
-            has_children,
-            is_ordinary: kind == "r",
-            hides_rows: is_true(&class, 3),
-        };
-        self.storage.insert(PostgresDialect.table(id), storage);
-        Ok(Table {
-            id: id.clone(),
-            columns,
-            key,
-            is_stored,
-            identity: format!("{ENGINE} {}", text(&class, 4)),
-            estimated_rows: Some(number(&size, 0)).filter(|&rows| rows > 0),
-            estimated_bytes: Some(number(&size, 1)),
-        })
+        let attributes = by_table(attributes);
+        let table =
+            |(id, class): (&TableId, &Row)| self.table(id, class, rows_of(&attributes, number(class, 0)));
+        ids.iter().zip(&classes).map(table).collect()
     }
 
-    fn adopt_types(&mut self, columns: &mut [Column]) -> Result<()> {
-        let names: Vec<String> =
-            columns.iter().filter_map(|column| column.column_type.native_in(ENGINE)).map(literal).collect();
+    fn adopt_types(&mut self, columns: &mut [&mut Column]) -> Result<()> {
+        let names: BTreeSet<&str> =
+            columns.iter().filter_map(|column| column.column_type.native_in(ENGINE)).collect();
         if names.is_empty() {
             return Ok(());
         }
         // A pseudo-type, such as a query's anonymous record, cannot be a column's.
         let found = self.query(&format!(
-            "SELECT t.oid FROM unnest(ARRAY[{}]) WITH ORDINALITY AS wanted(name, position) \
-             LEFT JOIN pg_type t ON t.oid = to_regtype(name) AND typtype <> 'p' ORDER BY position",
-            names.join(", ")
+            "SELECT name, t.oid FROM unnest(ARRAY[{}]) AS name JOIN pg_type t ON t.oid = to_regtype(name) AND typtype <> 'p'",
+            names.into_iter().map(literal).collect::<Vec<_>>().join(", ")
         ))?;
-        let own = columns.iter_mut().filter(|column| column.column_type.native_in(ENGINE).is_some());
-        for (column, row) in own.zip(found) {
+        let oids: HashMap<&str, u32> = found.iter().map(|row| (text(row, 0), number(row, 1))).collect();
+        for column in columns.iter_mut().filter(|column| column.column_type.native_in(ENGINE).is_some()) {
             let name = column.column_type.to_string();
-            match number(&row, 0) {
+            match oids.get(&*name).copied().unwrap_or(0) {
                 0 => column.column_type.native = None,
                 // The same name may mean another type here. Only an extension's type takes a modifier.
                 type_oid
@@ -205,8 +289,13 @@ impl Catalog for Postgres {
         Ok(())
     }
 
-    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts> {
-        self.gather_load_facts(id, table)
+    fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
+        self.gather_load_facts(tables)
+    }
+
+    fn rights_to_create(&mut self, id: &TableId) -> Result<Rights> {
+        let row = self.row(&format!("SELECT has_schema_privilege({}, 'CREATE')", literal(&id.schema)))?;
+        Ok(Rights { manage_tables: is_true(&row, 0), ..Rights::ALL })
     }
 
     fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {

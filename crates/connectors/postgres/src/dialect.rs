@@ -79,6 +79,10 @@ impl Dialect for PostgresDialect {
         vec![format!("ANALYZE {staging} ({})", self.list(key.iter().map(|column| column.name.as_str())))]
     }
 
+    fn defer_constraints(&self) -> Option<[&'static str; 2]> {
+        Some(["SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS ALL IMMEDIATE"])
+    }
+
     fn insert_into(&self, table: &str, columns: &str) -> String {
         format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE")
     }

@@ -1,212 +1,184 @@
-//! What stands on a sink table, and which of it can be dropped and made again exactly as it was.
+//! What stands on the sink's tables, and which of it can be dropped and made again exactly as it was.
+
+use std::collections::HashSet;
 
 use rowferry_core::Result;
 use rowferry_sql::{Dialect, ForeignKey, LoadFacts, Rebuildable, Rights, Row, Session, Table, TableId};
 
-use crate::catalog::{literal, regclass};
+use crate::catalog::{by_table, literal, rows_of};
 use crate::dialect::PostgresDialect;
 use crate::session::{Postgres, is_true, number, text};
 
 /// Separates the column names of a key.
 const SEPARATOR: &str = "\u{1}";
 
+/// Each query is about the tables whose oids are `$1`, and has a table's oid in its first cell.
+const RIGHTS: &str = "\
+    SELECT oid, has_schema_privilege(relnamespace, 'CREATE'), has_database_privilege(current_database(), 'TEMP'), \
+           has_any_column_privilege(oid, 'SELECT'), has_any_column_privilege(oid, 'INSERT'), \
+           has_any_column_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), \
+           has_table_privilege(oid, 'TRUNCATE'), relhastriggers OR relhassubclass, \
+           pg_has_role(relowner, 'USAGE') AND NOT relispartition AND current_setting('default_tablespace') = '', \
+           EXISTS (SELECT FROM pg_publication) \
+    FROM pg_class WHERE oid = ANY ($1)";
+
+/// Tables that a waiting transaction has locked, such as this run's own source. To ask for all of one would
+/// only stall, along with everyone who queues behind the request.
+const HELD: &str = "\
+    SELECT relation FROM pg_lock_status() l, pg_stat_get_activity(l.pid) a \
+    WHERE relation >= 16384 AND l.pid <> pg_backend_pid() \
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) \
+      AND (state = 'idle in transaction' OR application_name = 'rowferry')";
+
+/// Without its key, a published table's subscribers could not follow it.
+const PUBLISHED: &str =
+    "SELECT format('%I.%I', schemaname, tablename)::regclass::oid FROM pg_publication_tables";
+
+const TRIGGERS: &str = "SELECT tgrelid FROM pg_trigger WHERE tgrelid = ANY ($1) AND NOT tgisinternal AND tgenabled IN ('O', 'A')";
+
+/// Leaves out any index with a property that its printed definition lacks, or that something depends on.
+const INDEXES: &str = "\
+    SELECT indrelid, c.relname, pg_get_indexdef(c.oid), obj_description(c.oid, 'pg_class'), \
+           k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint') \
+    FROM pg_index i JOIN pg_class c ON c.oid = indexrelid \
+    LEFT JOIN pg_constraint k ON k.conindid = c.oid AND k.conrelid = indrelid AND k.contype IN ('p', 'u', 'x') \
+    WHERE indrelid = ANY ($1) AND indisvalid AND NOT indisreplident AND NOT indisclustered AND c.reltablespace = 0 \
+      AND (k.oid IS NULL OR c.reloptions IS NULL) \
+      AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attstattarget >= 0) \
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid) \
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid \
+                      AND deptype <> 'i') \
+    ORDER BY NOT indisprimary, NOT indisunique, c.oid";
+
+/// A table's own keys, and those of other tables that refer to it or to one of its partitions.
+const FOREIGN_KEYS: &str = "\
+    WITH RECURSIVE tree(root, member) AS \
+      (SELECT id, id FROM unnest($1) AS id UNION SELECT root, inhrelid FROM pg_inherits, tree WHERE inhparent = member), \
+    links(root, link) AS \
+      (SELECT conrelid, oid FROM pg_constraint WHERE conrelid = ANY ($1) \
+       UNION SELECT root, oid FROM tree JOIN pg_constraint ON confrelid = member \
+       WHERE (root, conrelid) NOT IN (TABLE tree) AND (conparentid = 0 OR member = root)) \
+    SELECT root, conname, cn.nspname, c.relname, \
+           (SELECT string_agg(attname, chr(1) ORDER BY position) FROM unnest(conkey) WITH ORDINALITY AS part(number, position) \
+            JOIN pg_attribute ON attrelid = conrelid AND attnum = number), \
+           pn.nspname, p.relname, \
+           (SELECT string_agg(attname, chr(1) ORDER BY position) FROM unnest(confkey) WITH ORDINALITY AS part(number, position) \
+            JOIN pg_attribute ON attrelid = confrelid AND attnum = number), \
+           pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), confrelid, \
+           convalidated AND has_table_privilege(confrelid, 'REFERENCES') AND has_schema_privilege(pn.oid, 'USAGE'), \
+           condeferred AND confdeltype = 'a' \
+    FROM links JOIN pg_constraint k ON k.oid = link \
+    JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace \
+    JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace \
+    WHERE contype = 'f' AND (conparentid = 0 OR conrelid <> root AND NOT c.relispartition) ORDER BY k.oid";
+
+const SEQUENCES: &str = "\
+    SELECT attrelid, attname, seqrelid::regclass, seqincrement > 0, seqmin, seqmax \
+    FROM (SELECT refobjid, adrelid, adnum FROM pg_attrdef JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = oid \
+          WHERE adrelid = ANY ($1) AND refclassid = 'pg_class'::regclass \
+          UNION SELECT objid, refobjid, refobjsubid FROM pg_depend \
+          WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY ($1) AND deptype = 'i') AS used(sequence, owner, number) \
+    JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = owner AND attnum = number \
+    JOIN pg_type t ON t.oid = atttypid \
+    WHERE typcategory = 'N' AND has_table_privilege(seqrelid, 'SELECT') AND has_table_privilege(seqrelid, 'UPDATE') \
+      AND has_column_privilege(attrelid, attnum, 'SELECT')";
+
 impl Postgres {
-    pub fn gather_load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts> {
-        let place = format!(
-            "has_schema_privilege({}, 'CREATE'), has_database_privilege(current_database(), 'TEMP')",
-            literal(&id.schema)
-        );
-        let at = |row: &Row| Rights {
-            manage_tables: is_true(row, 0),
-            create_temporary: is_true(row, 1),
-            ..Rights::ALL
+    pub fn gather_load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
+        let oids: Vec<u32> = tables.iter().map(|table| self.storage_of(&table.id).oid).collect();
+        let array = format!("'{{{}}}'::oid[]", oids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
+        let [rights, held] = self.results(&format!("{}; {HELD}", RIGHTS.replace("$1", &array)))?;
+        let any = |position| rights.iter().any(|row| is_true(row, position));
+        // Planning these takes longer than copying ten rows, so each is run only where it can find something.
+        // Foreign keys work by triggers, and a sequence needs a default. The names in definitions come qualified.
+        let mut ask = |is_needed: bool, query: &str| match is_needed {
+            true => self
+                .query(&format!("SET LOCAL search_path = pg_catalog; {}", query.replace("$1", &array)))
+                .map(by_table),
+            false => Ok(Default::default()),
         };
-        let Some(table) = table else {
-            return Ok(LoadFacts::bare(at(&self.row(&format!("SELECT {place}"))?)));
+        let (published, triggers, keys) =
+            (ask(any(10), PUBLISHED)?, ask(any(8), TRIGGERS)?, ask(any(8), FOREIGN_KEYS)?);
+        let has_default = tables.iter().flat_map(|table| &table.columns).any(|column| column.has_default);
+        let (indexes, sequences) = (ask(any(9), INDEXES)?, ask(has_default, SEQUENCES)?);
+        let (rights, held) =
+            (by_table(rights), held.iter().map(|row| number(row, 0)).collect::<HashSet<u32>>());
+
+        let facts = |(table, oid): (&Table, u32)| {
+            let (id, storage, row) = (&table.id, self.storage_of(&table.id), &rows_of(&rights, oid).concat());
+            let is_held = held.contains(&oid);
+            let mut facts = LoadFacts::bare(Rights {
+                manage_tables: is_true(row, 1),
+                create_temporary: is_true(row, 2),
+                select: is_true(row, 3),
+                insert: is_true(row, 4),
+                update: is_true(row, 5),
+                delete: is_true(row, 6),
+                truncate: is_true(row, 7) && table.is_stored && !(is_held && is_true(row, 6)),
+            });
+            let may_drop = is_true(row, 9)
+                && storage.is_ordinary
+                && !storage.has_children
+                && !is_held
+                && !published.contains_key(&oid);
+            facts.has_triggers = triggers.contains_key(&oid);
+            facts.indexes =
+                rows_of(&indexes, oid).iter().filter(|_| may_drop).map(|row| index(id, row)).collect();
+            let key = |row: &Row| foreign_key(row, may_drop && !held.contains(&number(row, 10)));
+            (facts.foreign_keys, facts.referenced_by) =
+                rows_of(&keys, oid).iter().map(key).partition(|key| key.child == *id);
+            facts.sequence_updates =
+                rows_of(&sequences, oid).iter().map(|row| sequence_update(id, row)).collect();
+            facts
         };
-        let (oid, storage) = (regclass(id), self.storage_of(id));
-        let row = self.row(&format!(
-            "SELECT {place}, has_any_column_privilege(oid, 'SELECT'), has_any_column_privilege(oid, 'INSERT'), \
-                    has_any_column_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), \
-                    has_table_privilege(oid, 'TRUNCATE'), relhastriggers OR relhassubclass, \
-                    pg_has_role(relowner, 'USAGE') AND NOT relispartition AND current_setting('default_tablespace') = '' \
-             FROM pg_class WHERE oid = {oid}"
-        ))?;
-        let mut facts = LoadFacts::bare(Rights {
-            select: is_true(&row, 2),
-            insert: is_true(&row, 3),
-            update: is_true(&row, 4),
-            delete: is_true(&row, 5),
-            truncate: is_true(&row, 6) && table.is_stored,
-            ..at(&row)
-        });
-        let held = self.held_tables()?;
-        let is_held = held.contains(&storage.oid);
-        facts.rights.truncate &= !(is_held && facts.rights.delete);
-        let may_drop = is_true(&row, 8)
-            && storage.is_ordinary
-            && !storage.has_children
-            && !is_held
-            && !self.is_published(id)?;
-        // Foreign keys work by triggers, so a table without any has neither.
-        if is_true(&row, 7) {
-            let query = format!(
-                "SELECT FROM pg_trigger WHERE tgrelid = {oid} AND NOT tgisinternal AND tgenabled IN ('O', 'A')"
-            );
-            facts.has_triggers = !self.query(&query)?.is_empty();
-            self.add_foreign_keys(id, may_drop, &held, &mut facts)?;
-        }
-        if may_drop {
-            facts.indexes = self.indexes(id)?;
-        }
-        if table.columns.iter().any(|column| column.has_default) {
-            facts.sequence_updates = self.sequence_updates(id)?;
-        }
-        Ok(facts)
+        Ok(tables.iter().zip(oids).map(facts).collect())
     }
+}
 
-    /// Tables that a waiting transaction has locked, such as this run's own source. To ask for all of one
-    /// would only stall, along with everyone who queues behind the request.
-    fn held_tables(&mut self) -> Result<Vec<u32>> {
-        let rows = self.query(
-            "SELECT relation FROM pg_lock_status() l, pg_stat_get_activity(l.pid) a \
-             WHERE relation >= 16384 AND l.pid <> pg_backend_pid() AND \
-               database = (SELECT oid FROM pg_database WHERE datname = current_database()) \
-               AND (state = 'idle in transaction' OR application_name = 'rowferry')",
-        )?;
-        Ok(rows.iter().map(|row| number(row, 0)).collect())
-    }
+fn index(id: &TableId, row: &Row) -> Rebuildable {
+    let name = PostgresDialect.table(&id.sibling(text(row, 1).to_owned()));
+    let mut index = match &row[4] {
+        Some(constraint_name) => constraint(id, constraint_name, text(row, 5), &row[6]),
+        None => Rebuildable {
+            name: text(row, 1).to_owned(),
+            drop: format!("DROP INDEX {name}"),
+            restore: text(row, 2).to_owned(),
+        },
+    };
+    index
+        .restore
+        .extend(row[3].iter().map(|comment| format!("; COMMENT ON INDEX {name} IS {}", literal(comment))));
+    index
+}
 
-    /// Without its key, a published table's subscribers could not follow it.
-    fn is_published(&mut self, id: &TableId) -> Result<bool> {
-        let (schema, name) = (literal(&id.schema), literal(&id.name));
-        let query =
-            format!("SELECT FROM pg_publication_tables WHERE schemaname = {schema} AND tablename = {name}");
-        Ok(!self.query("SELECT FROM pg_publication LIMIT 1")?.is_empty() && !self.query(&query)?.is_empty())
+fn foreign_key(row: &Row, may_drop: bool) -> ForeignKey {
+    let table =
+        |first| TableId { schema: text(row, first).to_owned(), name: text(row, first + 1).to_owned() };
+    let list = |position| text(row, position).split(SEPARATOR).map(str::to_owned).collect();
+    ForeignKey {
+        name: text(row, 1).to_owned(),
+        child: table(2),
+        child_columns: list(4),
+        parent: table(5),
+        parent_columns: list(7),
+        is_deferred: is_true(row, 12),
+        rebuild: (may_drop && is_true(row, 11))
+            .then(|| constraint(&table(2), text(row, 1), text(row, 8), &row[9])),
     }
+}
 
-    /// Runs a query with every name in the definitions that it prints fully qualified.
-    fn definitions(&mut self, query: &str) -> Result<Vec<Row>> {
-        self.query(&format!("SET LOCAL search_path = pg_catalog; {query}"))
-    }
-
-    /// Leaves out any index with a property that its printed definition lacks, or that something depends on.
-    fn indexes(&mut self, id: &TableId) -> Result<Vec<Rebuildable>> {
-        let rows = self.definitions(&format!(
-            "SELECT c.relname, pg_get_indexdef(c.oid), obj_description(c.oid, 'pg_class'), \
-                    k.conname, pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint') \
-             FROM pg_index i JOIN pg_class c ON c.oid = indexrelid \
-             LEFT JOIN pg_constraint k ON k.conindid = c.oid AND k.conrelid = indrelid AND k.contype IN ('p', 'u', 'x') \
-             WHERE indrelid = {} AND indisvalid AND NOT indisreplident AND NOT indisclustered AND c.reltablespace = 0 \
-               AND (k.oid IS NULL OR c.reloptions IS NULL) \
-               AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attstattarget >= 0) \
-               AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid) \
-               AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype <> 'i') \
-             ORDER BY NOT indisprimary, NOT indisunique, c.oid",
-            regclass(id)
-        ))?;
-        let index = |row: &Row| {
-            let name = PostgresDialect.table(&id.sibling(text(row, 0).to_owned()));
-            let mut index = match &row[3] {
-                Some(constraint_name) => constraint(id, constraint_name, text(row, 4), &row[5]),
-                None => Rebuildable {
-                    name: text(row, 0).to_owned(),
-                    drop: format!("DROP INDEX {name}"),
-                    restore: text(row, 1).to_owned(),
-                },
-            };
-            index.restore.extend(
-                row[2].iter().map(|comment| format!("; COMMENT ON INDEX {name} IS {}", literal(comment))),
-            );
-            index
-        };
-        Ok(rows.iter().map(index).collect())
-    }
-
-    fn add_foreign_keys(
-        &mut self,
-        id: &TableId,
-        may_drop: bool,
-        held: &[u32],
-        facts: &mut LoadFacts,
-    ) -> Result<()> {
-        let names = |table: &str, numbers: &str| {
-            format!(
-                "(SELECT string_agg(attname, '{SEPARATOR}' ORDER BY position) FROM unnest({numbers}) WITH ORDINALITY AS part(number, position) \
-                  JOIN pg_attribute ON attrelid = {table} AND attnum = number)"
-            )
-        };
-        let rows = self.definitions(&format!(
-            "WITH RECURSIVE tree(oid) AS (SELECT {oid}::oid UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = oid) \
-             SELECT conname, cn.nspname, c.relname, {}, pn.nspname, p.relname, {}, \
-                    pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), confrelid, \
-                    convalidated AND has_table_privilege(confrelid, 'REFERENCES') AND has_schema_privilege(pn.oid, 'USAGE'), \
-                    condeferred AND confdeltype = 'a' \
-             FROM pg_constraint k \
-             JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace \
-             JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace \
-             WHERE contype = 'f' AND (conrelid = {oid} AND conparentid = 0 \
-                   OR confrelid IN (TABLE tree) AND conrelid NOT IN (TABLE tree)) \
-             ORDER BY k.oid",
-            names("conrelid", "conkey"),
-            names("confrelid", "confkey"),
-            oid = regclass(id),
-        ))?;
-        for row in &rows {
-            let table = |first| TableId {
-                schema: text(row, first).to_owned(),
-                name: text(row, first + 1).to_owned(),
-            };
-            let list = |position| text(row, position).split(SEPARATOR).map(str::to_owned).collect();
-            let mut key = ForeignKey {
-                name: text(row, 0).to_owned(),
-                child: table(1),
-                child_columns: list(3),
-                parent: table(4),
-                parent_columns: list(6),
-                rebuild: None,
-            };
-            if key.child == *id {
-                let can_rebuild = may_drop && is_true(row, 10) && !held.contains(&number(row, 9));
-                key.rebuild = can_rebuild.then(|| constraint(id, &key.name, text(row, 7), &row[8]));
-                facts.foreign_keys.push(key);
-            } else {
-                facts.rights.truncate = false;
-                // A deferred check is content if the rows are back by the commit.
-                facts.referenced_by.extend((!is_true(row, 11)).then_some(key));
-            }
-        }
-        Ok(())
-    }
-
-    /// Sequences only ever move forward, since another table may draw on the same one.
-    fn sequence_updates(&mut self, id: &TableId) -> Result<Vec<String>> {
-        let rows = self.definitions(&format!(
-            "SELECT attname, seqrelid::regclass, seqincrement > 0, seqmin, seqmax \
-             FROM (SELECT refobjid, adnum FROM pg_attrdef JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = oid \
-                   WHERE adrelid = {oid} AND refclassid = 'pg_class'::regclass \
-                   UNION SELECT objid, refobjsubid FROM pg_depend \
-                   WHERE refclassid = 'pg_class'::regclass AND refobjid = {oid} AND deptype = 'i') AS used(sequence, number) \
-             JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = {oid} AND attnum = number \
-             JOIN pg_type t ON t.oid = atttypid \
-             WHERE typcategory = 'N' AND has_table_privilege(seqrelid, 'SELECT') AND has_table_privilege(seqrelid, 'UPDATE') \
-               AND has_column_privilege(attrelid, attnum, 'SELECT')",
-            oid = regclass(id)
-        ))?;
-        let update = |row: &Row| {
-            let (column, sequence, table) =
-                (PostgresDialect.quote(text(row, 0)), text(row, 1), PostgresDialect.table(id));
-            let (extreme, beyond) = if is_true(row, 2) { ("max", ">=") } else { ("min", "<=") };
-            format!(
-                "SELECT setval({}, used::int8) FROM {sequence}, (SELECT {extreme}({column}) AS used FROM {table} \
-                 WHERE {column} BETWEEN {} AND {}) AS t WHERE used {beyond} last_value",
-                literal(sequence),
-                text(row, 3),
-                text(row, 4)
-            )
-        };
-        Ok(rows.iter().map(update).collect())
-    }
+/// Sequences only ever move forward, since another table may draw on the same one.
+fn sequence_update(id: &TableId, row: &Row) -> String {
+    let (column, sequence, table) =
+        (PostgresDialect.quote(text(row, 1)), text(row, 2), PostgresDialect.table(id));
+    let (extreme, beyond) = if is_true(row, 3) { ("max", ">=") } else { ("min", "<=") };
+    format!(
+        "SELECT setval({}, used::int8) FROM {sequence}, (SELECT {extreme}({column}) AS used FROM {table} \
+         WHERE {column} BETWEEN {} AND {}) AS t WHERE used {beyond} last_value",
+        literal(sequence),
+        text(row, 4),
+        text(row, 5)
+    )
 }
 
 fn constraint(id: &TableId, name: &str, definition: &str, comment: &Option<String>) -> Rebuildable {

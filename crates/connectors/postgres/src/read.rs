@@ -65,11 +65,14 @@ impl Decoder {
 impl Postgres {
     pub fn copy_out(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()> {
         let query = if out.wants_wire() { query.to_owned() } else { with_others_as_text(query, columns) };
-        self.connection.send_query(&format!("COPY ({query}\n) TO STDOUT (FORMAT binary)"))?;
+        // Going back to the savepoint frees the locks that reading took, and keeps the snapshot after an error.
+        const BACK: &str = "ROLLBACK TO slice; RELEASE slice";
+        self.connection
+            .send_query(&format!("SAVEPOINT slice; COPY ({query}\n) TO STDOUT (FORMAT binary); {BACK}"))?;
         let decoders: Vec<Decoder> = columns.iter().map(Decoder::of).collect();
         let (mut scratch, mut is_first, mut received) = (Vec::new(), true, 0);
         // The server sends one message for each row, with the stream's header in front of the first.
-        self.connection.until_ready(|tag, mut row| match tag {
+        let read = self.connection.until_ready(|tag, mut row| match tag {
             tag::COPY_DATA => {
                 if std::mem::take(&mut is_first) {
                     row = row.strip_prefix(COPY_HEADER).ok_or_else(malformed)?;
@@ -84,9 +87,15 @@ impl Postgres {
                     decode_row(row, &decoders, &mut scratch, out)
                 }
             }
-            tag::COMMAND_COMPLETE if row_count(row)? != received => Err(malformed()),
+            tag::COMMAND_COMPLETE if row.starts_with(b"COPY") && row_count(row)? != received => {
+                Err(malformed())
+            }
             _ => Ok(()),
-        })
+        });
+        if read.as_ref().is_err_and(|error| error.code().is_some() && !error.is_transient()) {
+            self.connection.results(BACK)?;
+        }
+        read
     }
 }
 

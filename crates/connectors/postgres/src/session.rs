@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rowferry_core::{Cancel, Error, ErrorKind, Result};
+use rowferry_core::{Cancel, ColumnType, Error, ErrorKind, Result};
 use rowferry_net::Address;
 use rowferry_sql::{Dialect, Role, Row, Session};
 
@@ -39,6 +39,10 @@ pub struct Postgres {
     pub cancel: Cancel,
     /// Of the tables that have been looked up, by quoted name.
     pub storage: HashMap<String, Storage>,
+    /// By id and modifier.
+    pub types: HashMap<(u32, i32), ColumnType>,
+    /// The tables that the open transaction has locked, quoted.
+    pub locked: Vec<String>,
     /// Whether the open transaction keeps one snapshot, with its table locked.
     pub has_lasting_snapshot: bool,
     /// Whether any column seen so far has a domain's checks on it.
@@ -80,9 +84,16 @@ impl Postgres {
             settings,
             cancel: cancel.clone(),
             storage: HashMap::new(),
+            types: HashMap::new(),
+            locked: Vec::new(),
             has_lasting_snapshot: false,
             has_seen_domain: false,
         })
+    }
+
+    /// The rows of each of `N` queries, sent at once.
+    pub fn results<const N: usize>(&mut self, queries: &str) -> Result<[Vec<Row>; N]> {
+        self.connection.results(queries)?.try_into().map_err(|_| crate::protocol::malformed())
     }
 
     /// The one row of a query that always has one.
@@ -118,6 +129,10 @@ impl Session for Postgres {
 
     fn execute(&mut self, statement: &str) -> Result<()> {
         self.query(statement).map(drop)
+    }
+
+    fn execute_all(&mut self, statements: &[&str]) -> Result<()> {
+        self.execute(&statements.join(";\n"))
     }
 
     fn query(&mut self, query: &str) -> Result<Vec<Row>> {

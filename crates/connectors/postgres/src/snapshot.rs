@@ -5,40 +5,47 @@
 //! snapshot. Slices are ranges of physical addresses, which need no key: a row version never moves while the
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
-use rowferry_core::{Collector, Column, Error, Result};
-use rowferry_sql::{Dialect, Extract, ResultColumn, Role, Session, Table, TableId, slicing};
+use rowferry_core::{Collector, Column, ReadOptions, Result};
+use rowferry_sql::{Extract, ResultColumn, Role, Session, Table, TableId, slicing};
 
-use crate::catalog::literal;
-use crate::dialect::PostgresDialect;
+use crate::catalog::{literal, regclasses};
 use crate::session::{Postgres, text};
 
 const BEGIN_LASTING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// Before this version, a range of addresses costs a scan of the whole table.
 const FIRST_WITH_RANGE_SCANS: u32 = 14;
 
+/// A server has room for some thousands of locks. Past this, further readers lock each table as they read it.
+const MOST_SHARED_LOCKS: usize = 500;
+
+fn lock(tables: &[String], waiting: &str) -> String {
+    if tables.is_empty() {
+        String::new()
+    } else {
+        format!("LOCK {} IN ACCESS SHARE MODE {waiting}", tables.join(", "))
+    }
+}
+
 impl Extract for Postgres {
-    fn begin_snapshot(&mut self, table: Option<&TableId>) -> Result<()> {
-        const NO_RIGHT_OR_WRONG_KIND: [Option<&str>; 2] = [Some("42501"), Some("42809")];
-        if let Some(id) = table {
-            match self
-                .execute(&format!("{BEGIN_LASTING}; LOCK {} IN ACCESS SHARE MODE", PostgresDialect.table(id)))
-            {
-                Err(error) if NO_RIGHT_OR_WRONG_KIND.contains(&error.code()) => self.execute("ROLLBACK")?,
-                outcome => return outcome.map(|()| self.has_lasting_snapshot = true),
-            }
-        }
-        // What cannot be locked in advance is read by one statement, which takes its snapshot after its locks.
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY")
+    fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, _: &ReadOptions) -> Result<()> {
+        let lockable = self.query(&format!(
+            "SELECT oid::regclass FROM pg_class WHERE oid = ANY ({}::oid[]) AND relkind IN ('r', 'p', 'v') \
+               AND relpersistence <> 't' AND has_table_privilege(oid, 'SELECT') ORDER BY oid",
+            regclasses(tables)
+        ))?;
+        self.locked = lockable.into_iter().flatten().flatten().collect();
+        // What cannot be locked in advance is best read by one statement, which takes its snapshot after its locks.
+        self.has_lasting_snapshot = !(is_alone && self.locked.is_empty());
+        let begin = if self.has_lasting_snapshot {
+            BEGIN_LASTING
+        } else {
+            "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
+        };
+        self.execute(&format!("{begin}; {}", lock(&self.locked, "")))
     }
 
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {
         let storage = table.map(|table| self.storage_of(&table.id)).unwrap_or_default();
-        if storage.hides_rows {
-            return Err(Error::usage("row-level security may hide some of its rows from this user")
-                .with_hint(
-                    "use a role with BYPASSRLS or, to copy just the visible rows, read them with a query",
-                ));
-        }
         self.execute("SAVEPOINT described")?;
         let fields = match self.connection.fields(&format!("SELECT * FROM ({query}\n) AS q LIMIT 0")) {
             Ok(fields) => self.execute("RELEASE described").map(|()| fields)?,
@@ -74,16 +81,14 @@ impl Extract for Postgres {
             .map(|(rows, width)| (rows, rows.saturating_mul(width + ROW_HEADER_BYTES))))
     }
 
-    fn share_snapshot(&mut self, table: &Table, most: usize) -> Result<Vec<Self>> {
-        if !self.has_lasting_snapshot || self.connection.major_version < FIRST_WITH_RANGE_SCANS {
+    fn share_snapshot(&mut self, _: &[&Table], most: usize) -> Result<Vec<Self>> {
+        if !self.has_lasting_snapshot {
             return Ok(Vec::new());
         }
-        // To wait for the lock would be to wait behind DDL that waits for the first connection.
-        let join = format!(
-            "{BEGIN_LASTING}; SET TRANSACTION SNAPSHOT {}; LOCK {} IN ACCESS SHARE MODE NOWAIT",
-            literal(text(&self.row("SELECT pg_export_snapshot()")?, 0)),
-            PostgresDialect.table(&table.id)
-        );
+        // To wait for a lock would be to wait behind DDL that waits for the first connection.
+        let locks = lock(if self.locked.len() <= MOST_SHARED_LOCKS { &self.locked } else { &[] }, "NOWAIT");
+        let snapshot = literal(text(&self.row("SELECT pg_export_snapshot()")?, 0));
+        let join = format!("{BEGIN_LASTING}; SET TRANSACTION SNAPSHOT {snapshot}; {locks}");
         let (settings, cancel) = (&self.settings, &self.cancel);
         rowferry_sql::open_several(most, cancel, || {
             let mut session = Self::open(settings, Role::Source, cancel)?;
@@ -91,7 +96,15 @@ impl Extract for Postgres {
         })
     }
 
+    /// Even where they are, reading through the index is slower than reading by address.
+    fn is_in_key_order(&mut self, _: &Table) -> Result<bool> {
+        Ok(self.connection.major_version < FIRST_WITH_RANGE_SCANS)
+    }
+
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {
+        if self.connection.major_version < FIRST_WITH_RANGE_SCANS {
+            return Ok(Vec::new());
+        }
         // Each slice is planned for every partition anew.
         const MOST_OVER_PARTITIONS: usize = 64;
         let storage = self.storage_of(&table.id);

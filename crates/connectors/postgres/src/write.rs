@@ -16,11 +16,13 @@ const SEND_BYTES: usize = 128 << 10;
 const IN_FLIGHT_BYTES: usize = 12 << 20;
 
 impl Load for Postgres {
-    fn try_lock(&mut self, name: &str) -> Result<bool> {
-        Ok(is_true(
-            &self.row(&format!("SELECT pg_try_advisory_lock(hashtextextended({}, 0))", literal(name)))?,
-            0,
-        ))
+    fn try_lock(&mut self, names: &[String]) -> Result<bool> {
+        let names: Vec<String> = names.iter().map(|name| literal(name)).collect();
+        let query = format!(
+            "SELECT bool_and(pg_try_advisory_lock(hashtextextended(name, 0))) FROM unnest(ARRAY[{}]) AS name",
+            names.join(", ")
+        );
+        Ok(is_true(&self.row(&query)?, 0))
     }
 
     fn unlock(&mut self, name: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What the schema table and the pragmas say about a table.
 
-use rowferry_core::{Column, Error, Kind, Result};
+use rowferry_core::{Column, Error, Kind, Listed, ListedKind, Result};
 use rowferry_sql::{Catalog, Dialect, ForeignKey, LoadFacts, Rebuildable, Rights, Role, Table, TableId};
 
 use crate::connection::Connection;
@@ -21,11 +21,41 @@ impl Shape {
     }
 }
 
+const RIGHTS: Rights = Rights { truncate: false, ..Rights::ALL };
+
 fn table_id(name: String) -> TableId {
     TableId { schema: SCHEMA.to_owned(), name }
 }
 
 impl Catalog for Connection {
+    fn identity(&mut self) -> Result<String> {
+        let path = &self.settings.path;
+        Ok(format!("sqlite {}", path.canonicalize().as_ref().unwrap_or(path).display()))
+    }
+
+    fn list_tables(&mut self, schema: Option<&str>) -> Result<Vec<Listed>> {
+        if !self.has_schema(schema.unwrap_or(SCHEMA))? {
+            return Ok(Vec::new());
+        }
+        let listed = |[name, kind]: [String; 2]| Listed {
+            schema: SCHEMA.to_owned(),
+            in_default_schema: true,
+            is_visible: true,
+            kind: match &*kind {
+                _ if name.starts_with("sqlite_") => ListedKind::Internal,
+                "shadow" => ListedKind::Internal,
+                "view" => ListedKind::View,
+                "virtual" => ListedKind::Foreign,
+                _ => ListedKind::Table,
+            },
+            name,
+        };
+        let all = self.records(
+            "SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND name <> 'sqlite_schema'",
+        )?;
+        Ok(all.into_iter().map(listed).collect())
+    }
+
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>> {
         if !self.has_schema(schema.unwrap_or(SCHEMA))? {
             return Ok(Vec::new());
@@ -43,6 +73,30 @@ impl Catalog for Connection {
         Ok(schema.eq_ignore_ascii_case(SCHEMA))
     }
 
+    fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
+        ids.iter().map(|id| self.table(id)).collect()
+    }
+
+    fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
+        tables.iter().map(|table| self.facts(table)).collect()
+    }
+
+    fn rights_to_create(&mut self, _: &TableId) -> Result<Rights> {
+        Ok(RIGHTS)
+    }
+
+    fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {
+        let query = format!("SELECT name FROM pragma_index_list({})", self.dialect.literal(&id.name));
+        Ok(self.records::<1>(&query)?.into_flattened())
+    }
+
+    /// Whoever can write to the file can change all of it.
+    fn may_trust(&mut self, _record: &TableId, _table: &TableId) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+impl Connection {
     fn table(&mut self, id: &TableId) -> Result<Table> {
         let (shape, name) = (self.shape(id)?, self.dialect.literal(&id.name));
         // A key that is the rowid has no index.
@@ -88,6 +142,8 @@ impl Catalog for Connection {
             identity: format!("sqlite:{file}:{}", id.name),
             estimated_rows: None,
             estimated_bytes: None,
+            has_heirs: false,
+            unreadable: None,
         };
         if self.role == Role::Source && table.is_stored {
             (table.estimated_rows, table.estimated_bytes) = Some(self.estimate_table(&table)?).unzip();
@@ -95,9 +151,8 @@ impl Catalog for Connection {
         Ok(table)
     }
 
-    fn load_facts(&mut self, id: &TableId, table: Option<&Table>) -> Result<LoadFacts> {
-        let bare = LoadFacts::bare(Rights { truncate: false, ..Rights::ALL });
-        let Some(table) = table else { return Ok(bare) };
+    fn facts(&mut self, table: &Table) -> Result<LoadFacts> {
+        let id = &table.id;
         let name = self.dialect.literal(&id.name);
         let definitions = |kind: &str| {
             format!(
@@ -117,29 +172,25 @@ impl Catalog for Connection {
             has_triggers: self.value(&definitions("trigger"))?.is_some(),
             hides_conflicts: words.contains(&"CONFLICT")
                 && (words.contains(&"IGNORE") || words.contains(&"REPLACE")),
-            ..bare
+            defaults: (self.records(&format!(
+                "SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info({name})"
+            ))?)
+            .into_iter()
+            .map(|[column, expression]| (column, format!("({expression})")))
+            .collect(),
+            ..LoadFacts::bare(RIGHTS)
         };
-        self.target = Some(Target {
-            quoted_name: self.dialect.table(id),
-            is_plain: table.is_stored && !facts.has_triggers,
-            is_view: kind == "view",
-            hides_conflicts: facts.hides_conflicts,
-        });
+        self.targets.insert(
+            self.dialect.table(id),
+            Target {
+                is_plain: table.is_stored && !facts.has_triggers,
+                is_view: kind == "view",
+                hides_conflicts: facts.hides_conflicts,
+            },
+        );
         Ok(facts)
     }
 
-    fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {
-        let query = format!("SELECT name FROM pragma_index_list({})", self.dialect.literal(&id.name));
-        Ok(self.records::<1>(&query)?.into_flattened())
-    }
-
-    /// Whoever can write to the file can change all of it.
-    fn may_trust(&mut self, _record: &TableId, _table: &TableId) -> Result<bool> {
-        Ok(true)
-    }
-}
-
-impl Connection {
     fn shape(&self, id: &TableId) -> Result<Shape> {
         let name = self.dialect.literal(&id.name);
         let query =
@@ -201,6 +252,7 @@ impl Connection {
                 child_columns,
                 parent: id.clone(),
                 parent_columns,
+                is_deferred: false,
                 rebuild: None,
             }
         };

@@ -36,7 +36,8 @@ pub(crate) struct Connection {
     /// Declared after `db`, so that it is dropped after it.
     pub file: Option<OpenFile>,
     pub snapshot: Snapshot,
-    pub target: Option<Target>,
+    /// By quoted name.
+    pub targets: std::collections::HashMap<String, Target>,
     waits: Arc<Waits>,
 
     has_been_turned_away: bool,
@@ -67,7 +68,7 @@ impl Session for Connection {
             dialect: SqliteDialect::default(),
             file: None,
             snapshot: Snapshot::default(),
-            target: None,
+            targets: Default::default(),
             waits: Arc::default(),
 
             has_been_turned_away: false,
@@ -99,6 +100,13 @@ impl Session for Connection {
             return Ok(());
         }
         self.rows(statement).map(drop)
+    }
+
+    fn execute_for_user(&mut self, sql: &str) -> Result<()> {
+        if !self.db.is_autocommit() {
+            self.execute("COMMIT")?;
+        }
+        self.db.execute_batch(sql).map_err(|error| self.explain(error.into()))
     }
 
     fn query(&mut self, query: &str) -> Result<Vec<Row>> {

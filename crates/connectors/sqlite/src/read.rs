@@ -1,6 +1,6 @@
 //! Describing a query, settling its types and streaming its rows.
 
-use rowferry_core::{Collector, Column, Error, Kind, Relation, Result, Value, Wanted};
+use rowferry_core::{Collector, Column, Error, Kind, ReadOptions, Relation, Result, Value, Wanted};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Table, TableId, slicing};
 
 use crate::connection::Connection;
@@ -10,7 +10,7 @@ use crate::survey::Survey;
 use crate::types::Declared;
 
 impl Extract for Connection {
-    fn begin_snapshot(&mut self, _table: Option<&TableId>) -> Result<()> {
+    fn begin_snapshot(&mut self, _: &[TableId], _: bool, _: &ReadOptions) -> Result<()> {
         self.start_snapshot()
     }
 
@@ -68,8 +68,20 @@ impl Extract for Connection {
         Ok(())
     }
 
-    fn share_snapshot(&mut self, table: &Table, most: usize) -> Result<Vec<Self>> {
-        if self.rowid_range(table)?.is_some() { self.join_snapshot(most) } else { Ok(Vec::new()) }
+    fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {
+        match tables {
+            [only] if self.rowid_range(only)?.is_none() => Ok(Vec::new()),
+            _ => self.join_snapshot(most),
+        }
+    }
+
+    /// Only a key that is the rowid cannot be NULL without saying so, and it orders the table.
+    fn is_in_key_order(&mut self, table: &Table) -> Result<bool> {
+        let query = format!(
+            "SELECT 1 FROM pragma_index_list({}) WHERE origin = 'pk'",
+            self.dialect.literal(&table.id.name)
+        );
+        Ok(table.key.len() == 1 && self.value(&query)?.is_none())
     }
 
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

@@ -18,7 +18,6 @@ const WRITEBACK_BYTES: usize = 24 << 20;
 
 /// What the catalog said about the existing sink table.
 pub(crate) struct Target {
-    pub quoted_name: String,
     /// Whether an insert does nothing but store rows.
     pub is_plain: bool,
     pub is_view: bool,
@@ -26,8 +25,8 @@ pub(crate) struct Target {
 }
 
 impl Load for Connection {
-    fn try_lock(&mut self, _name: &str) -> Result<bool> {
-        self.lock_for_writing()
+    fn try_lock(&mut self, _names: &[String]) -> Result<bool> {
+        Ok(!self.db.is_autocommit() || self.lock_for_writing()?)
     }
 
     /// A file has one writer at a time, so there is nothing to gain by letting go.
@@ -57,7 +56,7 @@ impl Load for Connection {
 
 impl Connection {
     fn insert(&self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
-        let target = self.target.as_ref().filter(|target| target.quoted_name == plan.destination);
+        let target = self.targets.get(&plan.destination);
         // OR FAIL overrides ON CONFLICT clauses, needs no statement journal, and counts the rows before the one
         // that failed. But it would override those in triggers too, so it is forced on them only where it must be.
         let (verb, group_size) = match target {

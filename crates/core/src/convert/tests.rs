@@ -39,7 +39,7 @@ fn collect(value: Value<'_>, target: &Column) -> crate::Result<String> {
         columns: vec![target.clone()],
         key: Vec::new(),
         wire: false,
-        count_refusals: false,
+        on_refusal: crate::OnRefusal::Stop,
         batch_bytes: 1,
         batch_rows: 1,
     };

@@ -1,18 +1,20 @@
 //! A load into a table that does not exist yet. The table appears with all its rows, or not at all.
 
-use rowferry_core::{Column, Error, Mode, Result, StepKind, Strategy};
+use rowferry_core::{Column, Error, Mode, Result, Strategy};
 
-use super::{OwnTable, Planner, run, step};
+use super::{OwnRows, OwnTable, Planner, run};
 use crate::{Dialect, TableId};
 
 impl<D: Dialect> Planner<'_, D> {
     pub(super) fn create(&mut self) -> Result<()> {
         let (dialect, request, id) = (self.dialect, self.request, &self.target.id);
         let features = dialect.features();
+        self.plan.creates = true;
         self.check_names()?;
-        if self.mode() == Mode::Incremental && request.key.is_empty() {
+        if request.mode.merges() && request.mode != Mode::Mirror && request.key.is_empty() {
             return Err(Error::usage(format!(
-                "an incremental copy needs a primary key, and {id} would get none"
+                "the mode {} needs a primary key, and {id} would get none",
+                request.mode.name()
             ))
             .with_hint("name the key's columns with --key, or create the table first"));
         }
@@ -24,7 +26,7 @@ impl<D: Dialect> Planner<'_, D> {
             })
             .collect();
 
-        let can_use_twin = self.target.facts.rights.manage_tables && !self.target.creates_schema;
+        let can_use_twin = self.target.facts.rights.manage_tables;
         let wanted = self.wanted_strategy();
         self.set_strategy(if can_use_twin { wanted } else { wanted.min(Strategy::Rebuild) });
         let adds_key = features.adds_key_later && self.plan.strategy != Strategy::ThroughIndexes;
@@ -32,32 +34,25 @@ impl<D: Dialect> Planner<'_, D> {
             .then(|| run(format!("ALTER TABLE {} ADD PRIMARY KEY ({})", self.table, self.key_list())));
 
         if features.transactional_ddl && self.plan.strategy != Strategy::Parallel {
-            self.plan.before.push(run(dialect.begin()));
-            if self.target.creates_schema {
-                self.plan.before.push(run(format!("CREATE SCHEMA {}", dialect.quote(&id.schema))));
-            }
-            self.plan.before.push(run(self.create_table(id, adds_key)));
+            self.steps.open.push(run(self.create_table(id, adds_key)));
             self.plan.starts_empty = true;
-            self.plan.after.extend(add_key);
-            self.publish();
         } else if can_use_twin {
             let twin = OwnTable::Twin.id(id);
-            self.plan.destination = dialect.table(&twin);
-            self.plan.before.push(run(self.create_table(&twin, adds_key)));
-            self.plan.undo.push(run(self.drop_table(&twin)));
-            self.plan.writers_commit = true;
+            self.commit_early(OwnRows::InTwin);
+            if !self.plan.continues {
+                self.steps.setup.push(run(self.create_table(&twin, adds_key)));
+            }
             let rename = dialect.rename_table(&twin, id);
             if features.transactional_ddl {
-                self.plan.after.extend([run(dialect.begin()), run(rename)].into_iter().chain(add_key));
-                self.publish();
+                self.steps.rebuild.push(run(rename));
             } else {
-                self.plan.after.push(step(rename, StepKind::Publish));
+                self.steps.publish = Some(rename);
             }
         } else {
             // The user may create a table but not rename or drop one, so a failure leaves it there, empty.
-            self.plan.before.extend([run(self.create_table(id, false)), run(dialect.begin())]);
-            self.publish();
+            self.steps.setup.push(run(self.create_table(id, false)));
         }
+        self.steps.rebuild.extend(add_key);
         Ok(())
     }
 

@@ -10,14 +10,13 @@ use crate::{Dialect, Table, TableId};
 impl<D: Dialect> Planner<'_, D> {
     pub(super) fn load_through_staging(&mut self, own_staging: Option<&Table>) -> Result<()> {
         let (dialect, facts) = (self.dialect, &self.target.facts);
-        if self.mode() == Mode::CompleteAtomic && !facts.is_transactional {
+        if self.request.mode == Mode::CompleteAtomic && !facts.is_transactional {
             return Err(Error::usage(format!(
                 "{} has no transactions, so it cannot be replaced atomically",
                 self.target.id
             ))
             .with_hint("use --mode complete, or a transactional storage engine"));
         }
-        let orphan_checks = self.suspend_foreign_keys();
         let drop_staging = match own_staging {
             Some(staging) => self.use_own_staging(staging).map(|()| None)?,
             None => Some(self.create_staging()),
@@ -27,15 +26,18 @@ impl<D: Dialect> Planner<'_, D> {
         let insert =
             format!("{} SELECT {columns} FROM {staging} AS s", dialect.insert_into(&self.table, &columns));
         let insert = self.failing_on_conflict(insert);
-        if self.mode() == Mode::Incremental {
+        if self.request.mode.merges() {
             self.merge(&staging, &insert);
         } else {
-            let clear = self.mode().replaces().then(|| run(format!("DELETE FROM {}", self.table)));
-            self.plan.after.extend(clear.into_iter().chain([run(insert)]));
+            let clear = self.request.mode.replaces().then(|| run(format!("DELETE FROM {}", self.scope)));
+            if self.links.shares_transaction {
+                self.steps.clear.extend(clear)
+            } else {
+                self.steps.apply.extend(clear)
+            }
+            self.steps.apply.push(run(insert));
         }
-        self.plan.after.extend(orphan_checks);
-        self.publish();
-        self.plan.after.extend(drop_staging.map(|statement| step(statement, StepKind::Optional)));
+        self.steps.tidy.extend(drop_staging.map(|statement| step(statement, StepKind::Optional)));
         Ok(())
     }
 
@@ -67,9 +69,8 @@ impl<D: Dialect> Planner<'_, D> {
             }
         }
         self.plan.destination = self.dialect.table(&staging.id);
-        self.plan.before.push(run(self.dialect.begin()));
-        if !(self.request.options.staging.keep_rows && self.mode() == Mode::Incremental) {
-            self.plan.before.push(run(format!("DELETE FROM {}", self.plan.destination)));
+        if !(self.request.options.staging.keep_rows && self.request.mode == Mode::Incremental) {
+            self.steps.open.push(run(format!("DELETE FROM {}", self.plan.destination)));
         }
         Ok(())
     }
@@ -99,10 +100,10 @@ impl<D: Dialect> Planner<'_, D> {
         ));
         let drop = format!("DROP TABLE IF EXISTS {}", self.plan.destination);
         if features.transactional_ddl {
-            self.plan.before.extend([run(dialect.begin()), create]);
+            self.steps.open.push(create);
         } else {
-            self.plan.before.extend([create, run(dialect.begin())]);
-            self.plan.undo.extend((!is_temporary).then(|| run(&drop)));
+            self.steps.setup.push(create);
+            self.steps.undo.extend((!is_temporary).then(|| run(&drop)));
         }
         drop
     }
@@ -110,7 +111,7 @@ impl<D: Dialect> Planner<'_, D> {
     /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
     /// rewrite equal rows, and on some engines be set off by any unique key.
     fn merge(&mut self, staging: &str, insert: &str) {
-        let (dialect, table, key_list) = (self.dialect, &self.table, self.key_list());
+        let (dialect, table, key_list) = (self.dialect, &self.scope, self.key_list());
         let (columns, steps) = (&self.plan.columns, &mut Vec::new());
         let key: Vec<&Column> = self.plan.key.iter().map(|&part| &columns[part]).collect();
         steps.extend(dialect.prepare_merge(staging, &key).into_iter().map(run));
@@ -127,24 +128,40 @@ impl<D: Dialect> Planner<'_, D> {
         };
         let join = key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
 
+        if self.request.mode != Mode::Missing {
+            steps.extend(self.update(staging, &join).map(run));
+        }
+        steps.push(run(format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})")));
+        self.steps.apply.append(steps);
+    }
+
+    fn update(&self, staging: &str, join: &str) -> Option<String> {
+        let (dialect, columns) = (self.dialect, &self.plan.columns);
         // A text key can match under the sink's collation and still be spelt differently.
         let may_differ = |&(position, column): &(usize, &Column)| {
             !self.plan.key.contains(&position) || matches!(column.kind(), Kind::Text { .. })
         };
-        let (names, differences): (Vec<String>, Vec<String>) =
+        let (mut assignments, mut differences): (Vec<(String, String)>, Vec<String>) =
             (columns.iter().enumerate().filter(may_differ))
                 .map(|(_, column)| {
                     let name = dialect.quote(&column.name);
                     let differs = dialect.differs(&format!("t.{name}"), &format!("s.{name}"), column);
-                    (name, differs)
+                    ((name.clone(), format!("s.{name}")), differs)
                 })
                 .unzip();
-        if !names.is_empty() {
-            let update = dialect.update_from(table, staging, &names, &join, &any_of(&differences));
-            steps.push(run(self.failing_on_conflict(update)));
+        let table = self.target.table.as_ref().filter(|_| self.request.mode == Mode::Overwrite);
+        for (position, unmapped) in table.iter().flat_map(|table| table.columns.iter().enumerate()) {
+            let is_key = table.is_some_and(|table| table.key.contains(&position));
+            if !unmapped.generated && !is_key && columns.iter().all(|column| column.name != unmapped.name) {
+                let spelt_out = self.target.facts.defaults.iter().find(|(name, _)| *name == unmapped.name);
+                let default = spelt_out.map_or("DEFAULT", |(_, expression)| expression);
+                assignments.push((dialect.quote(&unmapped.name), default.to_owned()));
+                // A default may differ each time that it is computed, so no row counts as equal.
+                differences = vec!["1 = 1".to_owned()];
+            }
         }
-        steps.push(run(format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})")));
-        self.plan.after.append(steps);
+        let update = || dialect.update_from(&self.scope, staging, &assignments, join, &any_of(&differences));
+        (!assignments.is_empty()).then(|| self.failing_on_conflict(update()))
     }
 }
 
@@ -154,14 +171,15 @@ fn any_of(conditions: &[String]) -> String {
     if groups.len() == 1 { groups.concat() } else { format!("({})", groups.join(") OR (")) }
 }
 
-pub(super) fn no_usable_key(table: &Table) -> Error {
+pub(super) fn no_usable_key(table: &Table, mode: Mode) -> Error {
+    let mode = mode.name();
     if table.key.is_empty() {
-        return Error::usage(format!("an incremental copy needs a primary key, and {} has none", table.id))
-            .with_hint("add one, or use --mode append or --mode complete");
+        return Error::usage(format!("the mode {mode} needs a primary key, and {} has none", table.id))
+            .with_hint("add one, name its columns with --key, or use --mode append or --mode complete");
     }
     let names: Vec<&str> = table.key.iter().map(|&part| table.columns[part].name.as_str()).collect();
     Error::usage(format!(
-        "an incremental copy needs the whole primary key of {} ({})",
+        "the mode {mode} needs the whole primary key of {} ({})",
         table.id,
         names.join(", ")
     ))

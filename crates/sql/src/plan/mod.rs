@@ -1,34 +1,58 @@
-//! Decides how a table is loaded, and spells it out as steps. Touches no server.
+//! Decides how tables are loaded, and spells it out as steps. Touches no server.
 //!
-//! Whatever the mode, a failure leaves the rows that were there, because a plan is one of three things:
+//! Whatever the mode, a failure leaves a table's old rows, because its plan is one of three things:
 //!
 //! - one transaction, which clears, drops, loads and rebuilds, or merges from a staging table;
 //! - a load into a twin that takes the table's name only when it is complete;
 //! - a parallel load into a table that was empty, whose undo empties it again.
 //!
 //! An index or constraint that is dropped outside the load's transaction is first written to a record in the
-//! sink, from which the next run restores it if this one is killed.
+//! sink, from which the next run restores it if this one is killed. `units` then puts the tables that must or
+//! may share a transaction together.
 
 mod create;
 mod in_place;
+mod links;
 mod merge;
 mod record;
+mod units;
 
-pub(crate) use in_place::select_referring;
+use links::Links;
+pub(crate) use links::select_referring;
 pub(crate) use record::{read_record, select_record};
-use rowferry_core::{Column, Error, LoadPlan, LoadRequest, Mode, Result, Step, StepKind, Strategy};
+use rowferry_core::{
+    Column, Error, LoadPlan, LoadRequest, Mode, Result, Standing, Step, StepKind, Strategy, short_hash,
+};
+pub(crate) use units::plan;
 
 use crate::{Dialect, LoadFacts, Table, TableId};
 
-/// The sink table as it is before the load.
+/// A sink table as it is before the load.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub id: TableId,
     /// `None` if it is to be created.
     pub table: Option<Table>,
     pub facts: LoadFacts,
+    /// Not counting own rows.
     pub has_rows: bool,
     pub creates_schema: bool,
+    pub has_twin: bool,
+    pub own_rows: Option<OwnRows>,
+}
+
+/// Where the rows of an interrupted run lie, intact and alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OwnRows {
+    InTable,
+    InTwin,
+}
+
+/// A request, with all that has been looked up for it.
+pub(crate) struct Task<'a> {
+    pub request: LoadRequest<'a>,
+    pub target: Target,
+    pub own_staging: Option<Table>,
 }
 
 /// The tables that a load may keep beside the sink table. Their names are fixed, so the next run finds them.
@@ -46,12 +70,7 @@ impl OwnTable {
             OwnTable::Twin => "new",
             OwnTable::Retired => "old",
         };
-        // FNV-1a, because the name must be the same in every release.
-        let bytes = of.schema.bytes().chain([0]).chain(of.name.bytes());
-        let hash = bytes.fold(0xcbf2_9ce4_8422_2325u64, |hash, byte| {
-            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-        });
-        format!("_rowferry_{purpose}_{hash:016x}")
+        format!("_rowferry_{purpose}_{}", short_hash([&*of.schema, &of.name]))
     }
 
     pub fn id(self, of: &TableId) -> TableId {
@@ -59,50 +78,80 @@ impl OwnTable {
     }
 }
 
+/// One table's steps, by stage. In a unit of several tables, all pass one stage before any starts the next.
+#[derive(Default)]
+struct Stages {
+    /// Before the transaction.
+    setup: Vec<Step>,
+    open: Vec<Step>,
+    /// Children before parents. The load follows.
+    clear: Vec<Step>,
+    apply: Vec<Step>,
+    /// Children before parents.
+    prune: Vec<Step>,
+    rebuild: Vec<Step>,
+    /// What publishes the rows, where a commit cannot.
+    publish: Option<String>,
+    /// After the transaction.
+    tidy: Vec<Step>,
+    undo: Vec<Step>,
+}
+
 struct Planner<'a, D> {
     dialect: &'a D,
     request: &'a LoadRequest<'a>,
     target: &'a Target,
+    links: &'a Links,
+    can_keep_state: bool,
     /// The sink table, quoted.
     table: String,
+    /// The same, for statements that look at its rows.
+    scope: String,
     plan: LoadPlan,
+    steps: Stages,
 }
 
-pub(crate) fn plan(
+fn plan_table(
     dialect: &impl Dialect,
-    request: &LoadRequest<'_>,
-    target: &Target,
-    own_staging: Option<&Table>,
-) -> Result<LoadPlan> {
+    task: &Task<'_>,
+    links: &Links,
+    can_keep_state: bool,
+) -> Result<(LoadPlan, Stages)> {
+    let Task { request, target, own_staging } = task;
     let table = dialect.table(&target.id);
-    let plan = LoadPlan {
-        label: target.id.to_string(),
-        destination: table.clone(),
-        columns: Vec::new(),
-        key: request.key.clone(),
-        creates: target.table.is_none(),
-        strategy: Strategy::ThroughIndexes,
-        writers: 1,
-        writers_commit: false,
-        starts_empty: false,
-        before: Vec::new(),
-        after: Vec::new(),
-        undo: Vec::new(),
-        notes: Vec::new(),
+    let scope = target
+        .table
+        .as_ref()
+        .map_or(table.clone(), |table| table.scope(dialect, request.relation.own_rows_only));
+    let plan = LoadPlan::direct(target.id.to_string(), table.clone(), Vec::new(), request.key.clone());
+    let mut planner = Planner {
+        dialect,
+        request,
+        target,
+        links,
+        can_keep_state,
+        table,
+        scope,
+        plan,
+        steps: Stages::default(),
     };
-    let mut planner = Planner { dialect, request, target, table, plan };
-    match &target.table {
-        None => planner.create()?,
-        Some(table) => planner.load_existing(table, own_staging)?,
+    match (&target.table, request.standing) {
+        (_, Standing::Finished { created }) => {
+            let plan = LoadPlan { creates: created, columns: request.columns.clone(), ..planner.plan };
+            return Ok((plan, planner.steps));
+        }
+        (None, _) => planner.create()?,
+        (Some(table), _) => planner.load_existing(table, own_staging.as_ref())?,
     }
+    planner.remove_leftovers();
+    let Planner { mut plan, mut steps, .. } = planner;
     if request.options.analyze && target.table.as_ref().is_none_or(|table| table.is_stored) {
-        planner.plan.after.push(step(dialect.analyze(&target.id), StepKind::Optional));
+        steps.tidy.push(step(dialect.analyze(&target.id), StepKind::Optional));
     }
-    let mut plan = planner.plan;
     for (column, source) in plan.columns.iter_mut().zip(&request.columns) {
         column.column_type = dialect.delivered_type(&source.column_type, &column.column_type);
     }
-    Ok(plan)
+    Ok((plan, steps))
 }
 
 impl<D: Dialect> Planner<'_, D> {
@@ -115,48 +164,48 @@ impl<D: Dialect> Planner<'_, D> {
                 position.ok_or_else(|| Error::usage(format!("{} has no column {name}", table.id)))?;
             self.plan.columns.push(table.columns[position].clone());
         }
-        let sink_key: Option<Vec<usize>> = table
-            .key
-            .iter()
-            .map(|&part| position_in(&self.plan.columns, &table.columns[part].name))
-            .collect();
-        let sink_key = sink_key.filter(|key| !key.is_empty());
-        let (mode, facts) = (self.mode(), &self.target.facts);
-        if mode == Mode::Incremental && sink_key.is_none() {
-            return Err(merge::no_usable_key(table));
-        }
-        if let Some(key) = sink_key {
-            self.plan.key = key;
+        let (mode, facts) = (self.request.mode, &self.target.facts);
+        if !self.request.key_is_named {
+            let sink_key: Option<Vec<usize>> = table
+                .key
+                .iter()
+                .map(|&part| position_in(&self.plan.columns, &table.columns[part].name))
+                .collect();
+            match sink_key.filter(|key| !key.is_empty()) {
+                Some(key) => self.plan.key = key,
+                None if mode.merges() => return Err(merge::no_usable_key(table, mode)),
+                None => {}
+            }
         }
         self.check_rights()?;
         if facts.has_triggers {
             self.plan.notes.push(format!("the triggers on {} will fire", table.id));
         }
-        if mode == Mode::Incremental {
+        if mode.merges() {
             self.plan.key.iter().for_each(|&part| self.plan.columns[part].nullable = false);
         }
+        // Without a unique index on the key, only a merge finds a key that the source has twice.
+        let must_merge = mode.merges() && (self.target.has_rows || self.request.key_is_named);
         if !facts.is_transactional && mode.replaces() && facts.is_replaceable && facts.rights.manage_tables {
             self.through_twin(Strategy::Rebuild);
-            Ok(())
-        } else if own_staging.is_some()
-            || mode == Mode::Incremental && self.target.has_rows
-            || !facts.is_transactional
-        {
-            self.load_through_staging(own_staging)
+        } else if own_staging.is_some() || must_merge || self.links.must_stage || !facts.is_transactional {
+            self.load_through_staging(own_staging)?;
         } else {
             self.load_in_place();
-            Ok(())
         }
+        self.follow_links();
+        self.steps.rebuild.extend(facts.sequence_updates.iter().map(run));
+        Ok(())
     }
 
     fn check_rights(&self) -> Result<()> {
-        let (mode, rights) = (self.mode(), self.target.facts.rights);
-        let can_clear = rights.delete || rights.truncate && mode == Mode::Complete;
+        let (mode, rights, has_rows) = (self.request.mode, self.target.facts.rights, self.target.has_rows);
+        let deletes = mode.replaces() && !self.can_truncate() || mode == Mode::Mirror;
         let needs = [
             ("INSERT", rights.insert),
-            ("DELETE", can_clear || !mode.replaces() || !self.target.has_rows),
-            ("UPDATE", rights.update || mode != Mode::Incremental || !self.target.has_rows),
-            ("SELECT", rights.select || mode != Mode::Incremental),
+            ("DELETE", rights.delete || !deletes || !has_rows),
+            ("UPDATE", rights.update || !mode.merges() || mode == Mode::Missing || !has_rows),
+            ("SELECT", rights.select || !mode.merges()),
         ];
         match needs.iter().find(|(_, is_met)| !is_met) {
             Some((right, _)) => {
@@ -167,16 +216,14 @@ impl<D: Dialect> Planner<'_, D> {
         }
     }
 
-    fn mode(&self) -> Mode {
-        self.request.options.mode
-    }
-
     /// The fastest strategy that the user and the table's size ask for; each kind of load may have to settle for less.
     fn wanted_strategy(&self) -> Strategy {
-        let by_size =
-            if self.request.relation.is_large() { Strategy::Parallel } else { Strategy::ThroughIndexes };
-        let can_be_parallel = self.dialect.features().parallel_writers && self.request.most_writers > 1;
-        let wanted = self.request.options.strategy.unwrap_or(by_size);
+        let request = self.request;
+        let by_size = if request.is_large { Strategy::Parallel } else { Strategy::ThroughIndexes };
+        let pays = request.most_writers > 1 || request.wants_resumable;
+        let can_be_parallel =
+            self.dialect.features().parallel_writers && pays && !self.links.shares_transaction;
+        let wanted = request.options.strategy.unwrap_or(by_size);
         if can_be_parallel { wanted } else { wanted.min(Strategy::Rebuild) }
     }
 
@@ -185,10 +232,24 @@ impl<D: Dialect> Planner<'_, D> {
         self.plan.writers = if strategy == Strategy::Parallel { self.request.most_writers } else { 1 };
     }
 
-    /// Moves the sequences on, and commits.
-    fn publish(&mut self) {
-        self.plan.after.extend(self.target.facts.sequence_updates.iter().map(run));
-        self.plan.after.push(step("COMMIT", StepKind::Publish));
+    /// Has each writer commit its slices to the table or its twin, after those of an interrupted run if it may.
+    fn commit_early(&mut self, place: OwnRows) {
+        self.plan.writers_commit = true;
+        self.plan.continues =
+            self.request.standing == Standing::Partial && self.target.own_rows == Some(place);
+        if place == OwnRows::InTwin {
+            let twin = OwnTable::Twin.id(&self.target.id);
+            self.plan.destination = self.dialect.table(&twin);
+            self.steps.undo.push(step(self.drop_table(&twin), StepKind::Discard));
+        }
+    }
+
+    /// Starts by removing what an interrupted run left, unless the plan goes on from it.
+    fn remove_leftovers(&mut self) {
+        let (target, continues) = (self.target, self.plan.continues);
+        let twin = (target.has_twin && !continues).then(|| self.drop_table(&OwnTable::Twin.id(&target.id)));
+        let rows = (target.own_rows == Some(OwnRows::InTable) && !continues).then(|| self.empty_table());
+        self.steps.setup.splice(..0, twin.into_iter().chain(rows).map(run));
     }
 
     fn key_list(&self) -> String {
@@ -200,10 +261,22 @@ impl<D: Dialect> Planner<'_, D> {
     }
 }
 
+pub(crate) fn count_rows(dialect: &impl Dialect, table: &TableId) -> String {
+    format!("SELECT COUNT(*) FROM {}", dialect.table(table))
+}
+
 fn step(statement: impl Into<String>, kind: StepKind) -> Step {
     Step { statement: statement.into(), kind }
 }
 
 fn run(statement: impl Into<String>) -> Step {
     step(statement, StepKind::Run)
+}
+
+/// A step that adds the named index or constraint unless the table has it.
+fn restore(table: &TableId, name: &str, statement: impl Into<String>) -> Step {
+    step(
+        statement,
+        StepKind::Restore { schema: table.schema.clone(), table: table.name.clone(), name: name.to_owned() },
+    )
 }

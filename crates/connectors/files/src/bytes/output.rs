@@ -72,6 +72,10 @@ impl Output {
     }
 
     /// What the file holds now, if anything.
+    pub fn is_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub fn old_content(&self) -> Result<Option<Input>> {
         let has_content = self.inspect()?.is_some_and(|table| table.has_rows);
         has_content.then(|| Input::open(self.location.clone(), &self.cancel)).transpose()

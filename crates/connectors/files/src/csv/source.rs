@@ -1,8 +1,8 @@
 use std::collections::HashSet;
 
 use rowferry_core::{
-    Collector, Column, ColumnType, Error, Kind, Name, Reader, Relation, Result, Selection, Slice, Source,
-    Spelling, Wanted, split_list,
+    Collector, Column, ColumnType, Cut, Error, Kind, Listed, Name, ReadOptions, Reader, Relation, Result,
+    Selection, Slice, Slices, Source, SourceTraits, Spelling, Wanted, split_list,
 };
 
 use super::layout::{Layout, distinct_names};
@@ -85,6 +85,42 @@ impl CsvSource {
         })
     }
 
+    fn describe_rows(&mut self, selection: &Selection) -> Result<Relation> {
+        self.check_selection(selection)?;
+        let listed = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"));
+        let listed: Option<Vec<Name>> = listed.map(|list| {
+            split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect()
+        });
+        let mut layout = Layout::find(&self.input, &self.settings)?;
+        layout.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (names, unnamed) = self.name_fields(&mut layout, listed.as_deref())?;
+        let fields: Vec<usize> = match listed.filter(|_| !self.settings.is_declared) {
+            Some(listed) => listed.iter().map(|name| self.find_field(&names, name)).collect::<Result<_>>()?,
+            None => (0..layout.width).collect(),
+        };
+        let kind =
+            |field: usize| self.settings.types.as_ref().map_or(Kind::TEXT, |types| types[field].clone());
+        let relation = Relation {
+            label: self.input.location.to_string(),
+            table: self.input.location.stem(),
+            columns: fields
+                .iter()
+                .map(|&field| Column::new(&names[field], ColumnType::new(kind(field))))
+                .collect(),
+            unnamed,
+            identity: self.input.identity.clone(),
+            estimated_rows: layout.estimated_rows,
+            estimated_bytes: layout.estimated_bytes,
+            ..Relation::default()
+        };
+        self.layout = Some(layout);
+        let reading = |(&field, column): (&usize, &Column)| {
+            Reading::new(self.table(), field, &column.name, Some(column.kind()))
+        };
+        self.readings = fields.iter().zip(&relation.columns).map(reading).collect();
+        Ok(relation)
+    }
+
     fn infer_types(&mut self, relation: &mut Relation) -> Result<()> {
         self.input.spool()?;
         let table = self.table();
@@ -138,44 +174,27 @@ fn warn_of_swaps(relation: &Relation, sinks: &[Option<&Column>]) {
 }
 
 impl Source for CsvSource {
-    fn engine(&self) -> &'static str {
-        crate::ENGINE
+    fn traits(&self) -> SourceTraits {
+        SourceTraits { engine: crate::ENGINE, has_schemas: false, is_repeatable: self.input.is_repeatable() }
     }
 
-    fn describe(&mut self, selection: &Selection) -> Result<Relation> {
-        self.check_selection(selection)?;
-        let listed = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"));
-        let listed: Option<Vec<Name>> = listed.map(|list| {
-            split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect()
-        });
-        let mut layout = Layout::find(&self.input, &self.settings)?;
-        layout.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let (names, unnamed) = self.name_fields(&mut layout, listed.as_deref())?;
-        let fields: Vec<usize> = match listed.filter(|_| !self.settings.is_declared) {
-            Some(listed) => listed.iter().map(|name| self.find_field(&names, name)).collect::<Result<_>>()?,
-            None => (0..layout.width).collect(),
-        };
-        let kind =
-            |field: usize| self.settings.types.as_ref().map_or(Kind::TEXT, |types| types[field].clone());
-        let relation = Relation {
-            label: self.input.location.to_string(),
-            table: self.input.location.stem(),
-            columns: fields
-                .iter()
-                .map(|&field| Column::new(&names[field], ColumnType::new(kind(field))))
-                .collect(),
-            unnamed,
-            identity: self.input.identity.clone(),
-            estimated_rows: layout.estimated_rows,
-            estimated_bytes: layout.estimated_bytes,
-            ..Relation::default()
-        };
-        self.layout = Some(layout);
-        let reading = |(&field, column): (&usize, &Column)| {
-            Reading::new(self.table(), field, &column.name, Some(column.kind()))
-        };
-        self.readings = fields.iter().zip(&relation.columns).map(reading).collect();
-        Ok(relation)
+    fn identity(&mut self) -> Result<String> {
+        let shown = self.input.location.to_string();
+        Ok(format!("file {}", std::fs::canonicalize(&shown).map_or(shown, |path| path.display().to_string())))
+    }
+
+    fn list(&mut self, _: Option<&str>) -> Result<Option<Vec<Listed>>> {
+        Ok(None)
+    }
+
+    fn describe(&mut self, selections: &[Selection], _: &ReadOptions) -> Result<Vec<Result<Relation>>> {
+        match selections {
+            [only] => Ok(vec![self.describe_rows(only)]),
+            _ => Err(Error::usage(format!(
+                "{} is a single table, and cannot be copied as several",
+                self.input.location
+            ))),
+        }
     }
 
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
@@ -187,12 +206,12 @@ impl Source for CsvSource {
     }
 
     /// Where a record starts depends on every quote before it, so a file has one reader.
-    fn more_readers(&mut self, _: &Relation, _: usize) -> Result<Vec<Box<dyn Reader>>> {
+    fn more_readers(&mut self, _: &[&Relation], _: usize) -> Result<Vec<Box<dyn Reader>>> {
         Ok(Vec::new())
     }
 
-    fn slice(&mut self, _: &Relation, _: usize) -> Result<Vec<Slice>> {
-        Ok(vec![Slice("the whole file".into())])
+    fn slice(&mut self, _: &Relation, _: Cut<'_>) -> Result<Slices> {
+        Ok(Slices::whole(Slice("the whole file".into())))
     }
 }
 

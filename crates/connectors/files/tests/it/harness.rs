@@ -93,7 +93,8 @@ impl Fixture {
 
     pub fn read(&self, sink: Sink<'_>) -> Result<Table> {
         let mut source = rowferry_files::open_source(&self.endpoint, &self.cancel)?;
-        let mut relation = source.describe(&self.selection)?;
+        let mut relation =
+            source.describe(std::slice::from_ref(&self.selection), &Default::default())?.remove(0)?;
         let targets = match sink {
             Sink::Existing(kinds) => {
                 let names: Vec<&str> = relation.columns.iter().map(|column| column.name.as_str()).collect();
@@ -108,7 +109,7 @@ impl Fixture {
                 relation.columns.clone()
             }
         };
-        let slice = source.slice(&relation, 4)?.remove(0);
+        let slice = source.slice(&relation, rowferry_core::Cut::Fastest(4))?.slices.remove(0);
         let batches = collect(&targets, |out| source.read(&relation, &slice, out))?;
         Ok(Table { relation, rows: batches.iter().flat_map(rows_of).collect() })
     }
@@ -131,15 +132,22 @@ impl Fixture {
         before_the_end: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let mut sink = rowferry_files::open_sink(&self.endpoint, &self.cancel)?;
-        sink.inspect(None, false)?;
-        let plan = sink.plan(&LoadRequest {
-            table: None,
+        sink.inspect(&[rowferry_core::Lookup { name: None, own_rows: 0 }], false)?;
+        let run = sink.plan(&[LoadRequest {
+            table: 0,
             relation: &Relation::default(),
+            is_large: false,
             columns: columns.to_vec(),
             key: Vec::new(),
-            options: &LoadOptions { mode, ..LoadOptions::default() },
+            key_is_named: false,
+            mode,
+            options: &LoadOptions::default(),
+            standing: Default::default(),
+            wants_resumable: false,
+            may_share_unit: false,
             most_writers: 4,
-        })?;
+        }])?;
+        let (plan, unit) = (&run.loads[0], &run.units[0]);
         let batches = collect(&plan.columns, |out| {
             rows.iter().try_for_each(|row| {
                 for (column, cell) in row.iter().enumerate() {
@@ -148,11 +156,14 @@ impl Fixture {
                 out.end_row()
             })
         })?;
-        sink.prepare(&plan)?;
-        let written = sink.write(&plan, &mut batches.into_iter().map(Ok));
+        sink.prepare(unit)?;
+        let written = sink.write(plan, &mut batches.into_iter().map(Ok), None);
         match written.and_then(|count| before_the_end().map(|()| assert_eq!(count, rows.len() as u64))) {
-            Ok(()) => sink.finish(&plan),
-            Err(error) => sink.abandon(&plan).and(Err(error)),
+            Ok(()) => sink.finish(unit, &[]),
+            Err(error) => {
+                sink.close();
+                Err(error)
+            }
         }
     }
 }
@@ -164,7 +175,7 @@ fn collect(columns: &[Column], fill: impl FnOnce(&mut Collector<'_>) -> Result<(
         columns: columns.to_vec(),
         key: Vec::new(),
         wire: false,
-        count_refusals: false,
+        on_refusal: rowferry_core::OnRefusal::Stop,
         batch_bytes: 1 << 20,
         batch_rows: 5,
     };

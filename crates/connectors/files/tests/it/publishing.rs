@@ -50,7 +50,12 @@ fn a_killed_runs_work_file_is_removed() {
 fn a_rehearsal_sees_the_file_and_touches_nothing() {
     let fixture = Fixture::holding("a\n1\n", &[]);
     let mut sink = rowferry_files::open_sink(&fixture.endpoint, &fixture.cancel).unwrap();
-    let table = sink.inspect(None, true).unwrap().unwrap();
+    let table = sink
+        .inspect(&[rowferry_core::Lookup { name: None, own_rows: 0 }], true)
+        .unwrap()
+        .remove(0)
+        .table
+        .unwrap();
     assert!(table.has_rows && table.identity.is_some());
     assert_eq!(table.identity, fixture.read(Sink::Untyped).unwrap().relation.identity);
     assert_eq!(fixture.file_count(), 1);

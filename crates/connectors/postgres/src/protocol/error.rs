@@ -21,6 +21,7 @@ pub fn parse(body: &[u8]) -> (Error, Option<CopyPlace>) {
     }
     let kind = match code.get(..2) {
         Some("22" | "23") => ErrorKind::Data,
+        Some("40") => ErrorKind::Conflict,
         Some("28" | "3D") => ErrorKind::Usage,
         _ if field(b'V').is_some_and(|severity| severity != "ERROR") => ErrorKind::Connection,
         _ => ErrorKind::Server,

@@ -17,7 +17,6 @@ pub mod tag {
     pub const BACKEND_KEY: u8 = b'K';
     pub const COMMAND_COMPLETE: u8 = b'C';
     pub const COPY_DATA: u8 = b'd';
-    pub const COPY_IN: u8 = b'G';
     pub const DATA_ROW: u8 = b'D';
     pub const ERROR: u8 = b'E';
     pub const PARAMETER_STATUS: u8 = b'S';
@@ -179,20 +178,11 @@ impl Connection {
         Ok(fields)
     }
 
-    /// Starts a COPY FROM STDIN. Dropping the result unfinished leaves the connection fit only for closing.
+    /// Starts a COPY FROM STDIN without waiting for the server, which passes over the data if it has refused.
+    /// Dropping the result unfinished leaves the connection fit only for closing.
     pub fn copy_in(&mut self, sql: &str) -> Result<CopyIn<'_>> {
         self.send_query(sql)?;
-        loop {
-            match self.receive()? {
-                (tag::COPY_IN, _) => return Ok(CopyIn { connection: self, failed_at: None }),
-                (tag::ERROR, body) => {
-                    let error = error::parse(body).0;
-                    return Err(self.after_error(error));
-                }
-                (tag::READY, _) => return Err(malformed()),
-                _ => {}
-            }
-        }
+        Ok(CopyIn { connection: self, failed_at: None })
     }
 }
 
@@ -241,7 +231,7 @@ impl CopyIn<'_> {
             (tag::ERROR, body) => {
                 let error;
                 (error, self.failed_at) = error::parse(body);
-                Err(error)
+                Err(self.connection.after_error(error))
             }
             (tag::COMMAND_COMPLETE, body) => row_count(body).map(Some),
             _ => Ok(None),

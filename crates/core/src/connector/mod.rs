@@ -1,0 +1,11 @@
+//! What a connector implements. All calls block; the engine supplies the threads.
+
+mod plan;
+mod sink;
+mod source;
+mod state;
+
+pub use plan::{LoadPlan, LoadRequest, RunPlan, Standing, Step, StepKind, Unit};
+pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer};
+pub use source::{Cut, KeyBounds, Listed, ListedKind, Reader, Slice, Slices, Source, SourceTraits, Wanted};
+pub use state::{Entry, StateChange, StateId};

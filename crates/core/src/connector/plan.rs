@@ -1,0 +1,144 @@
+//! Everything that a run will do at the sink, as data: `--dry-run` prints it, and writers carry it out.
+
+use crate::{Column, LoadOptions, Mode, Relation, Strategy};
+
+/// A table that the engine has matched to the sink.
+#[derive(Clone, Debug)]
+pub struct LoadRequest<'a> {
+    /// The position of its [`Lookup`](crate::Lookup).
+    pub table: usize,
+    /// Of shards, the first.
+    pub relation: &'a Relation,
+    /// Whether all its shards together are worth slices and rebuilt indexes.
+    pub is_large: bool,
+    /// The columns to write, with the source's types and the sink's names.
+    pub columns: Vec<Column>,
+    /// Positions in `columns` of the source's key.
+    pub key: Vec<usize>,
+    /// Whether the user named the key, which then beats the sink table's own.
+    pub key_is_named: bool,
+    /// Beats the one in `options`.
+    pub mode: Mode,
+    pub options: &'a LoadOptions,
+    pub standing: Standing,
+    /// Whether slices should commit one by one even where that is no faster.
+    pub wants_resumable: bool,
+    /// Whether it may share a transaction with unrelated tables, and so fail with them.
+    pub may_share_unit: bool,
+    pub most_writers: usize,
+}
+
+/// What an earlier run has done for a table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    /// Nothing worth keeping. Any own rows are removed.
+    #[default]
+    New,
+    /// Its own rows are intact, and the plan should [go on](LoadPlan::continues) from them if it can.
+    Partial,
+    /// It is loaded and needs no unit.
+    Finished { created: bool },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunPlan {
+    /// One for each request.
+    pub loads: Vec<LoadPlan>,
+    /// Run before any unit and after all of them. Each step can be run again.
+    pub before: Vec<Step>,
+    pub after: Vec<Step>,
+    /// In the order of their first loads.
+    pub units: Vec<Unit>,
+    /// Whether the user may make a place for the state.
+    pub can_keep_state: bool,
+    /// Whether several units can be carried out at once.
+    pub has_parallel_units: bool,
+}
+
+/// Loads that succeed or fail together. One writer prepares, writes them in turn, and finishes.
+#[derive(Clone, Debug, Default)]
+pub struct Unit {
+    /// Positions among the plan's loads. If one's writers commit, it is alone.
+    pub loads: Vec<usize>,
+    pub before: Vec<Step>,
+    pub after: Vec<Step>,
+    /// Puts the sink back as it was, once the open transactions have been rolled back.
+    pub undo: Vec<Step>,
+}
+
+/// How one table's rows are written.
+#[derive(Clone, Debug)]
+pub struct LoadPlan {
+    /// Names the sink table in messages and reports.
+    pub label: String,
+    /// Where the writers put rows, in the sink's own spelling; a staging table, perhaps.
+    pub destination: String,
+    /// For each requested column, the name and type in which the writers must get it.
+    pub columns: Vec<Column>,
+    /// Positions in `columns` of the key that names a row in messages.
+    pub key: Vec<usize>,
+    pub creates: bool,
+    pub strategy: Strategy,
+    pub writers: usize,
+    /// Whether each writer commits its rows, instead of leaving that to a step.
+    pub writers_commit: bool,
+    /// Whether the destination is created or emptied in the very transaction that loads it.
+    pub starts_empty: bool,
+    /// Whether the destination keeps the rows of an earlier run's finished slices.
+    pub continues: bool,
+    /// What the user should know, such as triggers that will fire.
+    pub notes: Vec<String>,
+}
+
+impl LoadPlan {
+    /// A load by one writer, straight into a table that is there.
+    pub fn direct(label: String, destination: String, columns: Vec<Column>, key: Vec<usize>) -> Self {
+        Self {
+            label,
+            destination,
+            columns,
+            key,
+            creates: false,
+            strategy: Strategy::ThroughIndexes,
+            writers: 1,
+            writers_commit: false,
+            starts_empty: false,
+            continues: false,
+            notes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub statement: String,
+    pub kind: StepKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    Run,
+    /// Once it has run the unit stands, and nothing is undone.
+    Publish,
+    /// Its failure is only worth a warning.
+    Optional,
+    /// Run only if the named index or constraint is missing from the table.
+    Restore {
+        schema: String,
+        table: String,
+        name: String,
+    },
+    /// A query that must return no row. Its columns are the named ones, and `problem` says what a row means.
+    ExpectNoRow {
+        problem: String,
+        columns: Vec<String>,
+    },
+    /// In an undo: throws away committed slices that could be resumed from.
+    Discard,
+    /// As `Discard`, for a table that others may write to. It is run only if the `count` query shows that the
+    /// table holds just the `own_rows`, which the engine fills in from the state.
+    RemoveOwnRows {
+        count: String,
+        own_rows: u64,
+    },
+}

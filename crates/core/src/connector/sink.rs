@@ -1,0 +1,113 @@
+use super::{Entry, LoadPlan, LoadRequest, RunPlan, StateChange, StateId, Step, Unit};
+use crate::{Batch, Case, Column, Name, Result, TableName};
+
+/// The batches of one writer. An error means that the run has failed and nothing may be committed.
+pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
+
+/// One connection's worth of writing. Any of a sink's writers can carry out any unit.
+pub trait Writer: Send {
+    fn prepare(&mut self, unit: &Unit) -> Result<()>;
+
+    /// Writes every batch and returns the number of rows that the sink confirmed.
+    ///
+    /// If the plan's writers commit, the rows are durable on return, together with the `receipt`, whose value
+    /// becomes their number. Otherwise they need not be durable or visible before [`finish`](Self::finish).
+    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64>;
+
+    /// Makes the unit's rows durable and visible. The changes take effect with them or, at worst, just before.
+    fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()>;
+
+    /// Changes the state durably, outside any unit.
+    fn record(&mut self, changes: &[StateChange]) -> Result<()>;
+
+    /// Drops whatever is unfinished and lets go of every lock. It cannot fail, so it works on a dead connection.
+    fn close(&mut self);
+
+    /// After [`close`](Self::close), connects and locks again. It works after cancellation too.
+    fn reopen(&mut self) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SinkTraits {
+    /// The connector's name, as in [`Native::engine`](crate::Native::engine).
+    pub engine: &'static str,
+    pub default_case: Option<Case>,
+    /// Whether its columns have types. A CSV file's have none.
+    pub typed: bool,
+    /// False for a single file, which takes one table whatever its name.
+    pub has_tables: bool,
+    /// False for a pipe, which cannot take rows back.
+    pub is_repeatable: bool,
+    /// Whether a database holds several schemas.
+    pub has_schemas: bool,
+}
+
+/// What is at the sink already.
+#[derive(Clone, Debug, Default)]
+pub struct SinkTable {
+    pub label: String,
+    /// See [`Relation::identity`](crate::Relation::identity).
+    pub identity: Option<String>,
+    /// Empty for a sink that is not typed.
+    pub columns: Vec<Column>,
+    pub has_rows: bool,
+}
+
+impl SinkTable {
+    /// The column that `name` means.
+    pub fn find(&self, name: &Name, default_case: Option<Case>) -> Result<Option<usize>> {
+        name.find(self.columns.iter().map(|column| column.name.as_str()), default_case)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// `None` only for a sink without tables.
+    pub name: Option<TableName>,
+    /// The rows that an interrupted run of this pipeline committed for the table.
+    pub own_rows: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// Its `has_rows` does not count own rows that are intact.
+    pub table: Option<SinkTable>,
+    /// Whether the interrupted run's rows are all there, and alone, so that they can be kept or removed.
+    pub own_rows_are_intact: bool,
+    /// Whether a load was cut off before it took the table's name, whatever the state says.
+    pub is_unpublished: bool,
+}
+
+/// An open sink, which is also its own first writer. The calls come in the order in which they are listed.
+pub trait Sink: Writer {
+    fn traits(&self) -> SinkTraits;
+
+    /// Keeps other runs of the pipeline out until this sink closes. Returns false if one is running, which
+    /// with `waits` it does only after a while.
+    fn lock_pipeline(&mut self, id: &StateId, waits: bool) -> Result<bool>;
+
+    /// The pipeline's saved state, to which all later changes apply.
+    fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>>;
+
+    /// Runs the user's own statements, each committed by itself.
+    fn run_sql(&mut self, statements: &[String]) -> Result<()>;
+
+    /// Looks the tables up. Unless this is a rehearsal, it also keeps other runs away from them and restores
+    /// what a killed run left dropped.
+    fn inspect(&mut self, tables: &[Lookup], rehearsal: bool) -> Result<Vec<Found>>;
+
+    /// Checks modes, types and rights, and decides how to load. Writes nothing. An error that concerns one
+    /// request is [about](crate::Error::about) its position.
+    fn plan(&mut self, requests: &[LoadRequest<'_>]) -> Result<RunPlan>;
+
+    /// Makes a place for the state, if there is none yet.
+    fn create_state(&mut self) -> Result<()>;
+
+    /// Opens up to `most` more writers.
+    fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>>;
+
+    /// Runs a plan's steps that belong to no unit, or a unit's undo.
+    fn run(&mut self, steps: &[Step]) -> Result<()>;
+
+    fn drop_state(&mut self) -> Result<()>;
+}

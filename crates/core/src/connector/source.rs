@@ -1,0 +1,113 @@
+use crate::{Collector, Column, ReadOptions, Relation, Result, Selection};
+
+/// One part of a relation, in a form that only its own source reads: a statement, a range of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice(pub String);
+
+/// One connection's worth of reading.
+pub trait Reader: Send {
+    /// Pushes each row of the slice into `out`, one value for each of the relation's columns.
+    ///
+    /// `Ok` means that the slice was read to its true end. An error from `out` ends the reader's use;
+    /// after any other but a lost connection, it can read the next slice.
+    fn read(&mut self, relation: &Relation, slice: &Slice, out: &mut Collector<'_>) -> Result<()>;
+}
+
+/// What the sink will do with a relation's values.
+#[derive(Clone, Copy, Debug)]
+pub enum Wanted<'a> {
+    /// It will create a table from the relation's types, so every value must fit them.
+    Types,
+    /// It has these columns, one for each of the relation's; `None` is a column that is not copied.
+    Columns(&'a [Option<&'a Column>]),
+    /// It takes whatever comes.
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SourceTraits {
+    /// The connector's name, as in [`Native::engine`](crate::Native::engine).
+    pub engine: &'static str,
+    /// Whether a database holds several schemas.
+    pub has_schemas: bool,
+    /// False for a pipe, whose rows come only once.
+    pub is_repeatable: bool,
+}
+
+/// Something with rows that a source holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub schema: String,
+    pub in_default_schema: bool,
+    /// Whether its name alone reaches it.
+    pub is_visible: bool,
+    pub name: String,
+    pub kind: ListedKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListedKind {
+    Table,
+    View,
+    Temporary,
+    /// Its rows are stored elsewhere.
+    Foreign,
+    /// Its rows are read through another table.
+    Partition,
+    /// The engine's, an extension's or our own.
+    Internal,
+}
+
+/// Where a table is cut by an integer key. Unlike a physical address, that means the same to a later snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyBounds {
+    pub column: String,
+    /// Rising; there is one slice more.
+    pub bounds: Vec<i128>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cut<'a> {
+    /// Into about this many slices, in whichever way reads fastest.
+    Fastest(usize),
+    /// Into about this many, by key if it can be.
+    Resumable(usize),
+    /// Exactly as an earlier run did.
+    Again(&'a KeyBounds),
+}
+
+/// At least one slice. Together they hold each row once, in the source's order.
+#[derive(Clone, Debug)]
+pub struct Slices {
+    pub slices: Vec<Slice>,
+    pub bounds: Option<KeyBounds>,
+}
+
+impl Slices {
+    pub fn whole(slice: Slice) -> Self {
+        Self { slices: vec![slice], bounds: None }
+    }
+}
+
+/// An open source, which is also its own first reader. It never changes what it reads.
+pub trait Source: Reader {
+    fn traits(&self) -> SourceTraits;
+
+    /// Tells this database or file from any other, stays the same across restarts, and holds no secret.
+    fn identity(&mut self) -> Result<String>;
+
+    /// All that it holds, or `None` if it is a single table itself. An engine that lists one schema at a time
+    /// lists `schema`, or else its default one.
+    fn list(&mut self, schema: Option<&str>) -> Result<Option<Vec<Listed>>>;
+
+    /// Takes one snapshot of all the selections, checks that each can be read, and describes it. Called once.
+    fn describe(&mut self, selections: &[Selection], options: &ReadOptions) -> Result<Vec<Result<Relation>>>;
+
+    /// Lets a source whose columns have no fixed types decide them, reading every row if it must.
+    fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()>;
+
+    /// Opens up to `most` more readers that see the very same rows as this one; none if they would not help.
+    fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>>;
+
+    fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices>;
+}

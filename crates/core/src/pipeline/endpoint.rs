@@ -1,0 +1,57 @@
+use std::fmt;
+use std::time::Duration;
+
+/// A URL or path, and the settings given beside it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Endpoint {
+    pub url: String,
+    /// Used unless the URL or a parameter names one.
+    pub user: Option<String>,
+    /// Used unless the URL or a parameter gives one.
+    pub password: Option<String>,
+    /// A shell command that prints the password, run for each connection.
+    pub password_command: Option<String>,
+    pub tunnel: Option<Tunnel>,
+    /// Used unless the URL gives one.
+    pub connect_timeout: Option<Duration>,
+    /// How long a server may stay silent while it is sending or taking rows.
+    pub inactivity_timeout: Option<Duration>,
+    /// Settings for the connector; they beat those in the URL, and a later one beats an earlier one.
+    pub parameters: Vec<(String, String)>,
+}
+
+impl Endpoint {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// Shows nothing, because any part may hold a secret.
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Endpoint").finish_non_exhaustive()
+    }
+}
+
+/// A way to the server through the system's `ssh`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tunnel {
+    /// `[user@]host[:port]`, or a name from the user's SSH configuration.
+    pub destination: String,
+    /// Further arguments for `ssh`.
+    pub arguments: Vec<String>,
+}
+
+/// Text that is never shown.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Secret(..)")
+    }
+}

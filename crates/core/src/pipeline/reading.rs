@@ -1,0 +1,39 @@
+use std::num::NonZeroU64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReadOptions {
+    pub isolation: Isolation,
+    pub locking: Locking,
+    /// About how many rows a slice holds; the engine chooses if there is none.
+    pub slice_rows: Option<NonZeroU64>,
+    /// Whether slices leave the choice of index to the server.
+    pub without_index_hints: bool,
+    /// A table with no primary or unique key that cannot be sliced is refused if it has more rows.
+    pub most_keyless_rows: Option<u64>,
+    /// Whether a table with no primary or unique key is refused, instead of being cleared and copied again,
+    /// when an interrupted copy of it is resumed.
+    pub refuses_keyless_restart: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Isolation {
+    /// One point in time for all readers and tables.
+    #[default]
+    Snapshot,
+    ReadUncommitted,
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+/// How far the source's writers are kept out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Locking {
+    /// Only as far as the snapshot needs.
+    #[default]
+    Snapshot,
+    /// Out of each table while it is read.
+    EachTable,
+    /// Out of all tables until the last has been read.
+    AllTables,
+}

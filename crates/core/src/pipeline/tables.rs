@@ -1,0 +1,81 @@
+//! Which tables are copied, and what becomes of each.
+
+use super::Mode;
+use crate::{Name, TableName};
+
+#[derive(Clone, Debug, Default)]
+pub struct Tables {
+    /// None means every user table. A table that several entries match takes the one that names it without a
+    /// wildcard, or else the first.
+    pub include: Vec<TableCopy>,
+    /// May have wildcards.
+    pub exclude: Vec<TableName>,
+    /// Source schemas, and the sink schemas that their tables go to.
+    pub schemas: Vec<(Name, Name)>,
+    /// Whether wildcards match temporary tables.
+    pub with_temporary: bool,
+    /// Whether wildcards pass over foreign and external tables.
+    pub without_foreign: bool,
+}
+
+/// What to read and where to put it.
+#[derive(Clone, Debug, Default)]
+pub struct TableCopy {
+    /// Unquoted parts of its table's name may hold the wildcards `*` and `?`.
+    pub selection: Selection,
+    /// Defaults to the source's name, for which a `*` in it stands too. Tables that share one are shards.
+    pub sink_table: Option<TableName>,
+    /// The sink's name for each source column in turn; defaults to the source's names.
+    pub sink_columns: Option<Vec<Name>>,
+    /// Source columns, and their names at the sink.
+    pub renames: Vec<(Name, Name)>,
+    /// Source columns that identify a row; defaults to the primary key.
+    pub key: Option<Vec<Name>>,
+    /// Source columns, and the types to create for them, in the sink's own language.
+    pub types: Vec<(Name, String)>,
+    pub masks: Vec<(Name, Mask)>,
+    /// Defaults to the pipeline's.
+    pub mode: Option<Mode>,
+}
+
+/// What to read. The text fields are fragments of the source's own language and reach it untouched.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// A source that is a single file needs none.
+    pub table: Option<TableName>,
+    pub columns: Option<String>,
+    pub filter: Option<String>,
+    /// Read instead of the three above.
+    pub query: Option<String>,
+    /// Columns to leave out.
+    pub without: Vec<Name>,
+    /// Whether to leave out the rows of tables that inherit from this one, since they are copied by themselves.
+    pub own_rows_only: bool,
+    pub watermark: Option<Watermark>,
+}
+
+/// Reads only the rows that may have changed, going by a column that rises.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watermark {
+    pub column: Name,
+    pub since: Since,
+    /// How far below the last run's greatest value to read again, as the user wrote it.
+    pub look_back: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Since {
+    /// Where the last run ended. The engine fills in what that run saved.
+    LastRun(Option<String>),
+    /// Strictly above this value, or from the start; nothing is saved.
+    Value(Option<String>),
+}
+
+/// What takes the place of a column's values. NULL stays NULL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mask {
+    /// A keyed hash that fits the column, and is the same for equal values in any table.
+    Hash,
+    Null,
+    Constant(String),
+}

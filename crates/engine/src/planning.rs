@@ -1,0 +1,318 @@
+//! From an open source and sink to a plan for every table. Nothing in here writes a row.
+
+use std::collections::HashMap;
+
+use rowferry_core::{
+    Column, Error, Found, Intake, LoadPlan, LoadRequest, Lookup, Mode, OnError, OnRefusal, Pipeline,
+    RateLimit, Rehearsal, Relation, Result, RunPlan, Selection, Sink, SinkTraits, Source, Standing,
+    TableName, TableOrder, Wanted,
+};
+
+use crate::selection::Chosen;
+use crate::state::{self, Done, Saved};
+use crate::{Failed, mapping};
+
+/// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
+const BATCH_BYTES: usize = 256 << 10;
+const MOST_BATCH_BYTES: usize = 16 << 20;
+/// From here on slices and rebuilt indexes pay off. An unknown size counts as small.
+const LARGE_BYTES: u64 = 8 << 20;
+
+/// One sink table, and the source tables that go to it.
+pub(crate) struct Load<'a> {
+    /// Names it in the state.
+    pub key: String,
+    pub name: Option<TableName>,
+    /// Several are shards.
+    pub parts: Vec<Part<'a>>,
+    pub standing: Standing,
+    /// What an earlier run left of it.
+    pub earlier_rows: u64,
+    /// The position of its lookup.
+    lookup: usize,
+    pub found: Found,
+}
+
+pub(crate) struct Part<'a> {
+    pub chosen: Chosen<'a>,
+    pub relation: Relation,
+    /// The sink's name for each column; `None` for one that is not copied.
+    pub names: Vec<Option<String>>,
+}
+
+impl Load<'_> {
+    pub fn mode(&self, pipeline: &Pipeline) -> Mode {
+        self.parts[0].chosen.entry.mode.unwrap_or(pipeline.load.mode)
+    }
+
+    pub fn estimated_bytes(&self) -> u64 {
+        self.parts.iter().filter_map(|part| part.relation.estimated_bytes).fold(0, u64::saturating_add)
+    }
+
+    pub fn estimated_rows(&self) -> Option<u64> {
+        self.parts.iter().filter_map(|part| part.relation.estimated_rows).reduce(u64::saturating_add)
+    }
+
+    pub fn is_large(&self, pipeline: &Pipeline) -> bool {
+        let has_slices =
+            self.estimated_rows().zip(pipeline.read.slice_rows).is_some_and(|(rows, most)| rows > most.get());
+        has_slices || self.estimated_bytes() >= LARGE_BYTES
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.standing, Standing::Finished { .. })
+    }
+
+    pub fn source_label(&self) -> String {
+        self.parts.iter().map(|part| part.relation.label.as_str()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub(crate) struct Planning<'a> {
+    pub pipeline: &'a Pipeline,
+    pub saved: &'a Saved,
+    /// Whether saved progress is gone on from.
+    pub resumes: bool,
+    /// Tables that earlier attempts of this run finished, which a sink with no state cannot tell.
+    pub finished: &'a HashMap<String, Done>,
+    pub most_writers: usize,
+    /// Tables that cannot be copied, where the run goes on without them.
+    pub failed: Vec<Failed>,
+}
+
+impl<'a> Planning<'a> {
+    /// Passes the error on, unless the run is to go on to the next table.
+    fn set_aside(&mut self, table: String, error: Error) -> Result<()> {
+        if self.pipeline.on_error != OnError::NextTable || !Failed::can_record(&error) {
+            return Err(error);
+        }
+        self.failed.push(Failed::new(table, &error));
+        Ok(())
+    }
+
+    /// Takes the source's snapshot, and gathers the tables by their names at the sink.
+    pub fn describe<'c>(
+        &mut self,
+        chosen: Vec<Chosen<'c>>,
+        source: &mut dyn Source,
+        sink: SinkTraits,
+    ) -> Result<Vec<Load<'c>>> {
+        let selections: Vec<Selection> = chosen.iter().map(|chosen| chosen.selection.clone()).collect();
+        let relations =
+            source.describe(&selections, &self.pipeline.read).map_err(|error| error.context("source"))?;
+        let (mut loads, mut positions) = (Vec::<Load<'_>>::new(), HashMap::new());
+        for (chosen, relation) in chosen.into_iter().zip(relations) {
+            let relation = match relation {
+                Ok(relation) => relation,
+                Err(error) => {
+                    let table =
+                        chosen.selection.table.as_ref().map_or("query".to_owned(), TableName::to_string);
+                    self.set_aside(table, error.context("source"))?;
+                    continue;
+                }
+            };
+            let name = chosen.sink_name(self.pipeline, &relation, source.traits().has_schemas, sink)?;
+            let (key, part) = (state::table_key(name.as_ref()), Part { chosen, relation, names: Vec::new() });
+            let lookup = *positions.entry(key.clone()).or_insert(loads.len());
+            match loads.get_mut(lookup) {
+                None => {
+                    let (standing, found) = Default::default();
+                    loads.push(Load {
+                        key,
+                        name,
+                        parts: vec![part],
+                        standing,
+                        earlier_rows: 0,
+                        lookup,
+                        found,
+                    });
+                }
+                Some(load)
+                    if part.chosen.has_fixed_sink_name() && load.parts[0].chosen.has_fixed_sink_name() =>
+                {
+                    load.parts.push(part)
+                }
+                Some(load) => {
+                    let both = format!("{} and {}", load.source_label(), part.relation.label);
+                    return Err(match sink.has_tables {
+                        true => Error::usage(format!("{both} would both go to {key}")).with_hint(
+                            "rename one with --table SOURCE=SINK, or give both that sink name to merge them",
+                        ),
+                        false => {
+                            Error::usage(format!("the sink is a single file, and cannot take both {both}"))
+                                .with_hint("choose one with --table, or make the sink a folder")
+                        }
+                    });
+                }
+            }
+        }
+        Ok(loads)
+    }
+
+    /// Looks at the sink's tables, and matches each load's columns and types to them.
+    pub fn inspect<'c>(
+        &mut self,
+        loads: Vec<Load<'c>>,
+        source: &mut dyn Source,
+        sink: &mut dyn Sink,
+    ) -> Result<Vec<Load<'c>>> {
+        let lookup = |load: &Load<'_>| {
+            Ok(Lookup { name: load.name.clone(), own_rows: self.saved.own_rows(&load.key)? })
+        };
+        let lookups: Vec<Lookup> = loads.iter().map(lookup).collect::<Result<_>>()?;
+        let found = sink
+            .inspect(&lookups, self.pipeline.rehearsal.is_some())
+            .map_err(|error| error.context("sink"))?;
+        mapping::check_distinct(
+            loads.iter().flat_map(|load| &load.parts).map(|part| &part.relation),
+            &found,
+        )?;
+        let mut matched = Vec::new();
+        for (mut load, found) in loads.into_iter().zip(found) {
+            load.found = found;
+            match self
+                .find_standing(&mut load)
+                .and_then(|()| self.match_columns(&mut load, source, sink.traits()))
+            {
+                Ok(()) => matched.push(load),
+                Err(error) => self.set_aside(load.source_label(), error)?,
+            }
+        }
+        mapping::check_allowances(self.pipeline, matched.iter().flat_map(|load| &load.parts))?;
+        Ok(matched)
+    }
+
+    fn find_standing(&self, load: &mut Load<'_>) -> Result<()> {
+        let Found { table, own_rows_are_intact, is_unpublished } = &load.found;
+        let saved_done = self.saved.done(&load.key)?.filter(|_| table.is_some() && !is_unpublished);
+        if let Some(done) = self.finished.get(&load.key).copied().or(saved_done.filter(|_| self.resumes)) {
+            (load.standing, load.earlier_rows) = (Standing::Finished { created: done.created }, done.rows);
+            return Ok(());
+        }
+        if self.resumes && *own_rows_are_intact {
+            let has_bounds =
+                self.saved.bounds(&load.key)?.is_some_and(|shards| shards.len() == load.parts.len());
+            if has_bounds && self.saved.finished_slices(&load.key).is_some() {
+                (load.standing, load.earlier_rows) = (Standing::Partial, self.saved.own_rows(&load.key)?);
+            } else if self.pipeline.read.refuses_keyless_restart && load.parts[0].relation.key.is_empty() {
+                return Err(Error::usage(format!(
+                    "{} has no key, so its interrupted copy cannot be gone on from",
+                    load.source_label()
+                ))
+                .with_hint(
+                    "let it be cleared and copied again, by leaving out the option that refuses that",
+                ));
+            }
+        }
+        let checked =
+            mapping::check_sink(self.pipeline, load.mode(self.pipeline), load.name.as_ref(), table.as_ref());
+        checked.map_err(|error| match saved_done {
+            Some(_) => {
+                error.with_hint("an interrupted run of this copy filled it: add --resume to go on from there")
+            }
+            None => error,
+        })
+    }
+
+    fn match_columns(&self, load: &mut Load<'_>, source: &mut dyn Source, sink: SinkTraits) -> Result<()> {
+        let (mode, is_finished) = (load.mode(self.pipeline), load.is_finished());
+        let existing = load.found.table.as_ref();
+        for Part { chosen, relation, names } in &mut load.parts {
+            mapping::override_key(chosen.entry, relation)?;
+            *names = mapping::sink_column_names(self.pipeline, chosen.entry, mode, relation, existing, sink)?;
+            let sink_columns: Vec<Option<&Column>>;
+            let wanted = match existing {
+                _ if is_finished => continue,
+                Some(table) if sink.typed => {
+                    let named = |name: &Option<String>| {
+                        table.columns.iter().find(|column| Some(&column.name) == name.as_ref())
+                    };
+                    sink_columns = names.iter().map(named).collect();
+                    Wanted::Columns(&sink_columns)
+                }
+                None if sink.typed && sink.engine != source.traits().engine => Wanted::Types,
+                _ => Wanted::Anything,
+            };
+            source.settle(relation, wanted).map_err(|error| error.context("source"))?;
+        }
+        let first = &load.parts[0];
+        match load.parts.iter().find(|part| !part.names.iter().flatten().eq(first.names.iter().flatten())) {
+            Some(other) => Err(Error::usage(format!(
+                "the shards {} and {} have different columns",
+                first.relation.label, other.relation.label
+            ))
+            .with_hint("select the same columns, in the same order, from each")),
+            None => Ok(()),
+        }
+    }
+
+    /// Has the sink plan the loads, leaving out any that it refuses where the run goes on without them.
+    pub fn plan(&mut self, loads: &mut Vec<Load<'_>>, sink: &mut dyn Sink) -> Result<RunPlan> {
+        loop {
+            let requests: Vec<LoadRequest<'_>> = loads.iter().map(|load| self.request(load)).collect();
+            match sink.plan(&requests).map_err(|error| error.context("sink")) {
+                Ok(plan) => return Ok(plan),
+                Err(error) => {
+                    let position = error.subject().ok_or_else(|| error.clone())?;
+                    self.set_aside(loads.remove(position).source_label(), error)?;
+                }
+            }
+        }
+    }
+
+    fn request<'r>(&self, load: &'r Load<'_>) -> LoadRequest<'r>
+    where
+        'a: 'r,
+    {
+        let (pipeline, first) = (self.pipeline, &load.parts[0]);
+        let (mut columns, key) = mapping::requested_columns(pipeline, &first.relation, &first.names);
+        for shard in &load.parts[1..] {
+            let (others, _) = mapping::requested_columns(pipeline, &shard.relation, &shard.names);
+            columns.iter_mut().zip(others).for_each(|(column, other)| mapping::cover(column, &other));
+        }
+        LoadRequest {
+            table: load.lookup,
+            relation: &first.relation,
+            is_large: load.is_large(pipeline),
+            columns,
+            key,
+            key_is_named: first.chosen.entry.key.is_some(),
+            mode: load.mode(pipeline),
+            options: &pipeline.load,
+            standing: load.standing,
+            wants_resumable: pipeline.resume || pipeline.read.slice_rows.is_some(),
+            may_share_unit: pipeline.on_error == OnError::Stop && pipeline.order == TableOrder::Any,
+            most_writers: self.most_writers,
+        }
+    }
+}
+
+/// How a part's values get into the plan's columns.
+pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> Intake {
+    let on_refusal = match (pipeline.rehearsal, pipeline.on_error) {
+        (Some(Rehearsal::CheckValues), _) => OnRefusal::Count,
+        (_, OnError::NextTable) => OnRefusal::Drain,
+        _ => OnRefusal::Stop,
+    };
+    let agree = |(source, sink): (&Column, &Column)| {
+        source.column_type.wire.is_some() && source.column_type.wire == sink.column_type.wire
+    };
+    let columns = &part.relation.columns;
+    let most_bytes = match pipeline.rate_limit {
+        Some(RateLimit::Total(rate) | RateLimit::PerReader(rate)) => {
+            (rate.get() / 10).min(MOST_BATCH_BYTES as u64) as usize
+        }
+        None => MOST_BATCH_BYTES,
+    };
+    Intake {
+        routes: mapping::routes(pipeline, &part.relation, &part.names, plan),
+        columns: plan.columns.clone(),
+        key: plan.key.clone(),
+        wire: on_refusal != OnRefusal::Count
+            && columns.len() == plan.columns.len()
+            && columns.iter().zip(&plan.columns).all(agree),
+        on_refusal,
+        batch_bytes: pipeline.batch_bytes.map_or(BATCH_BYTES, usize::from).min(most_bytes),
+        batch_rows: pipeline.batch_rows.map_or(usize::MAX, usize::from),
+    }
+}

@@ -1,0 +1,173 @@
+//! Hands a plan's units to the connections: several at once, largest first, unless the user wants an order.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rowferry_core::{
+    Cancel, Error, ErrorKind, OnError, Pipeline, Reader, Result, RunPlan, StateChange, TableOrder, Unit,
+    Writer,
+};
+
+use crate::planning::Load;
+use crate::pool::Pool;
+use crate::slicing::Work;
+use crate::state::{self, Done};
+use crate::throttle::Throttled;
+use crate::transfer::{Transfer, Transferred, without_panic};
+use crate::{Failed, Phase, Progress};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Schedule<'a> {
+    pub pipeline: &'a Pipeline,
+    pub loads: &'a [Load<'a>],
+    pub plan: &'a RunPlan,
+    pub work: &'a [Work],
+    pub keeps_state: bool,
+    pub progress: &'a Progress,
+    pub cancel: &'a Cancel,
+}
+
+/// How each unit that was started ended, by its position in the plan.
+pub(crate) type Outcomes = Vec<(usize, Result<Vec<Transferred>>)>;
+
+struct Connections<'w> {
+    readers: Pool<Throttled<Box<dyn Reader>>>,
+    writers: Pool<&'w mut dyn Writer>,
+    /// The source is closed when this reaches zero: within one database, its locks could hold up the last steps.
+    loads_to_read: AtomicUsize,
+}
+
+impl Schedule<'_> {
+    /// A failure that ends the run cancels the other units.
+    pub fn run(&self, readers: Vec<Box<dyn Reader>>, writers: Vec<&mut dyn Writer>) -> Outcomes {
+        let units = &self.plan.units;
+        let mut order: Vec<usize> = (0..units.len()).collect();
+        let is_in_turn = self.pipeline.order != TableOrder::Any;
+        if !is_in_turn {
+            let size = |unit: &Unit| {
+                unit.loads.iter().map(|&load| self.loads[load].estimated_bytes()).fold(0, u64::saturating_add)
+            };
+            order.sort_by_cached_key(|&position| Reverse(size(&units[position])));
+        }
+        let least_writers = if is_in_turn { writers.len() } else { 1 };
+        let connections = &Connections {
+            readers: Pool::new(Throttled::all(readers, self.pipeline.rate_limit)),
+            writers: Pool::new(writers),
+            loads_to_read: units.iter().map(|unit| unit.loads.len()).sum::<usize>().into(),
+        };
+        let outcomes = &Mutex::new(Vec::new());
+        self.progress.enter(Phase::Preparing);
+        std::thread::scope(|scope| {
+            for position in order {
+                let unit = &units[position];
+                let mut writers = connections
+                    .writers
+                    .take(least_writers, self.plan.loads[unit.loads[0]].writers.max(least_writers));
+                if self.cancel.is_cancelled() {
+                    break;
+                }
+                scope.spawn(move || {
+                    let outcome = without_panic(|| self.run_unit(unit, &mut writers, connections));
+                    let outcome = outcome.map_err(|error| self.after_failure(error, &mut writers));
+                    outcomes.lock().push((position, outcome));
+                    connections.writers.give(writers);
+                });
+            }
+        });
+        std::mem::take(&mut *outcomes.lock())
+    }
+
+    /// Whether the other tables go on after this error.
+    pub fn survives(&self, error: &Error) -> bool {
+        self.pipeline.on_error == OnError::NextTable && Failed::can_record(error)
+    }
+
+    fn after_failure(&self, error: Error, writers: &mut [&mut dyn Writer]) -> Error {
+        let roll_back = |writer: &mut &mut dyn Writer| {
+            writer.close();
+            writer.reopen()
+        };
+        let cannot_go_on = if self.survives(&error) {
+            writers.iter_mut().try_for_each(roll_back).err()
+        } else {
+            Some(error.clone())
+        };
+        if cannot_go_on.is_some() {
+            self.cancel.cancel();
+        }
+        cannot_go_on.map_or(error, |fatal| {
+            if self.survives(&fatal) { fatal.with_kind(ErrorKind::Connection) } else { fatal }
+        })
+    }
+
+    fn run_unit<'w>(
+        &self,
+        unit: &Unit,
+        writers: &mut Vec<&'w mut dyn Writer>,
+        connections: &Connections<'w>,
+    ) -> Result<Vec<Transferred>> {
+        let in_unit = |error: Error| match unit.loads[..] {
+            [only] => self.in_table(only, error),
+            _ => error.context("sink"),
+        };
+        writers[0].prepare(unit).map_err(in_unit)?;
+        let (mut transferred, mut changes) = (Vec::new(), Vec::new());
+        for &position in &unit.loads {
+            let loaded =
+                self.load(position, writers, connections).map_err(|error| self.in_table(position, error))?;
+            changes.extend(self.changes_when_done(position, &loaded));
+            transferred.push(loaded);
+        }
+        if self.pipeline.order == TableOrder::Any {
+            connections.writers.give(writers.drain(1..));
+        }
+        let started_at = Instant::now();
+        writers[0].finish(unit, if self.keeps_state { &changes } else { &[] }).map_err(in_unit)?;
+        let share = started_at.elapsed().as_secs_f64() / unit.loads.len() as f64;
+        transferred.iter_mut().for_each(|table| table.seconds += share);
+        self.progress.finish_tables(unit.loads.len());
+        Ok(transferred)
+    }
+
+    fn in_table(&self, position: usize, error: Error) -> Error {
+        let label = &self.plan.loads[position].label;
+        error.context(if self.loads[position].name.is_some() {
+            format!("table {label}")
+        } else {
+            label.clone()
+        })
+    }
+
+    fn load(
+        &self,
+        position: usize,
+        writers: &mut [&mut dyn Writer],
+        connections: &Connections<'_>,
+    ) -> Result<Transferred> {
+        let (load, plan, work) = (&self.loads[position], &self.plan.loads[position], &self.work[position]);
+        if self.keeps_state && plan.writers_commit && !plan.continues {
+            let bounds = work.bounds.iter().map(|bounds| state::put_bounds(&load.key, bounds));
+            writers[0]
+                .record(&bounds.chain([state::forget_progress(Some(&load.key))]).collect::<Vec<_>>())?;
+        }
+        let mut readers = connections.readers.take(1, work.pieces.len());
+        self.progress.enter(Phase::Copying);
+        let transferred = Transfer { schedule: self, load, plan, work }.run(&mut readers, writers);
+        connections.readers.give(readers);
+        if connections.loads_to_read.fetch_sub(1, Ordering::SeqCst) == 1 {
+            drop(connections.readers.take(0, usize::MAX));
+            self.progress.enter(Phase::Finishing);
+        }
+        transferred
+    }
+
+    fn changes_when_done(&self, position: usize, transferred: &Transferred) -> Vec<StateChange> {
+        let (load, plan) = (&self.loads[position], &self.plan.loads[position]);
+        let rows = transferred.rows() + if plan.continues { load.earlier_rows } else { 0 };
+        let has_receipts = plan.writers_commit || load.found.own_rows_are_intact;
+        let forget = has_receipts.then(|| state::forget_progress(Some(&load.key)));
+        forget.into_iter().chain([state::put_done(&load.key, Done { rows, created: plan.creates })]).collect()
+    }
+}

@@ -1,0 +1,162 @@
+//! From the user's names and wildcards to the source's tables, and to the names that they get at the sink.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rowferry_core::{
+    Error, Listed, ListedKind, Name, Pipeline, Relation, Result, Selection, SinkTraits, Source, Spelling,
+    TableCopy, TableName,
+};
+
+use crate::LeftOut;
+
+/// One source table or query, with the entry that chose it.
+#[derive(Clone)]
+pub(crate) struct Chosen<'a> {
+    pub entry: &'a TableCopy,
+    pub selection: Selection,
+    /// Present if a wildcard found it.
+    listed: Option<Listed>,
+    /// Whether the tables found lie in several schemas.
+    spans_schemas: bool,
+}
+
+/// `everything` stands in where the pipeline has no entry.
+pub(crate) fn choose<'a>(
+    pipeline: &'a Pipeline,
+    everything: &'a TableCopy,
+    source: &mut dyn Source,
+) -> Result<(Vec<Chosen<'a>>, Vec<LeftOut>)> {
+    let tables = &pipeline.tables;
+    let entries = if tables.include.is_empty() { std::slice::from_ref(everything) } else { &tables.include };
+    let is_pattern = |selection: &Selection| {
+        selection.query.is_none() && selection.table.as_ref().is_none_or(TableName::has_wildcard)
+    };
+    let named: Vec<&TableName> = entries
+        .iter()
+        .filter(|entry| !is_pattern(&entry.selection))
+        .filter_map(|entry| entry.selection.table.as_ref())
+        .collect();
+    let (mut chosen, mut left_out, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for entry in entries {
+        let as_named =
+            Chosen { entry, selection: entry.selection.clone(), listed: None, spans_schemas: false };
+        let pattern = entry.selection.table.as_ref();
+        let schema = pattern.and_then(|name| name.schema.as_ref()).filter(|schema| !schema.has_wildcard());
+        let listing =
+            is_pattern(&entry.selection).then(|| source.list(schema.map(|schema| schema.text.as_str())));
+        let Some(mut listing) = listing.transpose()?.flatten() else {
+            chosen.push(as_named);
+            continue;
+        };
+        listing.retain(|listed| pattern.is_none_or(|pattern| matches(pattern, listed)));
+        if let (Some(pattern), true) = (pattern, listing.is_empty()) {
+            return Err(Error::usage(format!("no table matches {pattern}"))
+                .with_hint("check the name and its schema"));
+        }
+        listing.sort_by(|left, right| (&left.schema, &left.name).cmp(&(&right.schema, &right.name)));
+        for listed in listing {
+            let is_named = named
+                .iter()
+                .any(|name| (name.schema.is_some() || listed.is_visible) && matches(name, &listed));
+            if is_named || !seen.insert((listed.schema.clone(), listed.name.clone())) {
+                continue;
+            }
+            let reason = match listed.kind {
+                _ if tables.exclude.iter().any(|pattern| matches(pattern, &listed)) => "excluded",
+                ListedKind::View => "a view, which is copied only if it is named",
+                ListedKind::Temporary if !tables.with_temporary => "a temporary table",
+                ListedKind::Foreign if tables.without_foreign => "a foreign table",
+                ListedKind::Partition => "a partition, whose rows are copied with its table",
+                ListedKind::Internal => "an internal table",
+                ListedKind::Table | ListedKind::Temporary | ListedKind::Foreign => {
+                    let [schema, table] =
+                        [&listed.schema, &listed.name].map(|text| Name::new(text, Spelling::Exact));
+                    let table = Some(TableName {
+                        schema: Some(schema).filter(|schema| !schema.text.is_empty()),
+                        table,
+                    });
+                    let selection = Selection { table, own_rows_only: true, ..entry.selection.clone() };
+                    chosen.push(Chosen { selection, listed: Some(listed), ..as_named.clone() });
+                    continue;
+                }
+            };
+            let table = if listed.schema.is_empty() {
+                listed.name
+            } else {
+                format!("{}.{}", listed.schema, listed.name)
+            };
+            left_out.push(LeftOut { table, reason });
+        }
+    }
+    if chosen.is_empty() {
+        return Err(Error::usage("there is no table to copy")
+            .with_hint("check the database in the URL, and what is excluded"));
+    }
+    let schemas: BTreeSet<&str> =
+        chosen.iter().filter_map(|chosen| Some(&*chosen.listed.as_ref()?.schema)).collect();
+    let spans_schemas = schemas.len() > 1;
+    chosen.iter_mut().for_each(|chosen| chosen.spans_schemas = spans_schemas);
+    Ok((chosen, left_out))
+}
+
+/// A pattern with no schema matches in every schema.
+fn matches(pattern: &TableName, listed: &Listed) -> bool {
+    pattern.table.matches(&listed.name)
+        && pattern.schema.as_ref().is_none_or(|schema| schema.matches(&listed.schema))
+}
+
+impl Chosen<'_> {
+    /// Whether the user gave the sink name in full, as the shards of one table have it.
+    pub fn has_fixed_sink_name(&self) -> bool {
+        self.entry.sink_table.as_ref().is_some_and(|name| !name.table.has_wildcard())
+    }
+
+    /// `None` for a sink without tables.
+    pub fn sink_name(
+        &self,
+        pipeline: &Pipeline,
+        relation: &Relation,
+        source_has_schemas: bool,
+        sink: SinkTraits,
+    ) -> Result<Option<TableName>> {
+        if !sink.has_tables {
+            return Ok(None);
+        }
+        let cased = |name: &str| pipeline.name_case.apply(name, relation.default_case);
+        let own_name = || {
+            relation
+                .table
+                .as_deref()
+                .ok_or_else(|| Error::usage("the sink table has no name").with_hint("name it with --table"))
+        };
+        let given = self.entry.sink_table.as_ref();
+        let given_schema = given.and_then(|name| name.schema.clone()).filter(|schema| !schema.has_wildcard());
+        let mapped = |schema: &String| pipeline.tables.schemas.iter().find(|(from, _)| from.matches(schema));
+        let mut schema = given_schema.or_else(|| Some(relation.schema.as_ref().and_then(mapped)?.1.clone()));
+
+        let is_qualified = match &self.listed {
+            Some(listed) => !listed.in_default_schema,
+            None => self.selection.table.as_ref().is_some_and(|name| name.schema.is_some()),
+        };
+        let mut prefix = String::new();
+        match &relation.schema {
+            Some(own) if schema.is_none() && is_qualified && !self.has_fixed_sink_name() => {
+                if source_has_schemas && sink.has_schemas {
+                    schema = Some(cased(own));
+                } else if self.spans_schemas {
+                    prefix = format!("{own}_");
+                }
+            }
+            _ => {}
+        }
+        let table = match given {
+            Some(TableName { table, .. }) if !table.has_wildcard() => table.clone(),
+            Some(TableName { table, .. }) => {
+                let own = cased(&(prefix + own_name()?));
+                Name::new(table.text.replacen('*', &own.stored(sink.default_case), 1), Spelling::AsWritten)
+            }
+            None => cased(&(prefix + own_name()?)),
+        };
+        Ok(Some(TableName { schema, table }))
+    }
+}

@@ -1,0 +1,156 @@
+//! Foreign keys among the sink's existing tables.
+//!
+//! Tables that they tie together are loaded in one transaction, parents first, and cleared children first, so
+//! no failure can leave old children with new parents. A key that no order can satisfy, because it closes a
+//! cycle, is dropped and added again in that transaction or, where DDL would commit, checked by a query.
+
+use std::collections::HashMap;
+
+use rowferry_core::{Mode, Standing, StepKind, Strategy};
+
+use super::{Planner, Task, run, step};
+use crate::{Dialect, ForeignKey, TableId};
+
+/// What one table's plan must allow for, because of the others in its unit.
+#[derive(Clone, Default)]
+pub(super) struct Links {
+    pub shares_transaction: bool,
+    /// Another table's rows arrive only at its merge, so this one's must wait until then too.
+    pub must_stage: bool,
+    /// The foreign keys on or to this table that are dropped for the load, by table and name.
+    pub dropped: Vec<(TableId, String)>,
+    /// Whether a key that stays in place closes a cycle.
+    pub has_cycle: bool,
+}
+
+impl Links {
+    pub fn drops(&self, key: &ForeignKey) -> bool {
+        self.dropped.iter().any(|(table, name)| *table == key.child && *name == key.name)
+    }
+}
+
+/// The tasks' positions in groups, parents first, and each task's links.
+pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usize>>, Vec<Links>) {
+    let features = dialect.features();
+    let is_to_do = |task: &Task<'_>| !matches!(task.request.standing, Standing::Finished { .. });
+    let positions: HashMap<&TableId, usize> = tasks
+        .iter()
+        .enumerate()
+        .filter(|(_, task)| is_to_do(task))
+        .map(|(position, task)| (&task.target.id, position))
+        .collect();
+    let keys_of = |child: usize| {
+        let keys = tasks[child].target.facts.foreign_keys.iter().filter(move |_| is_to_do(&tasks[child]));
+        keys.filter_map(|key| Some((key, *positions.get(&key.parent)?)))
+            .filter(move |(_, parent)| *parent != child)
+    };
+    let mut parents: Vec<Vec<usize>> =
+        (0..tasks.len()).map(|child| keys_of(child).map(|(_, parent)| parent).collect()).collect();
+    if !features.parallel_writers {
+        // With one writer it costs nothing to replace all tables at once, whether keys are enforced or not.
+        let atomic: Vec<usize> = positions
+            .values()
+            .copied()
+            .filter(|&position| tasks[position].request.mode == Mode::CompleteAtomic)
+            .collect();
+        let first = atomic.iter().min();
+        atomic
+            .iter()
+            .filter(|&position| Some(position) != first)
+            .for_each(|&position| parents[position].extend(first));
+    }
+    let groups = rowferry_core::linked_groups(&parents);
+
+    let mut links = vec![Links::default(); tasks.len()];
+    for group in groups.iter().filter(|group| group.len() > 1) {
+        let members = || group.iter().map(|&position| &tasks[position]);
+        let must_stage = members()
+            .any(|task| task.request.mode.merges() && (task.target.has_rows || task.request.key_is_named));
+        let is_empty =
+            members().all(|task| !task.target.has_rows && task.request.mode != Mode::CompleteAtomic);
+        let is_bulk = members().all(|task| task.request.options.strategy != Some(Strategy::ThroughIndexes))
+            && if is_empty {
+                members().any(|task| task.request.is_large)
+            } else {
+                members().all(|task| task.request.mode == Mode::Complete)
+            };
+        let places: HashMap<usize, usize> =
+            group.iter().enumerate().map(|(place, &position)| (position, place)).collect();
+        let mut has_cycle = false;
+        for (key, child, parent) in
+            group.iter().flat_map(|&child| keys_of(child).map(move |(key, parent)| (key, child, parent)))
+        {
+            let closes_cycle = places[&parent] > places[&child];
+            if key.rebuild.is_some() && features.transactional_ddl && (is_bulk || closes_cycle) {
+                [child, parent]
+                    .iter()
+                    .for_each(|&end| links[end].dropped.push((key.child.clone(), key.name.clone())));
+            } else {
+                has_cycle |= closes_cycle;
+            }
+        }
+        // Suspending the checks for one table suspends them for all.
+        has_cycle |= dialect.suspend_foreign_keys().is_some()
+            && members().any(|task| refers_to_itself(task.target.facts.foreign_keys.iter()));
+        for &position in group {
+            let own = &mut links[position];
+            (own.shares_transaction, own.must_stage, own.has_cycle) = (true, must_stage, has_cycle);
+        }
+    }
+    (groups, links)
+}
+
+pub(super) fn refers_to_itself<'a>(mut keys: impl Iterator<Item = &'a ForeignKey>) -> bool {
+    keys.any(|key| key.parent == key.child)
+}
+
+impl<D: Dialect> Planner<'_, D> {
+    /// Adds the steps that get the rows past the table's foreign keys, and check them after all.
+    pub(super) fn follow_links(&mut self) {
+        let (dialect, keys, steps) = (self.dialect, &self.target.facts.foreign_keys, &mut self.steps);
+        for rebuild in keys.iter().filter(|key| self.links.drops(key)).filter_map(|key| key.rebuild.as_ref())
+        {
+            steps.open.insert(0, run(&rebuild.drop));
+            steps.rebuild.push(run(&rebuild.restore));
+        }
+        if let Some([defer, check]) = dialect.defer_constraints().filter(|_| !self.plan.writers_commit) {
+            steps.open.extend(self.links.has_cycle.then(|| run(defer)));
+            // No table can be altered while checks on its rows are pending.
+            if !steps.rebuild.is_empty() && (self.links.shares_transaction || !keys.is_empty()) {
+                steps.rebuild.insert(0, run(check));
+            }
+        }
+        let Some([suspend, resume]) = dialect.suspend_foreign_keys() else { return };
+        if self.links.has_cycle || refers_to_itself(keys.iter()) {
+            steps.setup.push(run(suspend));
+            steps.tidy.push(step(resume, StepKind::Optional));
+            for key in keys {
+                let pairs = key.child_columns.iter().zip(&key.parent_columns);
+                let join: Vec<String> = pairs
+                    .map(|(child, parent)| {
+                        format!("p.{} = c.{}", dialect.quote(parent), dialect.quote(child))
+                    })
+                    .collect();
+                let parent =
+                    format!("SELECT 1 FROM {} AS p WHERE {}", dialect.table(&key.parent), join.join(" AND "));
+                let problem = format!("the foreign key {} finds no row in {}", key.name, key.parent);
+                let query = format!("{} AND NOT EXISTS ({parent}) LIMIT 1", referring_rows(dialect, key));
+                steps
+                    .rebuild
+                    .push(step(query, StepKind::ExpectNoRow { problem, columns: key.child_columns.clone() }));
+            }
+        }
+    }
+}
+
+/// A query that finds a row which uses the foreign key.
+pub(crate) fn select_referring(dialect: &impl Dialect, key: &ForeignKey) -> String {
+    referring_rows(dialect, key) + " LIMIT 1"
+}
+
+fn referring_rows(dialect: &impl Dialect, key: &ForeignKey) -> String {
+    let columns: Vec<String> =
+        key.child_columns.iter().map(|name| format!("c.{}", dialect.quote(name))).collect();
+    let (list, all_set) = (columns.join(", "), columns.join(" IS NOT NULL AND "));
+    format!("SELECT {list} FROM {} AS c WHERE {all_set} IS NOT NULL", dialect.table(&key.child))
+}

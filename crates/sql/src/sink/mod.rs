@@ -1,0 +1,196 @@
+//! A SQL database as a sink: it gathers what the planner needs, and its writers carry the plan out.
+
+mod inspect;
+mod state;
+mod writer;
+
+use std::collections::HashSet;
+
+use rowferry_core::{
+    Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
+    Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+};
+use writer::{Locked, SqlWriter};
+
+use crate::catalog::{find_table, no_such_table};
+use crate::plan::{self, OwnTable, Target, Task};
+use crate::{Dialect, Load, TableId, open_several};
+
+pub struct SqlSink<S: Load> {
+    writer: SqlWriter<S>,
+    /// One for each lookup.
+    targets: Vec<Target>,
+    has_state_table: bool,
+}
+
+impl<S: Load> SqlSink<S> {
+    pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
+        Ok(Self {
+            writer: SqlWriter::open(settings, cancel, None)?,
+            targets: Vec::new(),
+            has_state_table: false,
+        })
+    }
+
+    /// Looks up what the planner needs to know about one request beyond its target.
+    fn task<'a>(&mut self, request: &LoadRequest<'a>, replaced: &HashSet<TableId>) -> Result<Task<'a>> {
+        let (target, dialect) = (&self.targets[request.table], self.writer.dialect.clone());
+        let session = self.writer.session()?;
+        let is_cleared = replaced.contains(&target.id) && target.has_rows;
+        for reference in target.facts.referenced_by.iter().filter(|key| is_cleared && !key.is_deferred) {
+            let (child, name) = (&reference.child, &reference.name);
+            if !replaced.contains(child)
+                && !session.query(&plan::select_referring(&dialect, reference))?.is_empty()
+            {
+                return Err(Error::usage(format!(
+                    "cannot clear {}: rows of {child} refer to it by {name}",
+                    target.id
+                ))
+                .with_hint(format!(
+                    "use --mode incremental, copy {child} in the same run, or empty it first"
+                )));
+            }
+        }
+        let own_staging = match &request.options.staging.table {
+            Some(name) if request.mode.merges() || request.mode == Mode::CompleteAtomic => {
+                let id = find_table(session, name)?.ok_or_else(|| no_such_table(name).context("staging"))?;
+                session.tables(&[id])?.pop()
+            }
+            _ => None,
+        };
+        Ok(Task { request: request.clone(), target: target.clone(), own_staging })
+    }
+
+    fn can_keep_state(&mut self) -> Result<bool> {
+        let Some(id) = self.writer.state_table.clone() else { return Ok(false) };
+        match self.targets.iter().find(|target| target.id.schema == id.schema) {
+            _ if self.has_state_table => Ok(true),
+            Some(neighbour) => Ok(neighbour.facts.rights.manage_tables),
+            None => Ok(self.writer.session()?.rights_to_create(&id)?.manage_tables),
+        }
+    }
+}
+
+impl<S: Load> Sink for SqlSink<S> {
+    fn traits(&self) -> SinkTraits {
+        let features = self.writer.dialect.features();
+        SinkTraits {
+            engine: features.engine,
+            default_case: features.default_case,
+            typed: true,
+            has_tables: true,
+            is_repeatable: true,
+            has_schemas: features.has_schemas,
+        }
+    }
+
+    fn lock_pipeline(&mut self, id: &StateId, waits: bool) -> Result<bool> {
+        let name = self.writer.session()?.lock_name(&state::table_name(&id.pipeline));
+        Ok(!matches!(self.writer.lock(vec![name], waits.then_some("the sink"))?, Locked::No))
+    }
+
+    fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>> {
+        let dialect = self.writer.dialect.clone();
+        let session = self.writer.session()?;
+        let table = match session.default_schema() {
+            Ok(schema) => TableId { schema, name: state::table_name(&id.pipeline) },
+            Err(error) if error.kind() == ErrorKind::Usage => return Ok(Vec::new()),
+            Err(error) => return Err(error),
+        };
+        self.has_state_table = session.have_tables(std::slice::from_ref(&table))? == [true];
+        let rows =
+            if self.has_state_table { session.query(&state::select(&dialect, &table))? } else { Vec::new() };
+        self.writer.state_table = Some(table);
+        Ok(rows.into_iter().map(state::entry).collect())
+    }
+
+    fn run_sql(&mut self, statements: &[String]) -> Result<()> {
+        statements.iter().try_for_each(|statement| self.writer.session()?.execute_for_user(statement))
+    }
+
+    fn inspect(&mut self, tables: &[Lookup], rehearsal: bool) -> Result<Vec<Found>> {
+        let found;
+        (self.targets, found) = self.writer.inspect(tables, rehearsal)?;
+        Ok(found)
+    }
+
+    fn plan(&mut self, requests: &[LoadRequest<'_>]) -> Result<RunPlan> {
+        let is_replaced = |request: &&LoadRequest<'_>| {
+            request.mode.replaces() && !matches!(request.standing, Standing::Finished { .. })
+        };
+        let replaced = requests
+            .iter()
+            .filter(is_replaced)
+            .map(|request| self.targets[request.table].id.clone())
+            .collect();
+        let task = |(position, request)| self.task(request, &replaced).map_err(|error| error.about(position));
+        let mut tasks: Vec<Task<'_>> = requests.iter().enumerate().map(task).collect::<Result<_>>()?;
+        let created = tasks.iter_mut().filter(|task| task.target.table.is_none());
+        let mut created_columns: Vec<_> = created.flat_map(|task| &mut task.request.columns).collect();
+        self.writer.session()?.adopt_types(&mut created_columns)?;
+        let can_keep_state = self.can_keep_state()?;
+        let plan = plan::plan(&self.writer.dialect, &tasks, can_keep_state)?;
+        // An addition to a table in use is one transaction that drops nothing, so others may run beside it.
+        if let [Task { request, target, own_staging: None }] = &tasks[..]
+            && target.has_rows
+            && target.facts.is_transactional
+            && matches!(request.mode, Mode::Append | Mode::Incremental)
+        {
+            self.writer.unlock(&OwnTable::Record.name(&target.id))?;
+        }
+        Ok(plan)
+    }
+
+    fn create_state(&mut self) -> Result<()> {
+        if let Some(table) = self.writer.state_table.as_ref().filter(|_| !self.has_state_table) {
+            self.writer.transact(vec![state::create(&self.writer.dialect, table)])?;
+            self.has_state_table = true;
+        }
+        Ok(())
+    }
+
+    fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
+        let SqlWriter { settings, cancel, state_table, .. } = &self.writer;
+        let writers =
+            open_several(most, cancel, || SqlWriter::<S>::open(settings, cancel, state_table.clone()))?;
+        Ok(writers.into_iter().map(|writer| Box::new(writer) as _).collect())
+    }
+
+    fn run(&mut self, steps: &[Step]) -> Result<()> {
+        self.writer.run(steps, &[])
+    }
+
+    fn drop_state(&mut self) -> Result<()> {
+        if let Some(table) = self.writer.state_table.as_ref().filter(|_| self.has_state_table) {
+            self.writer.transact(vec![format!("DROP TABLE {}", self.writer.dialect.table(table))])?;
+            self.has_state_table = false;
+        }
+        Ok(())
+    }
+}
+
+impl<S: Load> Writer for SqlSink<S> {
+    fn prepare(&mut self, unit: &Unit) -> Result<()> {
+        self.writer.prepare(unit)
+    }
+
+    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
+        self.writer.write(plan, batches, receipt)
+    }
+
+    fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {
+        self.writer.finish(unit, changes)
+    }
+
+    fn record(&mut self, changes: &[StateChange]) -> Result<()> {
+        self.writer.record(changes)
+    }
+
+    fn close(&mut self) {
+        self.writer.close();
+    }
+
+    fn reopen(&mut self) -> Result<()> {
+        self.writer.reopen()
+    }
+}

@@ -1,0 +1,57 @@
+//! A pipeline's state, as a table of the sink, so that it commits with the rows that it describes.
+
+use rowferry_core::{Entry, StateChange, short_hash};
+
+use crate::{Dialect, Row, TableId};
+
+pub(super) fn table_name(pipeline: &str) -> String {
+    format!("_rowferry_state_{}", short_hash([pipeline]))
+}
+
+/// The key holds a hash of the table's name, since engines limit a key's length and may ignore letter case.
+pub(super) fn create(dialect: &impl Dialect, table: &TableId) -> String {
+    let text = dialect.long_text();
+    let columns = format!(
+        "table_hash char(16), entry varchar(64), table_name {text}, content {text}, PRIMARY KEY (table_hash, entry)"
+    );
+    format!(
+        "CREATE TABLE IF NOT EXISTS {} ({columns}) {}",
+        dialect.table(table),
+        dialect.table_options(&[], &[])
+    )
+}
+
+pub(super) fn select(dialect: &impl Dialect, table: &TableId) -> String {
+    format!("SELECT table_name, entry, content FROM {}", dialect.table(table))
+}
+
+pub(super) fn entry(row: Row) -> Entry {
+    let mut cells = row.into_iter().map(Option::unwrap_or_default);
+    let [table, name, value] = std::array::from_fn(|_| cells.next().unwrap_or_default());
+    Entry { table, name, value }
+}
+
+/// All forgetting comes before all putting.
+pub(super) fn apply(dialect: &impl Dialect, state: &TableId, changes: &[StateChange]) -> Vec<String> {
+    let (state, mut statements, mut rows) = (dialect.table(state), Vec::new(), Vec::new());
+    for change in changes {
+        match change {
+            StateChange::Forget { table, prefix } => {
+                let of_table = table
+                    .as_ref()
+                    .map(|table| format!("table_hash = '{}' AND ", short_hash([table.as_str()])));
+                statements.push(format!(
+                    "DELETE FROM {state} WHERE {}entry LIKE '{prefix}%'",
+                    of_table.unwrap_or_default()
+                ));
+            }
+            StateChange::Put(Entry { table, name, value }) => {
+                let [hash, name, table, value] =
+                    [&short_hash([table.as_str()]), name, table, value].map(|text| dialect.literal(text));
+                rows.push(format!("({hash}, {name}, {table}, {value})"));
+            }
+        }
+    }
+    statements.extend(rows.chunks(500).map(|rows| dialect.put_state(&state, &rows.join(", "))));
+    statements
+}

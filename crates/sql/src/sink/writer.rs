@@ -1,0 +1,199 @@
+//! One connection to the sink, which carries out steps and loads.
+
+use std::time::{Duration, Instant};
+
+use rowferry_core::{
+    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Result, StateChange, Step, StepKind, Unit, Writer,
+};
+
+use super::state;
+use crate::{Dialect, Load, Role, TableId};
+
+/// How long a run waits for another one, which may be a killed one that is rolling back.
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+pub(super) struct SqlWriter<S: Load> {
+    pub settings: S::Settings,
+    pub dialect: S::Dialect,
+    pub cancel: Cancel,
+    session: Option<S>,
+    /// To be taken again by a new connection.
+    locks: Vec<String>,
+    pub state_table: Option<TableId>,
+}
+
+pub(super) enum Locked {
+    AtOnce,
+    AfterWaiting,
+    No,
+}
+
+impl<S: Load> SqlWriter<S> {
+    pub fn open(settings: &S::Settings, cancel: &Cancel, state_table: Option<TableId>) -> Result<Self> {
+        let session = S::open(settings, Role::Sink, cancel)?;
+        let (dialect, session) = (session.dialect().clone(), Some(session));
+        Ok(Self {
+            settings: settings.clone(),
+            dialect,
+            cancel: cancel.clone(),
+            session,
+            locks: Vec::new(),
+            state_table,
+        })
+    }
+
+    pub fn session(&mut self) -> Result<&mut S> {
+        self.session.as_mut().ok_or_else(|| Error::connection("the sink's connection is closed"))
+    }
+
+    /// `waiting_for` is what the log says is being written to; with none, it does not wait.
+    pub fn lock(&mut self, names: Vec<String>, waiting_for: Option<&str>) -> Result<Locked> {
+        let started_at = Instant::now();
+        let mut locked = Locked::AtOnce;
+        while !self.session()?.try_lock(&names)? {
+            let Some(what) = waiting_for.filter(|_| started_at.elapsed() < LOCK_WAIT) else {
+                return Ok(Locked::No);
+            };
+            if let Locked::AtOnce = std::mem::replace(&mut locked, Locked::AfterWaiting) {
+                tracing::info!("waiting for another run that is writing to {what}");
+            }
+            self.cancel.sleep(Duration::from_millis(20))?;
+        }
+        self.locks.extend(names);
+        Ok(locked)
+    }
+
+    pub fn unlock(&mut self, name: &str) -> Result<()> {
+        self.locks.retain(|held| held != name);
+        self.session()?.unlock(name)
+    }
+
+    /// Runs the statements as one transaction.
+    pub fn transact(&mut self, statements: Vec<String>) -> Result<()> {
+        let all =
+            [self.dialect.begin()].into_iter().chain(statements.iter().map(String::as_str)).chain(["COMMIT"]);
+        let all: Vec<&str> = all.collect();
+        self.session()?.execute_all(&all)
+    }
+
+    fn state_statements(&self, changes: &[StateChange]) -> Vec<String> {
+        self.state_table.as_ref().map(|table| state::apply(&self.dialect, table, changes)).unwrap_or_default()
+    }
+
+    /// Neighbouring steps of one kind travel together. The `changes` go just before the step that publishes.
+    pub fn run(&mut self, steps: &[Step], changes: &[StateChange]) -> Result<()> {
+        let (cancel, changes) = (self.cancel.clone(), self.state_statements(changes));
+        let session = self.session()?;
+        let go_together = |first: &Step, second: &Step| {
+            first.kind == second.kind && matches!(first.kind, StepKind::Run | StepKind::Optional)
+        };
+        for group in steps.chunk_by(go_together) {
+            let statements: Vec<&str> = group.iter().map(|step| step.statement.as_str()).collect();
+            statements.iter().for_each(|statement| tracing::debug!("sink: {statement}"));
+            let statement = statements[0];
+            match &group[0].kind {
+                StepKind::Run | StepKind::Discard => session.execute_all(&statements)?,
+                StepKind::Publish => {
+                    let all: Vec<&str> = changes.iter().map(String::as_str).chain([statement]).collect();
+                    let is_witnessed = !changes.is_empty();
+                    cancel
+                        .uninterrupted(|| session.execute_all(&all))
+                        .map_err(|error| in_doubt(error, is_witnessed))?;
+                }
+                StepKind::Optional => match session.execute_all(&statements) {
+                    Err(error) if error.kind() != ErrorKind::Cancelled => {
+                        tracing::warn!("{statement} failed: {}", error.message());
+                    }
+                    _ => {}
+                },
+                StepKind::Restore { schema, table, name } => {
+                    if !session
+                        .constraint_names(&TableId { schema: schema.clone(), name: table.clone() })?
+                        .contains(name)
+                    {
+                        session.execute(statement)?;
+                    }
+                }
+                StepKind::RemoveOwnRows { own_rows: 0, .. } => {}
+                StepKind::RemoveOwnRows { count, own_rows } => {
+                    if session.query(count)?.concat() == [Some(own_rows.to_string())] {
+                        session.execute(statement)?;
+                    } else {
+                        tracing::warn!(
+                            "not running {statement}, because others have written to the table meanwhile"
+                        );
+                    }
+                }
+                StepKind::ExpectNoRow { problem, columns } => {
+                    if let Some(row) = session.query(statement)?.first() {
+                        let pair = |(name, value): (&String, &Option<String>)| {
+                            format!(", {name} = {}", value.as_deref().unwrap_or("NULL"))
+                        };
+                        let pairs: String = columns.iter().zip(row).map(pair).collect();
+                        return Err(Error::data(format!("{problem}{}", pairs.replacen(',', ":", 1))));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A commit that was cut off may have succeeded. Unless the state will tell, it must not be tried again.
+fn in_doubt(error: Error, is_witnessed: bool) -> Error {
+    if error.kind() != ErrorKind::Connection || is_witnessed {
+        return error;
+    }
+    let hint =
+        "it broke during the commit, which may have succeeded: look at the table before appending again";
+    error.with_kind(ErrorKind::Server).with_hint(hint)
+}
+
+impl<S: Load> Writer for SqlWriter<S> {
+    fn prepare(&mut self, unit: &Unit) -> Result<()> {
+        self.run(&unit.before, &[])
+    }
+
+    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
+        if !plan.writers_commit {
+            return self.session()?.load(plan, batches);
+        }
+        let begin = self.dialect.begin();
+        self.session()?.execute(begin)?;
+        let row_count = self.session()?.load(plan, batches)?;
+        let receipt =
+            receipt.map(|entry| StateChange::Put(Entry { value: row_count.to_string(), ..entry.clone() }));
+        self.run(&[Step { statement: "COMMIT".to_owned(), kind: StepKind::Publish }], receipt.as_slice())?;
+        Ok(row_count)
+    }
+
+    fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {
+        self.run(&unit.after, changes)
+    }
+
+    fn record(&mut self, changes: &[StateChange]) -> Result<()> {
+        self.transact(self.state_statements(changes))
+    }
+
+    fn close(&mut self) {
+        self.session = None;
+    }
+
+    /// Getting the old connection's locks shows that it has rolled back.
+    fn reopen(&mut self) -> Result<()> {
+        if self.cancel.is_cancelled() {
+            self.cancel = Cancel::default();
+        }
+        self.session = Some(S::open(&self.settings, Role::Sink, &self.cancel)?);
+        let locks = std::mem::take(&mut self.locks);
+        if !locks.is_empty() && matches!(self.lock(locks, Some("the sink"))?, Locked::No) {
+            return Err(another_run("the sink"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn another_run(what: &str) -> Error {
+    Error::usage(format!("another run is writing to {what}"))
+        .with_hint("run the command again when it has ended")
+}
