@@ -57,6 +57,8 @@ pub struct TableReport {
     pub bytes: u64,
     pub seconds: f64,
     pub estimated_rows: Option<u64>,
+    /// The greatest value of the watermark column that has been copied.
+    pub watermark: Option<String>,
     pub created: bool,
     pub strategy: &'static str,
     pub readers: usize,
@@ -152,6 +154,7 @@ impl TableReport {
             bytes,
             seconds,
             estimated_rows: load.estimated_rows(),
+            watermark: None,
             created: plan.creates,
             strategy: plan.strategy.name(),
             readers: rows_by_reader.len(),
