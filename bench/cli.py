@@ -1,12 +1,14 @@
 """Times Rowferry, its peers and the floors in interleaved rounds, and checks the data after each run.
 
-The tables are printed. A whole run, at full scale and with checks, also writes them into docs/performance.md.
+The tables are printed. A run of all routes, at full scale and with checks, also writes them into docs/performance.md,
+and does so after each table, so that a run that is cut off leaves what it has.
 The exit status is 1 if Rowferry or a floor failed or gave wrong data; a missed target is only reported.
 """
 
 import argparse
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -15,9 +17,9 @@ from data import Data
 from lab import open_lab
 from process import Failure, say
 from programs import ROOT, Programs
-from rounds import Referee
-from routes import ROUTES, Contest
-from tables import Origin, all_tables
+from rounds import SLOW_SECONDS, Referee
+from routes import ROUTES, Contest, all_subjects
+from tables import Origin, Table
 from tools import TOOLS, Role, Tool
 
 
@@ -38,7 +40,11 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     for option, known, text in (
         ("--only", [route.name for route in ROUTES], "routes"),
-        ("--tables", list(all_tables(1)), "tables; with --only, also ones that the route does not usually get"),
+        (
+            "--tables",
+            list(all_subjects(1)),
+            "tables and databases; with --only, also ones that the route does not usually get",
+        ),
         ("--tools", list(TOOLS), "tools"),
     ):
         add(option, type=names_among(known), metavar="NAME,...", help=f"{text}: {', '.join(known)}")
@@ -46,9 +52,11 @@ def parse_arguments() -> argparse.Namespace:
         "--rounds",
         type=int,
         metavar="N",
-        help="rounds for all but the slowest peers (default: the tools that a target compares get 5 on lineitem"
-        " and ten and 3 on mixed, and the rest run once)",
+        help="rounds for every tool (default: mostly 3 for the tools that a target compares; the rest, and peers"
+        f" that take over {SLOW_SECONDS} s, run once)",
     )
+    add("--full", action="store_true", help="add the other table shapes, Rowferry's variants, and all peers and floors")
+    add("--output", type=Path, metavar="FILE", help="the page to write the tables into, whatever was chosen")
     add("--scale", type=float, default=1, metavar="FACTOR", help="multiplies the row counts; 1 is TPC-H scale 0.2")
     add("--no-check", action="store_true", help="do not compare the sink with the source")
     add("--keep", type=Path, metavar="DIR", help="leave servers and data in DIR, and use those that are there")
@@ -63,18 +71,18 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def choose(arguments: argparse.Namespace) -> list[tuple[Contest, list[Tool]]]:
-    tables = all_tables(arguments.scale)
+    tables = all_subjects(arguments.scale)
     chosen = []
     for route in ROUTES:
         if arguments.only and route.name not in arguments.only:
             continue
-        for name in arguments.tables or route.tables:
-            is_possible = route.sink != "pg-indexed" or tables[name].foreign_key
-            if name in route.tables or (arguments.only and is_possible):
-                contest = Contest(route, tables[name])
-                tools = contest.default_tools()
+        usual = route.tables + (route.more_tables if arguments.full or arguments.tables else ())
+        for name in arguments.tables or usual:
+            contest = Contest(route, tables[name])
+            if name in usual or (arguments.only and contest.is_possible):
+                tools = contest.default_tools(full=arguments.full)
                 # At ten times the rows, other tools run only where the table was asked for by name.
-                if arguments.tools and (arguments.tables or not contest.table.tenfold_of):
+                if arguments.tools and not route.tools and (arguments.tables or not contest.table.tenfold_of):
                     tools = [TOOLS[tool] for tool in arguments.tools]
                 elif arguments.tools:
                     tools = [tool for tool in tools if tool.name in arguments.tools]
@@ -83,13 +91,17 @@ def choose(arguments: argparse.Namespace) -> list[tuple[Contest, list[Tool]]]:
     return chosen
 
 
+def needs_mixed_sql(contest: Contest) -> bool:
+    return isinstance(contest.table, Table) and contest.table.origin is Origin.MIXED_SQL
+
+
 def run(arguments: argparse.Namespace) -> int:
     chosen, notes = choose(arguments), []
     mixed_sql = arguments.data / "mixed.sql"
-    if not mixed_sql.exists() and any(contest.table.origin is Origin.MIXED_SQL for contest, _ in chosen):
+    if not mixed_sql.exists() and any(needs_mixed_sql(contest) for contest, _ in chosen):
         say(f"Not run: mixed, as there is no {mixed_sql} (see --data)")
         notes.append("Not run: `mixed`, whose script was absent.")
-        chosen = [(contest, tools) for contest, tools in chosen if contest.table.origin is not Origin.MIXED_SQL]
+        chosen = [(contest, tools) for contest, tools in chosen if not needs_mixed_sql(contest)]
     if not chosen:
         raise Failure("that selection leaves nothing to run")
     if arguments.no_check:
@@ -98,15 +110,24 @@ def run(arguments: argparse.Namespace) -> int:
     programs = Programs(arguments.binary)
     if any(tool.role is Role.OURS for _, tools in chosen for tool in tools):
         say(f"Timing {programs.rowferry}")
+    is_partial = arguments.only or arguments.tables or arguments.tools or arguments.no_check or arguments.scale != 1
+    page = arguments.output or (None if is_partial else report.PAGE)
+    started_at, outcomes, text = time.monotonic(), [], ""
     with open_lab(arguments.keep) as lab:
         referee = Referee(lab, programs, Data(lab, programs, mixed_sql), arguments.rounds, not arguments.no_check)
-        outcomes = [referee.hold(contest, tools) for contest, tools in chosen]
-        text = report.render([report.conditions(lab, programs, outcomes), *notes], outcomes)
-        print(text, flush=True)
-
-    if not (arguments.only or arguments.tables or arguments.tools or arguments.no_check or arguments.scale != 1):
-        report.publish(text)
-        say(f"Wrote {report.PAGE}")
+        try:
+            for number, (contest, tools) in enumerate(chosen, 1):
+                outcomes.append(referee.hold(contest, tools))
+                left = [f"`{each.route.name}` ({each.table.name})" for each, _ in chosen[number:]]
+                cut_off = [f"Not run, as the run was cut off: {', '.join(left)}."] if left else []
+                text = report.render([report.conditions(lab, programs, outcomes), *notes, *cut_off], outcomes)
+                if page:
+                    report.publish(text, page)
+                say(f"{number} of {len(chosen)} done after {time.monotonic() - started_at:.0f} s")
+        finally:
+            print(text, flush=True)
+    if page:
+        say(f"Wrote {page}")
     return int(any(result.fault and result.tool.role is not Role.PEER for each in outcomes for result in each.results))
 
 

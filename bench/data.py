@@ -11,11 +11,25 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from databases import Database
 from lab import Lab
-from process import Failure, output, pipe, redirect, say
+from process import Command, Failure, output, pipe, redirect, say
 from programs import Programs
-from stores import Csv, MariaDb, Postgres, Sqlite, Store
+from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store
 from tables import BOOLEAN, BYTES, DOUBLE, INSTANT, TPCH_ROWS_PER_SCALE, Origin, Table
+
+
+def insert_series(table: Table) -> str:
+    return f"INSERT INTO {table.name} SELECT {table.origin} FROM generate_series(1::bigint, {table.row_count}) g"
+
+
+def fill_mariadb(table: Table, source: Postgres, store: MariaDb) -> None:
+    output(pipe(source.copy_out(table, "FORMAT text", store.select_list_for_load(table)), store.load_data(table)))
+    store.query(f"ANALYZE TABLE {table.name}", f"FLUSH TABLES {table.name} FOR EXPORT")
+
+
+def checksums(database: Database, postgres: Postgres) -> str:
+    return postgres.script([postgres.checksum_query(table) for table in database.tables])
 
 
 class Data:
@@ -28,7 +42,7 @@ class Data:
         self._ledger = lab.files / "ledger.json"
         self._known: dict[str, dict[str, str]] = json.loads(self._ledger.read_text()) if self._ledger.exists() else {}
 
-    def _once(self, table: Table, step: str, work: Callable[[], str | None]) -> str:
+    def _once(self, table: Table | Database, step: str, work: Callable[[], str | None]) -> str:
         """Does a step unless it was done for this table at this size, and returns what it gave."""
         if self._known.get(table.name, {}).get("size") != str(table.row_count):
             self._known[table.name] = {"size": str(table.row_count)}
@@ -38,7 +52,7 @@ class Data:
             self._ledger.write_text(json.dumps(self._known))
         return known[step]
 
-    def _make(self, table: Table, what: str, work: Callable[[], object]) -> None:
+    def _make(self, table: Table | Database, what: str, work: Callable[[], object]) -> None:
         def make() -> None:
             say(f"Making {table.name}: {what}")
             work()
@@ -55,7 +69,17 @@ class Data:
         if isinstance(sink, Postgres) and sink.indexed:
             self._make(table, "parent table", partial(self._make_parent, table, sink))
 
-    def row_count(self, table: Table) -> int:
+    def provide_database(self, database: Database, server: Server) -> Server:
+        """Readies the database on the source's server, and returns it."""
+        source = server.beside(database.name)
+        self._make(database, "Postgres", partial(self._generate_database, database))
+        if isinstance(source, MariaDb):
+            self._make(database, "MariaDb", partial(self._fill_database, database, source))
+        return source
+
+    def row_count(self, table: Table | Database) -> int:
+        if isinstance(table, Database):
+            return sum(int(line.partition("|")[0]) for line in self._checksums(table))
         return int(self._once(table, "count", lambda: self._postgres.query(f"SELECT count(*) FROM {table.name}")))
 
     def halves(self, table: Table) -> list[str]:
@@ -84,15 +108,33 @@ class Data:
             script = re.sub(r"\bmixed\b", table.name, self._mixed_sql.read_text())
             postgres.query(script.replace("500000)", f"{table.row_count})"))
         elif table.origin is Origin.TPCH:
-            scale = f"--scale-factor={table.row_count / TPCH_ROWS_PER_SCALE:f}"
-            generator = [self._programs.tpchgen, "csv", scale, "--tables=lineitem", "--stdout"]
             postgres.create(table)
-            output(pipe(generator, postgres.copy_in(table, Csv.OPTIONS)))
+            output(pipe(self._tpch_rows(table, table.row_count), postgres.copy_in(table, Csv.OPTIONS)))
         else:
-            rows = f"SELECT {table.origin} FROM generate_series(1::bigint, {table.row_count}) g"
             postgres.create(table)
-            output(postgres.load(table, f"INSERT INTO {table.name} {rows}"))
+            output(postgres.load(table, insert_series(table)))
         postgres.query(f"VACUUM (FREEZE, ANALYZE) {table.name}")
+
+    def _tpch_rows(self, table: Table, lineitem_rows: int) -> Command:
+        scale = f"--scale-factor={lineitem_rows / TPCH_ROWS_PER_SCALE:f}"
+        return [self._programs.tpchgen, "csv", scale, f"--tables={table.name}", "--stdout"]
+
+    def _generate_database(self, database: Database) -> None:
+        postgres = self._postgres.beside(database.name)
+        postgres.renew_database()
+        inserts = [insert_series(table) for table in database.tables if isinstance(table.origin, str)]
+        postgres.script(["SET synchronous_commit = off", *map(postgres.create_keyed, database.tables), *inserts])
+        for table in database.tables:
+            if table.origin is Origin.TPCH:
+                output(pipe(self._tpch_rows(table, database.row_count), postgres.copy_in(table, Csv.OPTIONS)))
+        postgres.script([*database.key_statements(), "SET synchronous_commit = off", "VACUUM (FREEZE, ANALYZE)"])
+
+    def _fill_database(self, database: Database, store: MariaDb) -> None:
+        store.renew_database()
+        for table in database.tables:
+            store.create(table)
+            fill_mariadb(table, self._postgres.beside(database.name), store)
+        store.query("SET foreign_key_checks = 0", *database.key_statements())
 
     def _make_parent(self, table: Table, sink: Postgres) -> None:
         column, parent = table.foreign_key, f"{table.name}_parent"
@@ -108,9 +150,7 @@ class Data:
         store.create(table)
         match store:
             case MariaDb():
-                rows = self._postgres.copy_out(table, "FORMAT text", store.select_list_for_load(table))
-                output(pipe(rows, store.load_data(table)))
-                store.query(f"ANALYZE TABLE {table.name}", f"FLUSH TABLES {table.name} FOR EXPORT")
+                fill_mariadb(table, self._postgres, store)
             case Sqlite():
                 self._fill_sqlite(table, store)
             case Csv():
@@ -144,6 +184,19 @@ class Data:
         found = self._once(table, f"{type(sink).__name__} {fingerprint}", partial(self._read_back, table, sink))
         if found != expected:
             raise Failure(f"count|checksum is {found}, and {expected} at the source")
+
+    def _checksums(self, database: Database) -> list[str]:
+        source = self._postgres.beside(database.name)
+        return self._once(database, "checksums", partial(checksums, database, source)).splitlines()
+
+    def check_database(self, database: Database, sink: Postgres) -> None:
+        """Fails unless the sink has every table's rows, and the source's indexes and foreign keys."""
+        all_found = checksums(database, sink).splitlines()
+        for table, found, expected in zip(database.tables, all_found, self._checksums(database), strict=True):
+            if found != expected:
+                raise Failure(f"count|checksum of {table.name} is {found}, and {expected} at the source")
+        if sink.all_keys() != self._once(database, "keys", self._postgres.beside(database.name).all_keys):
+            raise Failure("the indexes and foreign keys are not the source's")
 
     def _read_back(self, table: Table, sink: Store) -> str:
         scratch = self._lab.scratch.postgres

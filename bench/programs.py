@@ -61,6 +61,14 @@ class Programs:
         return debian_program("pgcopydb", "pgcopydb")
 
     @cached_property
+    def pgloader(self) -> str:
+        return debian_program("pgloader", "pgloader")
+
+    @cached_property
+    def pg_dump(self) -> str:
+        return debian_program("pg_dump", "postgresql-client")
+
+    @cached_property
     def tpchgen(self) -> str:
         folder = python_packages(f"tpchgen-{TPCHGEN_VERSION}", [f"tpchgen-cli=={TPCHGEN_VERSION}"])
         return str(folder / "bin/tpchgen-cli")

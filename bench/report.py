@@ -10,7 +10,7 @@ from lab import Lab
 from process import Usage, output
 from programs import DUCKDB_VERSION, ROOT, Programs
 from rounds import Outcome, Result
-from routes import CPU_SHARE_OF_DUCKDB
+from routes import CPU_SHARE_OF_DUCKDB, LINEAR_GROWTH, Target
 from tools import TOOLS, Role
 
 PAGE = ROOT / "docs/performance.md"
@@ -56,9 +56,12 @@ def memory_verdict(outcome: Outcome, ours: Usage) -> str:
     return verdict(f"{limit} MiB", ours.rss_mib <= limit)
 
 
+def speed_verdict(target: Target, rival: float | None, ours: Usage) -> str:
+    return verdict(target.title, rival / ours.wall_seconds >= target.ratio) if rival else f"{target.title}: not judged"
+
+
 def target_cells(outcome: Outcome, ours: Usage) -> list[str]:
-    target, duckdb = outcome.contest.target, outcome.usage("duckdb")
-    rival = fastest(outcome, target.tools)
+    target, duckdb = outcome.contest.targets[0], outcome.usage("duckdb")
     peers = tuple(name for name, tool in TOOLS.items() if tool.role is Role.PEER)
     cpu_share = ours.cpu_seconds / duckdb.cpu_seconds if duckdb else None
     return [
@@ -67,14 +70,15 @@ def target_cells(outcome: Outcome, ours: Usage) -> list[str]:
         speed_ratio(floor_seconds(outcome), ours),
         f"{cpu_share:.2f}" if cpu_share else ABSENT,
         f"{ours.rss_mib:.0f}",
-        verdict(target.title, rival / ours.wall_seconds >= target.ratio) if rival else f"{target.title}: not judged",
+        speed_verdict(target, fastest(outcome, target.tools), ours),
         verdict(f"{CPU_SHARE_OF_DUCKDB:.2f}", cpu_share <= CPU_SHARE_OF_DUCKDB) if cpu_share else "not judged",
         memory_verdict(outcome, ours),
     ]
 
 
 def our_results(outcomes: list[Outcome], *, tenfold: bool) -> list[tuple[Outcome, Result]]:
-    chosen = (outcome for outcome in outcomes if bool(outcome.contest.table.tenfold_of) == tenfold)
+    chosen = (each for each in outcomes if not each.contest.route.tools)
+    chosen = (each for each in chosen if bool(each.contest.table.tenfold_of) == tenfold)
     return [(outcome, result) for outcome in chosen for result in outcome.results if result.tool.name == "rowferry"]
 
 
@@ -91,6 +95,36 @@ def targets_section(outcomes: list[Outcome]) -> list[str]:
         for outcome, result in our_results(outcomes, tenfold=False)
     ]
     return ["### Targets", markdown_table(["Route", "Table", *figures], rows, range(2, 7))] if rows else []
+
+
+def goals(outcome: Outcome, outcomes: list[Outcome]) -> list[tuple[Target, float | None]]:
+    """Each target, with the seconds that it is measured against."""
+    contest = outcome.contest
+    for base in outcomes:
+        if (base.contest.route, base.contest.table.name) == (contest.route, contest.table.tenfold_of):
+            title = f"at most {LINEAR_GROWTH:g} times as long as a tenth of the tables"
+            linear = Target(1 / LINEAR_GROWTH, (), title, contest.route.tools[0])
+            return [(linear, fastest(base, (linear.ours,)))]
+    return [(target, fastest(outcome, target.tools)) for target in contest.targets]
+
+
+def databases_section(outcomes: list[Outcome]) -> list[str]:
+    figures = ["Seconds", "Against", "Ratio", "MiB", "Speed target", "Memory target"]
+    rows = []
+    for outcome in (each for each in outcomes if each.contest.route.tools):
+        for target, rival in goals(outcome, outcomes):
+            for result in (each for each in outcome.results if each.tool.name == target.ours):
+                row = [outcome.contest.route.title, result.tool.title]
+                if result.fault:
+                    rows.append(row + fault_cells(result, len(figures)))
+                    continue
+                ours = result.usage
+                row += [seconds(ours.wall_seconds), seconds(rival) if rival else ABSENT, speed_ratio(rival, ours)]
+                rows.append(
+                    [*row, f"{ours.rss_mib:.0f}", speed_verdict(target, rival, ours), memory_verdict(outcome, ours)]
+                )
+    table = markdown_table(["Route", "Tool", *figures], rows, range(2, 6))
+    return ["### Targets for whole databases, re-syncs and verifying", table] if rows else []
 
 
 def memory_section(outcomes: list[Outcome]) -> list[str]:
@@ -146,7 +180,9 @@ def conditions(lab: Lab, programs: Programs, outcomes: list[Outcome]) -> str:
         versions["Rowferry"] = output([programs.rowferry, "--version"])
     if TOOLS["duckdb"] in tools:
         versions["DuckDB"] = DUCKDB_VERSION
-    if TOOLS["pgcopydb"] in tools:
+    if TOOLS["pgloader"] in tools:
+        versions["pgloader"] = output([programs.pgloader, "--version"])
+    if TOOLS["pgcopydb"] in tools or TOOLS["clone"] in tools:
         versions["pgcopydb"] = output([programs.pgcopydb, "--version"])
     return (
         f"Measured on {datetime.date.today()} with {machine}, {memory_gib:.0f} GiB of memory and\n"
@@ -156,16 +192,16 @@ def conditions(lab: Lab, programs: Programs, outcomes: list[Outcome]) -> str:
 
 
 def render(preface: list[str], outcomes: list[Outcome]) -> str:
-    sections = [*targets_section(outcomes), *memory_section(outcomes), *route_sections(outcomes)]
-    return "\n\n".join([*preface, LEGEND, *sections])
+    sections = [*targets_section(outcomes), *databases_section(outcomes), *memory_section(outcomes)]
+    return "\n\n".join([*preface, LEGEND, *sections, *route_sections(outcomes)])
 
 
-def publish(text: str) -> None:
+def publish(text: str, path: Path) -> None:
     """Replaces what lies between the page's two markers. A page without them gets them at its end."""
-    page = PAGE.read_text() if PAGE.exists() else "# Performance\n"
+    page = path.read_text() if path.exists() else "# Performance\n"
     if BEGIN not in page:
         page += f"\n{BEGIN}\n{END}\n"
     before, _, rest = page.partition(BEGIN)
     _, end, after = rest.partition(END)
-    PAGE.parent.mkdir(exist_ok=True)
-    PAGE.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{after if end else rest}")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{after if end else rest}")

@@ -8,7 +8,11 @@ from lab import Lab
 from process import Command, Failure, Usage, measure, say
 from programs import Programs
 from routes import Contest
-from tools import Job, Tool
+from stages import Stage, open_stage
+from tools import Role, Tool
+
+# Unless rounds are asked for, another's tool that takes longer than this runs once.
+SLOW_SECONDS = 5
 
 
 @dataclass
@@ -49,27 +53,26 @@ class Referee:
     checks: bool
 
     def hold(self, contest: Contest, tools: list[Tool]) -> Outcome:
-        route, table, lab = contest.route, contest.table, self.lab
-        source, sink = lab.source.store(route.source), lab.sink.store(route.sink)
-        self.data.provide(table, source, sink)
-        job = Job(table, source, sink, self.programs, self.data, lab.files / "scratch")
-        entries = [(Result(tool), command) for tool in tools if (command := tool.command(job))]
-        for number in range(self.rounds or table.rounds):
-            due = [entry for entry in entries if number < contest.rounds(entry[0].tool, self.rounds)]
-            # Every other round runs backwards, so that no tool always goes first.
-            for result, command in reversed(due) if number % 2 else due:
-                if not result.fault:
-                    self._run(contest, job, result, command)
-        return Outcome(contest, self.data.row_count(table), [result for result, _ in entries])
+        with open_stage(contest, self.lab, self.programs, self.data) as stage:
+            entries = [(Result(tool), command) for tool in tools if (command := stage.command(tool))]
+            for number in range(self.rounds or contest.table.rounds):
+                due = [entry for entry in entries if self._is_due(contest, entry[0])]
+                # Every other round runs backwards, so that no tool always goes first.
+                for result, command in reversed(due) if number % 2 else due:
+                    self._run(contest, stage, result, command)
+        return Outcome(contest, self.data.row_count(contest.table), [result for result, _ in entries])
 
-    def _run(self, contest: Contest, job: Job, result: Result, command: Command) -> None:
-        tool, table, sink = result.tool, job.table, job.sink
-        case = f"{contest.route.name} {table.name} {tool.name}"
-        sink.drop(table)
-        keys = None
-        if not tool.creates_table:
-            sink.create(table)
-            keys = sink.keys(table)
+    def _is_due(self, contest: Contest, result: Result) -> bool:
+        """Unless a number of rounds is asked for, time goes to the tools that a target compares."""
+        if result.fault or self.rounds or not result.runs:
+            return not result.fault
+        is_slow = result.tool.role is not Role.OURS and result.runs[0].wall_seconds > SLOW_SECONDS
+        return result.tool.name in contest.compared() and not is_slow
+
+    def _run(self, contest: Contest, stage: Stage, result: Result, command: Command) -> None:
+        tool = result.tool
+        case = f"{contest.route.name} {contest.table.name} {tool.name}"
+        stage.prepare(tool.start)
         self.lab.sink.postgres.query("CHECKPOINT")
 
         fault = "failed"
@@ -77,9 +80,7 @@ class Referee:
             usage = measure(command, self.programs.gnu_time, self.lab.logs / f"{case.replace(' ', '_')}.log")
             fault = "wrong data"
             if self.checks and tool.writes:
-                self.data.check(table, sink)
-                if keys is not None and sink.keys(table) != keys:
-                    raise Failure("the table's keys and indexes are not as they were")
+                stage.check()
         except Failure as failure:
             result.fault = fault
             say(f"{case:42} {fault.upper()}: {failure}")
@@ -87,4 +88,4 @@ class Referee:
             result.runs.append(usage)
             say(f"{case:42} {usage.wall_seconds:7.3f} s {usage.cpu_seconds:7.3f} s CPU {usage.rss_mib:5.0f} MiB")
         # Left in place, the table would be vacuumed or flushed during someone else's run.
-        sink.drop(table)
+        stage.clear()

@@ -1,18 +1,22 @@
-"""Which tools copy which tables where, and the target that Rowferry is held to."""
+"""Which tools copy which tables and databases where, and the targets that Rowferry is held to."""
 
 from dataclasses import dataclass
 
-from tables import Table
+from databases import Database, all_databases
+from tables import Table, all_tables
 from tools import TOOLS, Tool
+
+Subject = Table | Database
 
 
 @dataclass(frozen=True)
 class Target:
-    """Rowferry is to be `ratio` times as fast as the fastest of these tools."""
+    """The tool `ours` is to be `ratio` times as fast as the fastest of these tools."""
 
     ratio: float
     tools: tuple[str, ...]
     title: str
+    ours: str = "rowferry"
 
 
 def times_duckdb(ratio: float) -> Target:
@@ -26,6 +30,8 @@ def times_best_peer(ratio: float) -> Target:
 NEAR_FLOOR = Target(1 / 1.1, ("pipe",), "within 10% of the floor")
 START_UP = times_duckdb(5)
 CPU_SHARE_OF_DUCKDB = 1 / 3
+# Ten times the tables may take this many times as long: linear, with room for noise.
+LINEAR_GROWTH = 12.5
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,15 @@ class Route:
     title: str
     source: str
     sink: str
-    target: Target
+    targets: tuple[Target, ...]
     tables: tuple[str, ...]
+    more_tables: tuple[str, ...] = ()
+    """Only in a full run."""
     variants: tuple[str, ...] = ()
-    """Other ways to call Rowferry, timed on the main tables."""
-    slow_tools: tuple[str, ...] = ()
-    """These run once, however many rounds there are."""
+    """Other ways to call Rowferry, timed on the main tables in a full run."""
+    tools: tuple[str, ...] = ()
+    """If any are named, just these run."""
+    delay_ms: int = 0
 
 
 MAIN = ("lineitem", "mixed")
@@ -49,43 +58,74 @@ BOTH = ("rowferry-create", "rowferry-replicadb")
 
 # fmt: off
 ROUTES = (
-    Route("pg-pg", "PostgreSQL → PostgreSQL", "pg", "pg", times_best_peer(2),
-          (*MAIN, *SHAPES, "ten", "lineitem_x10"), BOTH),
+    Route("small", "Small tables, PostgreSQL → PostgreSQL", "pg", "pg", (times_duckdb(2),), ("small",),
+          tools=("rowferry", "rowferry-create", "duckdb", "dump")),
+    Route("small-far", "Small tables, 20 ms away from each server", "pg", "pg",
+          (Target(1, ("duckdb",), "ahead of DuckDB"),), ("small",), tools=("rowferry", "duckdb"), delay_ms=20),
+    Route("many", "Thousands of tables, PostgreSQL → PostgreSQL", "pg", "pg", (), ("many", "many_x10"), tools=CREATE),
+    Route("tpch-pg", "TPC-H with indexes and foreign keys, PostgreSQL → PostgreSQL", "pg", "pg",
+          (Target(1.5, ("clone", "dump"), "1.5x best peer", "rowferry-create"),), ("tpch",),
+          tools=(*CREATE, "clone", "dump")),
+    Route("tpch-mariadb", "TPC-H with indexes and foreign keys, MariaDB → PostgreSQL", "mariadb", "pg",
+          (Target(4, ("pgloader",), "4x pgloader", "rowferry-create"),), ("tpch",), tools=(*CREATE, "pgloader")),
+    Route("stale", "1% of the rows stale, PostgreSQL → PostgreSQL", "pg", "pg",
+          (Target(2, ("upsert",), "2x the upsert", "rowferry-incremental"),
+           Target(2.5, ("upsert",), "2.5x the upsert", "rowferry-mirror")), ("lineitem",),
+          tools=("rowferry-incremental", "rowferry-mirror", "upsert")),
+    Route("verify", "Verifying, PostgreSQL against PostgreSQL", "pg", "pg",
+          (Target(1, ("rowferry",), "faster than a copy", "rowferry-verify"),), ("lineitem",),
+          tools=("rowferry-verify", "rowferry")),
+
+    Route("pg-pg", "PostgreSQL → PostgreSQL", "pg", "pg", (times_best_peer(2),),
+          (*MAIN, "wide", "large", "ten"), ("narrow", "lineitem_x10"), BOTH),
     Route("pg-indexed", "PostgreSQL → PostgreSQL, two indexes and a foreign key", "pg", "pg-indexed",
-          times_best_peer(3.5), MAIN, slow_tools=("duckdb", "pgcopydb")),
-    Route("mariadb-pg", "MariaDB → PostgreSQL", "mariadb", "pg", times_duckdb(2),
-          (*MAIN, *SHAPES, "large_x10"), CREATE),
-    Route("csv-pg", "CSV → PostgreSQL", "csv", "pg", times_duckdb(2), (*MAIN, *SHAPES, "narrow_x10"), CREATE),
-    Route("sqlite-pg", "SQLite → PostgreSQL", "sqlite", "pg", times_duckdb(2), MAIN),
-    Route("pg-mariadb", "PostgreSQL → MariaDB", "pg", "mariadb", NEAR_FLOOR,
-          (*MAIN, *SHAPES, "large_x10"), BOTH, slow_tools=("duckdb",)),
-    Route("pg-sqlite", "PostgreSQL → SQLite", "pg", "sqlite", times_duckdb(1.7), MAIN, CREATE),
-    Route("pg-csv", "PostgreSQL → CSV", "pg", "csv", times_duckdb(1.3), (*MAIN, *SHAPES)),
+          (times_best_peer(3.5),), ("lineitem",), ("mixed",)),
+    Route("mariadb-pg", "MariaDB → PostgreSQL", "mariadb", "pg", (times_duckdb(2),),
+          MAIN, (*SHAPES, "large_x10"), CREATE),
+    Route("csv-pg", "CSV → PostgreSQL", "csv", "pg", (times_duckdb(2),),
+          ("lineitem", "narrow", "narrow_x10"), ("mixed", "wide", "large"), CREATE),
+    Route("sqlite-pg", "SQLite → PostgreSQL", "sqlite", "pg", (times_duckdb(2),), ("lineitem",), ("mixed",)),
+    Route("pg-mariadb", "PostgreSQL → MariaDB", "pg", "mariadb", (NEAR_FLOOR,),
+          ("lineitem",), ("mixed", *SHAPES, "large_x10"), BOTH),
+    Route("pg-sqlite", "PostgreSQL → SQLite", "pg", "sqlite", (times_duckdb(1.7),), ("lineitem",), ("mixed",), CREATE),
+    Route("pg-csv", "PostgreSQL → CSV", "pg", "csv", (times_duckdb(1.3),), ("lineitem",), ("mixed", *SHAPES)),
 )
 # fmt: on
 
 
+def all_subjects(scale: float) -> dict[str, Subject]:
+    return {**all_tables(scale), **all_databases(scale)}
+
+
 @dataclass(frozen=True)
 class Contest:
-    """One table on one route."""
+    """One table or database on one route."""
 
     route: Route
-    table: Table
+    table: Subject
 
     @property
-    def target(self) -> Target:
-        return START_UP if self.table.name == "ten" else self.route.target
+    def targets(self) -> tuple[Target, ...]:
+        return (START_UP,) if self.table.name == "ten" else self.route.targets
 
-    def default_tools(self) -> list[Tool]:
+    @property
+    def is_possible(self) -> bool:
+        route, table = self.route, self.table
+        if route.tools or isinstance(table, Database):
+            return table.name in route.tables
+        return route.sink != "pg-indexed" or bool(table.foreign_key)
+
+    def compared(self) -> list[str]:
+        """The tools that the targets compare."""
+        names = [name for target in self.targets for name in (target.ours, *target.tools)]
+        return names or list(self.route.tools)
+
+    def default_tools(self, *, full: bool) -> list[Tool]:
         names = ["rowferry"]
-        if self.table.name in MAIN:
+        if self.route.tools:
+            names = list(self.route.tools)
+        elif full and self.table.name in MAIN:
             names += [*self.route.variants, "duckdb", "pgcopydb", "pipe", "source", "sink"]
         elif not self.table.tenfold_of:
-            names += ["duckdb", "pgcopydb", "pipe"]
-        return [TOOLS[name] for name in names]
-
-    def rounds(self, tool: Tool, asked: int | None) -> int:
-        """Unless a number is asked for, time goes to the tools that the target compares."""
-        if tool.name in self.route.slow_tools and self.table.name in MAIN:
-            return 1
-        return asked or (self.table.rounds if tool.name in ("rowferry", *self.target.tools) else 1)
+            names += ["duckdb", "pgcopydb", "pipe"] if full else [*self.compared(), "pipe"]
+        return [TOOLS[name] for name in dict.fromkeys(names)]

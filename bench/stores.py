@@ -1,9 +1,11 @@
 """The places that rows are copied between, each worked through its own stock client."""
 
 import hashlib
+import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 from urllib.parse import SplitResult
 
 from process import Command, output
@@ -67,6 +69,20 @@ class Server(Store):
     def endpoint(self, table: Table) -> str:
         return self.url.geturl()
 
+    def beside(self, name: str) -> Self:
+        """Another database of the same server and side."""
+        return replace(self, url=self.url._replace(path=f"{self.url.path}_{name}"))
+
+    def _administer(self, statement: str) -> None:
+        replace(self, url=self.url._replace(path="/rowferry")).query(statement)
+
+    def drop_database(self) -> None:
+        self._administer(f"DROP DATABASE IF EXISTS {self.database}")
+
+    def renew_database(self) -> None:
+        self.drop_database()
+        self._administer(f"CREATE DATABASE {self.database}")
+
     def drop(self, table: Table) -> None:
         self.query(f"DROP TABLE IF EXISTS {table.name}")
 
@@ -90,6 +106,13 @@ class Postgres(Server):
         commands = (f"--command={statement}" for statement in statements)
         return [self.client, "-XqAt", "--set=ON_ERROR_STOP=1", f"--dbname={self.url.geturl()}", *commands]
 
+    def script(self, statements: list[str]) -> str:
+        """As `query`, for more statements than a command line holds."""
+        with tempfile.NamedTemporaryFile("w", suffix=".sql") as file:
+            file.writelines(f"{statement};\n" for statement in statements)
+            file.flush()
+            return output([*self.command(), f"--file={file.name}"])
+
     def _constraints(self, table: Table) -> list[tuple[str, str]]:
         """The statements that build and remove each key and index."""
         name, alter = table.name, f"ALTER TABLE {table.name}"
@@ -103,6 +126,9 @@ class Postgres(Server):
 
     def create_bare(self, table: Table) -> str:
         return create_table(table, [kind.postgres for kind in table.columns.values()], with_key=False)
+
+    def create_keyed(self, table: Table) -> str:
+        return create_table(table, [kind.postgres for kind in table.columns.values()])
 
     def create(self, table: Table) -> None:
         self.query(self.create_bare(table), *(build for build, _ in self._constraints(table)))
@@ -130,9 +156,22 @@ class Postgres(Server):
             f"SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = {relation} ORDER BY 1",
         )
 
-    def fingerprint(self, table: Table) -> str:
+    def all_keys(self) -> str:
+        """The whole database's indexes and foreign keys, without their names, which each tool chooses itself."""
+        return self.query(
+            "SELECT relname, indisprimary, indisunique, indkey::text FROM pg_index JOIN pg_class c ON c.oid = indrelid"
+            " WHERE relnamespace = 'public'::regnamespace AND indisvalid ORDER BY 1, 2, 3, 4",
+            "SELECT conrelid::regclass::text, confrelid::regclass::text, conkey, confkey FROM pg_constraint"
+            " WHERE contype = 'f' AND convalidated ORDER BY 1, 2, 3",
+        )
+
+    @staticmethod
+    def checksum_query(table: Table) -> str:
         # Rows are hashed as text: the types' own hashes give 19.99 and -19.99 the same value.
-        return self.query(f"SELECT count(*), sum(hashtextextended(t::text, 0)) FROM {table.name} t")
+        return f"SELECT count(*), sum(hashtextextended(t::text, 0)) FROM {table.name} t"
+
+    def fingerprint(self, table: Table) -> str:
+        return self.query(self.checksum_query(table))
 
     def rows_as_text(self, table: Table) -> Rows:
         return Rows(self.copy_out(table, "FORMAT text"), "FORMAT text")

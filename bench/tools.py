@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 
 from data import Data
+from databases import Database
 from process import Command, pipe, redirect, together
 from programs import Programs
 from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store, literal
@@ -22,9 +24,28 @@ class Job:
     scratch_folder: Path
 
 
-def rowferry(job: Job) -> Command:
+@dataclass(frozen=True)
+class Migration:
+    """A job that is a whole database."""
+
+    database: Database
+    source: Server
+    sink: Postgres
+    programs: Programs
+    scratch_folder: Path
+
+    @property
+    def urls(self) -> tuple[str, str]:
+        return self.source.url.geturl(), self.sink.url.geturl()
+
+
+def rowferry(job: Job, verb: str = "copy", options: tuple[str, ...] = ()) -> Command:
     endpoints = [job.source.endpoint(job.table), job.sink.endpoint(job.table)]
-    return [job.programs.rowferry, "copy", *endpoints, "--table", job.table.name]
+    return [job.programs.rowferry, verb, *endpoints, "--table", job.table.name, *options]
+
+
+def rowferry_database(job: Migration) -> Command:
+    return [job.programs.rowferry, "copy", *job.urls]
 
 
 def rowferry_with_replicadb_flags(job: Job) -> Command | None:
@@ -39,14 +60,14 @@ def rowferry_with_replicadb_flags(job: Job) -> Command | None:
     return command
 
 
-def duckdb_attach(job: Job, store: Store, alias: str, options: str = "") -> list[str]:
+def duckdb_attach(job: Job | Migration, store: Store, alias: str, options: str = "") -> list[str]:
     match store:
         case Postgres(url=url):
             scanner, target = "postgres", url.geturl()
         case MariaDb(url=url):
             login = f"host={url.hostname} port={url.port} user={url.username} password={url.password}"
             scanner, target = "mysql", f"{login} database={store.database}"
-        case Sqlite():
+        case Sqlite() if isinstance(job, Job):
             scanner, target = "sqlite", str(store.path(job.table))
         case _:
             return []
@@ -71,6 +92,55 @@ def duckdb(job: Job) -> Command:
         copy = f"INSERT INTO d.{table.name} {rows}"
     attach = duckdb_attach(job, job.source, "s", ", READ_ONLY") + duckdb_attach(job, job.sink, "d")
     return job.programs.duckdb([*dict.fromkeys(attach), copy])
+
+
+def duckdb_database(job: Migration) -> Command:
+    attach = duckdb_attach(job, job.source, "s", ", READ_ONLY") + duckdb_attach(job, job.sink, "d")
+    copies = [f"INSERT INTO d.{table.name} FROM s.{table.name}" for table in job.database.tables]
+    return job.programs.duckdb([*dict.fromkeys(attach), *copies])
+
+
+def pgcopydb_clone(job: Migration) -> Command | None:
+    source, sink = job.urls
+    work = ["--dir", str(job.scratch_folder / "pgcopydb-clone"), "--restart"]
+    clone = [job.programs.pgcopydb, "clone", "--source", source, "--target", sink, *work]
+    return clone if isinstance(job.source, Postgres) else None
+
+
+def dump_and_restore(job: Migration) -> Command | None:
+    dump = [job.programs.pg_dump, job.urls[0]]
+    return pipe(dump, [*job.sink.command(), "-1", "--file=-"]) if isinstance(job.source, Postgres) else None
+
+
+def pgloader(job: Migration) -> Command | None:
+    """With its default prefetch it runs out of heap."""
+    if not isinstance(job.source, MariaDb):
+        return None
+    orders = job.scratch_folder / "pgloader.load"
+    orders.write_text(
+        f"LOAD DATABASE FROM {job.source.url._replace(scheme='mysql').geturl()} INTO {job.urls[1]}\n"
+        f"WITH prefetch rows = 10000 ALTER SCHEMA '{job.source.database}' RENAME TO 'public';\n"
+    )
+    return [job.programs.pgloader, "--root-dir", f"{job.scratch_folder}/pgloader/", str(orders)]
+
+
+def stock_upsert(job: Job) -> Command | None:
+    """Stages all rows, and updates only those that differ."""
+    table, sink = job.table, job.sink
+    if not isinstance(sink, Postgres):
+        return None
+    rows = job.source.rows(table)
+    assignments = ", ".join(f"{name} = excluded.{name}" for name in table.columns if name not in table.key)
+    merge = sink.command(
+        "BEGIN",
+        f"CREATE TEMPORARY TABLE staged (LIKE {table.name})",
+        f"COPY staged FROM STDIN ({rows.copy_options})",
+        "ANALYZE staged",
+        f"INSERT INTO {table.name} AS t SELECT * FROM staged ON CONFLICT ({', '.join(table.key)})"
+        f" DO UPDATE SET {assignments} WHERE t.* IS DISTINCT FROM excluded.*",
+        "COMMIT",
+    )
+    return pipe(rows.command, merge)
 
 
 def pgcopydb(job: Job) -> Command | None:
@@ -133,26 +203,51 @@ class Role(Enum):
     FLOOR = auto()
 
 
+class Start(Enum):
+    """How a tool finds the sink's tables."""
+
+    ABSENT = auto()
+    EMPTY = auto()
+    STALE = auto()
+    EQUAL = auto()
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
     title: str
     role: Role
-    command: Callable[[Job], Command | None]
-    creates_table: bool = False
+    for_table: Callable[[Job], Command | None] | None = None
+    for_database: Callable[[Migration], Command | None] | None = None
+    start: Start = Start.EMPTY
     writes: bool = True
 
 
+def rowferry_in_mode(mode: str) -> Tool:
+    command = partial(rowferry, options=("--mode", mode))
+    return Tool(f"rowferry-{mode}", f"Rowferry, {mode}", Role.OURS, command, start=Start.STALE)
+
+
+# fmt: off
 TOOLS = {
     tool.name: tool
     for tool in (
-        Tool("rowferry", "Rowferry", Role.OURS, rowferry),
-        Tool("rowferry-create", "Rowferry, creating the table", Role.OURS, rowferry, creates_table=True),
+        Tool("rowferry", "Rowferry", Role.OURS, rowferry, rowferry_database),
+        Tool("rowferry-create", "Rowferry, creating tables", Role.OURS, rowferry, rowferry_database, Start.ABSENT),
         Tool("rowferry-replicadb", "Rowferry, ReplicaDB's flags", Role.OURS, rowferry_with_replicadb_flags),
-        Tool("duckdb", "DuckDB", Role.PEER, duckdb),
+        rowferry_in_mode("incremental"),
+        rowferry_in_mode("mirror"),
+        Tool("rowferry-verify", "Rowferry, verify", Role.OURS, partial(rowferry, verb="verify"), start=Start.EQUAL,
+             writes=False),
+        Tool("duckdb", "DuckDB", Role.PEER, duckdb, duckdb_database),
         Tool("pgcopydb", "pgcopydb", Role.PEER, pgcopydb),
+        Tool("clone", "pgcopydb clone", Role.PEER, None, pgcopydb_clone, Start.ABSENT),
+        Tool("dump", "pg_dump piped to psql", Role.PEER, None, dump_and_restore, Start.ABSENT),
+        Tool("pgloader", "pgloader", Role.PEER, None, pgloader, Start.ABSENT),
+        Tool("upsert", "psql, ON CONFLICT … IS DISTINCT FROM", Role.PEER, stock_upsert, start=Start.STALE),
         Tool("pipe", "Floor: stock clients", Role.FLOOR, stock_pipe),
         Tool("source", "Floor: source alone", Role.FLOOR, source_alone, writes=False),
         Tool("sink", "Floor: sink alone", Role.FLOOR, sink_alone),
     )
 }
+# fmt: on
