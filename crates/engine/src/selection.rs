@@ -63,6 +63,7 @@ pub(crate) fn choose<'a>(
             }
             let reason = match listed.kind {
                 _ if tables.exclude.iter().any(|pattern| matches(pattern, &listed)) => "excluded",
+                ListedKind::NoTable(reason) => reason,
                 ListedKind::View => "a view, which is copied only if it is named",
                 ListedKind::Temporary if !tables.with_temporary => "a temporary table",
                 ListedKind::Foreign if tables.without_foreign => "a foreign table",

@@ -1,47 +1,36 @@
-//! The file connector: CSV files and pipes.
+//! The file connector: CSV files, folders of them, and pipes.
 //!
 //! `bytes` knows where bytes come from and go to, and nothing of what they mean; each format knows the reverse.
+//! `source` and `sink` make a database of one table for each file, whether there is one file or a `folder`.
 
 mod bytes;
 mod csv;
+mod folder;
+mod format;
+mod sink;
+mod source;
+mod state;
 
-use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
+use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
 
-use crate::bytes::{Input, Location};
+use crate::bytes::Location;
+use crate::folder::{Folder, Place};
 
 const ENGINE: &str = "file";
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
-    let location = Location::of_source(&endpoint.url)?;
-    require_csv(endpoint, &location)?;
-    let settings = csv::Settings::new(endpoint, &location)?;
-    Ok(Box::new(csv::CsvSource::new(Input::open(location, cancel)?, settings)))
+    endpoint.refuse_login_options("a file")?;
+    let place = Place::new(endpoint, Location::of_source(&endpoint.url)?);
+    Ok(Box::new(source::FileSource::open(place, endpoint, cancel)?))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
-    let location = Location::of_sink(&endpoint.url)?;
-    require_csv(endpoint, &location)?;
-    let settings = csv::Settings::new(endpoint, &location)?;
-    Ok(Box::new(csv::CsvSink::new(location, settings, cancel)?))
+    endpoint.refuse_login_options("a file")?;
+    let place = Place::new(endpoint, Location::of_sink(&endpoint.url)?);
+    Ok(Box::new(sink::FileSink::open(place, endpoint, cancel)?))
 }
 
-fn require_csv(endpoint: &Endpoint, location: &Location) -> Result<()> {
-    let unsupported = || Error::usage(format!("{location} is not a CSV file, and only csv is supported"));
-    match (endpoint.parameter("file.format").map(str::trim), location.extension().as_deref()) {
-        (Some(format), _) if format.eq_ignore_ascii_case("csv") => Ok(()),
-        (Some(format), _) => {
-            Err(Error::usage(format!("cannot use the file format \"{format}\": only csv is supported")))
-        }
-        (None, Some("db" | "sqlite" | "sqlite3")) => {
-            Err(unsupported().with_hint(format!("for an SQLite database, write sqlite:{location}")))
-        }
-        (None, Some("parquet" | "orc" | "json" | "jsonl" | "ndjson" | "avro" | "xlsx" | "xls" | "zip")) => {
-            Err(unsupported())
-        }
-        (None, Some("bz2" | "xz" | "lz4")) => {
-            Err(Error::usage(format!("{location} is compressed in a way that is not supported"))
-                .with_hint("use .gz or .zst, or - to go through a pipe"))
-        }
-        (None, _) => Ok(()),
-    }
+/// Whether the endpoint names a folder, which holds many tables, and not a single file.
+pub fn is_folder(endpoint: &Endpoint) -> bool {
+    Location::of_source(&endpoint.url).is_ok_and(|location| Folder::named(endpoint, &location).is_some())
 }

@@ -8,4 +8,4 @@ mod state;
 pub use plan::{LoadPlan, LoadRequest, RunPlan, Standing, Step, StepKind, Unit};
 pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer};
 pub use source::{Cut, KeyBounds, Listed, ListedKind, Reader, Slice, Slices, Source, SourceTraits, Wanted};
-pub use state::{Entry, StateChange, StateId};
+pub use state::{Entry, StateChange, StateId, state_folder};

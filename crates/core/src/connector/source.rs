@@ -56,6 +56,8 @@ pub enum ListedKind {
     Partition,
     /// The engine's, an extension's or our own.
     Internal,
+    /// Something else in a folder, and why it is not a table.
+    NoTable(&'static str),
 }
 
 /// Where a table is cut by an integer key. Unlike a physical address, that means the same to a later snapshot.

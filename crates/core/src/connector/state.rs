@@ -1,6 +1,17 @@
 //! What a pipeline keeps with its sink between runs: named texts, which only the engine reads.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// Where local state and rejects files go: the `given` folder, or else the user's own. It may not exist yet.
+pub fn state_folder(given: Option<&Path>) -> Result<PathBuf> {
+    let own = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let own = own.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    given.map(Path::to_owned).or_else(|| Some(own?.join("rowferry"))).ok_or_else(|| {
+        Error::usage("there is no home folder to keep state in").with_hint("name a folder with --state-dir")
+    })
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateId {

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::{Error, Result};
+
 /// A URL or path, and the settings given beside it.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Endpoint {
@@ -21,12 +23,31 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// The parameters that say what a source cannot: how its text is encoded, and the zone of its timestamps.
+    pub const CHARSET: &str = "rowferry.charset";
+    pub const TIME_ZONE: &str = "rowferry.time_zone";
+
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.parameters.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The parameters that are the connector's own.
+    pub fn connector_parameters(&self) -> impl Iterator<Item = &(String, String)> {
+        self.parameters.iter().filter(|(name, _)| ![Self::CHARSET, Self::TIME_ZONE].contains(&name.as_str()))
+    }
+
+    /// For a connector that logs in to no server; `what` is what it opens instead.
+    pub fn refuse_login_options(&self, what: &str) -> Result<()> {
+        let option = match self {
+            Self { tunnel: Some(_), .. } => "an SSH tunnel",
+            Self { password_command: Some(_), .. } => "a password command",
+            _ => return Ok(()),
+        };
+        Err(Error::usage(format!("{option} is for a database server, and this is {what}")))
     }
 }
 

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use rowferry_core::{Cancel, Error, ErrorKind, Result};
 
 use super::Location;
-use super::location::identity;
+use super::location::{Stamp, identity, stamp};
 use super::pipe::{self, Pipe, io_error};
 
 /// How much smaller than its text a compressed table usually is.
@@ -29,6 +29,8 @@ enum Bytes {
         start: u64,
     },
     Stream(RefCell<Stream>),
+    /// A file that is closed until it is needed again.
+    Resting(Option<Stamp>),
 }
 
 struct Stream {
@@ -68,7 +70,28 @@ impl Input {
     }
 
     pub fn is_repeatable(&self) -> bool {
-        matches!(self.bytes, Bytes::File { .. })
+        !matches!(self.bytes, Bytes::Stream(_))
+    }
+
+    /// Closes a file that was opened by its path.
+    pub fn rest(&mut self) {
+        if let Bytes::File { file, .. } = &self.bytes {
+            self.bytes = Bytes::Resting(file.metadata().ok().as_ref().map(stamp));
+        }
+    }
+
+    /// Opens the file again if it is resting, and says whether it was. What is known of it must still hold.
+    pub fn wake(&mut self) -> Result<bool> {
+        let Bytes::Resting(before) = self.bytes else { return Ok(false) };
+        let opened = Self::open(self.location.clone(), &self.cancel)?;
+        match &opened.bytes {
+            Bytes::File { file, .. } if file.metadata().is_ok_and(|now| Some(stamp(&now)) == before) => {
+                *self = opened;
+                Ok(true)
+            }
+            _ => Err(Error::data(format!("{} has changed since this run began", self.location))
+                .with_hint("run the command again when nothing is writing to it")),
+        }
     }
 
     /// The size after decompression, roughly; a pipe's is unknown.
@@ -158,6 +181,7 @@ impl Read for Cursor<'_> {
         let count = match &self.input.bytes {
             Bytes::File { file, start } => file.read_at(buffer, start + self.offset)?,
             Bytes::Stream(stream) => stream.borrow_mut().read_at(buffer, self.offset, self.pass)?,
+            Bytes::Resting(_) => return Err(io::Error::other("it is closed")),
         };
         self.offset += count as u64;
         Ok(count)

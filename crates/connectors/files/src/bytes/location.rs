@@ -37,9 +37,6 @@ impl Location {
             Ok(standard)
         } else if path.as_os_str().is_empty() {
             Err(Error::usage("the file's path is empty"))
-        } else if path.is_dir() || url.ends_with('/') {
-            Err(Error::usage(format!("{} is a folder, and only single files are supported", path.display()))
-                .with_hint(format!("name a file, such as {}", path.join("orders.csv").display())))
         } else {
             Ok(Location::Path(path))
         }
@@ -48,6 +45,10 @@ impl Location {
     pub(super) fn compression(&self) -> Option<Compression> {
         let Location::Path(path) = self else { return None };
         Compression::of_extension(&lowercase_extension(path)?)
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.compression().is_some()
     }
 
     /// The file's name without the extension of its compression.
@@ -89,6 +90,13 @@ pub(super) fn identity(metadata: &Metadata) -> Option<String> {
     metadata.is_file().then(|| format!("file:{}:{}", metadata.dev(), metadata.ino()))
 }
 
+/// Changes whenever the file is replaced or written to.
+pub(super) type Stamp = (u64, u64, i64, i64);
+
+pub(super) fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
 fn lowercase_extension(path: &Path) -> Option<String> {
     Some(path.extension()?.to_str()?.to_ascii_lowercase())
 }
@@ -123,7 +131,6 @@ mod tests {
             assert_eq!(Location::of_source(url).unwrap(), Location::Path(path.into()));
         }
         assert_eq!(Location::of_sink("file:///dev/stdout").unwrap(), Location::Stdout);
-        assert!(Location::of_sink("missing/").is_err());
     }
 
     #[test]

@@ -9,10 +9,10 @@ use rowferry_core::{Cancel, Error, Result, SinkTable};
 use rustix::fs::{Access, access};
 
 use super::compression::Compressor;
-use super::location::identity;
+use super::location::{Stamp, identity, stamp};
 use super::pipe::{Pipe, io_error};
 use super::work_file::{WorkFile, folder_of};
-use super::{Input, Location};
+use super::{Input, Location, Trace};
 
 pub struct Output {
     pub location: Location,
@@ -20,6 +20,8 @@ pub struct Output {
     file: Option<PathBuf>,
     channel: Option<Channel>,
     compressor: Option<Compressor>,
+    /// How the file was when it was [let go](Self::let_go), which may be missing.
+    left_as: Option<Option<Stamp>>,
     cancel: Cancel,
 }
 
@@ -29,28 +31,45 @@ enum Channel {
 }
 
 impl Output {
-    /// Checks that the place can be written, and changes nothing.
+    /// Checks that a file that exists can be written, and changes nothing.
     pub fn new(location: Location, cancel: &Cancel) -> Result<Self> {
-        let mut output =
-            Self { location, file: None, channel: None, compressor: None, cancel: cancel.clone() };
+        let mut output = Self {
+            location,
+            file: None,
+            channel: None,
+            compressor: None,
+            left_as: None,
+            cancel: cancel.clone(),
+        };
         if let Location::Path(path) = &output.location
             && !output.location.is_descriptor()
             && output.metadata().map_err(|cause| output.error(cause))?.is_none_or(|found| found.is_file())
         {
             let file = follow_links(path);
-            let folder = folder_of(&file);
-            access(folder, Access::WRITE_OK).map_err(|cause| {
-                Error::io(
-                    format!("write {} in the folder {}", output.location, folder.display()),
-                    cause.into(),
-                )
-            })?;
             if file.exists() {
                 access(&file, Access::WRITE_OK).map_err(|cause| output.error(cause.into()))?;
             }
             output.file = Some(file);
         }
         Ok(output)
+    }
+
+    pub fn check_folder(&self) -> Result<()> {
+        let Some(folder) = self.file.as_deref().map(folder_of) else { return Ok(()) };
+        access(folder, Access::WRITE_OK).map_err(|cause| {
+            Error::io(format!("write {} in the folder {}", self.location, folder.display()), cause.into())
+        })
+    }
+
+    /// Gives the lock up until the [start](Self::start), which then fails if the file has changed.
+    pub fn let_go(&mut self) -> Result<()> {
+        self.left_as = Some(self.stamp()?);
+        self.discard();
+        Ok(())
+    }
+
+    fn stamp(&self) -> Result<Option<Stamp>> {
+        Ok(self.metadata().map_err(|cause| self.error(cause))?.as_ref().map(stamp))
     }
 
     /// Keeps other runs away from a file until this one ends.
@@ -71,11 +90,11 @@ impl Output {
         }))
     }
 
-    /// What the file holds now, if anything.
     pub fn is_file(&self) -> bool {
         self.file.is_some()
     }
 
+    /// What the file holds now, if anything.
     pub fn old_content(&self) -> Result<Option<Input>> {
         let has_content = self.inspect()?.is_some_and(|table| table.has_rows);
         has_content.then(|| Input::open(self.location.clone(), &self.cancel)).transpose()
@@ -83,6 +102,10 @@ impl Output {
 
     pub fn start(&mut self) -> Result<()> {
         self.lock()?;
+        if self.file.is_some() && self.left_as.is_some() && self.left_as != Some(self.stamp()?) {
+            let message = format!("something else has written to {} since this run began", self.location);
+            return Err(Error::new(rowferry_core::ErrorKind::Conflict, message));
+        }
         if self.file.is_none() {
             let pipe = match &self.location {
                 Location::Path(path) => Pipe::open_for_writing(path, &self.cancel),
@@ -107,21 +130,32 @@ impl Output {
         written.map_err(|cause| self.error(cause))
     }
 
-    /// Makes what was written durable and visible, after the file's old content or in its place.
+    /// Ends the bytes.
+    pub fn seal(&mut self) -> Result<()> {
+        let channel = self.channel.as_mut().expect("the output has been started");
+        let Some(compressor) = self.compressor.take() else { return Ok(()) };
+        compressor.finish().and_then(|end| channel.write(&end)).map_err(|cause| self.error(cause))
+    }
+
+    /// What publishing the sealed bytes will leave behind.
+    pub fn trace(&self, appends: bool) -> Result<Trace> {
+        match &self.channel {
+            Some(Channel::Work(work)) => work.trace(appends).map_err(|cause| self.error(cause)),
+            _ => Err(Error::usage(format!(
+                "{} is not a regular file, so no state can be kept for it",
+                self.location
+            ))),
+        }
+    }
+
+    /// Makes the sealed bytes durable and visible, after the file's old content or in its place.
     pub fn publish(&mut self, appends: bool) -> Result<()> {
-        let mut channel = self.channel.take().expect("the output has been started");
-        let compressor = self.compressor.take();
-        let publish = || {
-            if let Some(compressor) = compressor {
-                channel.write(&compressor.finish()?)?;
-            }
-            match channel {
-                Channel::Work(work) if appends => work.append_to_target(),
-                Channel::Work(work) => work.replace_target(),
-                Channel::Stream(_) => Ok(()),
-            }
+        let published = match self.channel.take().expect("the output has been started") {
+            Channel::Work(work) if appends => work.append_to_target(),
+            Channel::Work(work) => work.replace_target(),
+            Channel::Stream(_) => Ok(()),
         };
-        publish().map_err(|cause| self.error(cause))
+        published.map_err(|cause| self.error(cause))
     }
 
     /// Drops what was written to a file. Dropping the output does the same.

@@ -8,7 +8,7 @@
 //! the next one finds the trailer and cuts the incomplete addition off.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
@@ -17,8 +17,11 @@ use std::path::{Path, PathBuf};
 use rowferry_core::Cancel;
 use rustix::fs::OFlags;
 
+use super::Trace;
 use super::pipe::pause;
 
+/// Leaves room for a work file's additions within the usual limit of 255 bytes.
+pub const MOST_NAME_BYTES: usize = 230;
 const APPEND_TAG: [u8; 16] = *b"rowferry append1";
 const TRAILER_BYTES: u64 = 24;
 const WRITEBACK_BYTES: u64 = 4 << 20;
@@ -60,8 +63,7 @@ impl WorkFile {
                 }
                 pause(cancel)?;
             }
-            let metadata = file.metadata()?;
-            if !path.symlink_metadata().is_ok_and(|named| is_same_file(&named, &metadata)) {
+            if !is_named_by(&file, &path) {
                 continue;
             }
             if is_new {
@@ -81,6 +83,10 @@ impl WorkFile {
             self.written_back = self.length;
         }
         Ok(())
+    }
+
+    pub fn trace(&self, appends: bool) -> io::Result<Trace> {
+        Trace::ahead(&self.target, &self.file, appends)
     }
 
     /// Takes the target's place, with its permissions and, where that is allowed, its owner.
@@ -132,15 +138,14 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 fn work_path(target: &Path) -> PathBuf {
-    // Leaves room for the additions within the usual limit of 255 bytes.
-    const MOST_NAME_BYTES: usize = 230;
     let name = target.file_name().unwrap_or_default().as_bytes();
     let name = [b".", &name[..name.len().min(MOST_NAME_BYTES)], b".rowferry-work"].concat();
     target.with_file_name(OsStr::from_bytes(&name))
 }
 
-fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
+pub fn is_named_by(file: &File, path: &Path) -> bool {
+    let (Ok(open), Ok(named)) = (file.metadata(), path.symlink_metadata()) else { return false };
+    (open.dev(), open.ino()) == (named.dev(), named.ino())
 }
 
 /// Cuts the target back only if all that follows its old end is a part of what was to be added.
@@ -174,7 +179,7 @@ fn undo_incomplete_append(mut work: &File, target: &Path) -> io::Result<()> {
 }
 
 /// Not every file system can do this, and by now the file is in place.
-fn sync_folder(path: &Path) {
+pub fn sync_folder(path: &Path) {
     let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
 }
 

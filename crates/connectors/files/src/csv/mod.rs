@@ -14,18 +14,18 @@ mod layout;
 mod marks;
 mod numbers;
 mod quoting;
+mod reader;
 mod reading;
 mod records;
 mod settings;
-mod sink;
-mod source;
 mod split;
 mod survey;
 mod table;
+mod writer;
 
+pub use reader::CsvReader;
 pub use settings::Settings;
-pub use sink::CsvSink;
-pub use source::CsvSource;
+pub use writer::CsvWriter;
 
 /// A field as a message shows it.
 fn shown(text: &[u8]) -> String {

@@ -60,8 +60,10 @@ impl Settings {
         let record_mib = parameters.parse("format.maxRecordMiB", "a number from 1 to 2047", |text| {
             text.parse().ok().filter(|mib| (1..=MOST_RECORD_MIB).contains(mib))
         })?;
+        let encoding_key =
+            if endpoint.parameter(Endpoint::CHARSET).is_some() { Endpoint::CHARSET } else { "encoding" };
         let encoding =
-            parameters.parse("encoding", "a name such as utf-8, windows-1252 or utf-16le", |label| {
+            parameters.parse(encoding_key, "a name such as utf-8, windows-1252 or utf-16le", |label| {
                 Encoding::for_label_no_replacement(label.as_bytes())
             })?;
         Ok(Self {

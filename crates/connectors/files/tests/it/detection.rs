@@ -115,7 +115,6 @@ fn limits_are_stated() {
 fn other_formats_are_refused_by_name() {
     assert_mentions(&Fixture::named("t.parquet", &[]).refusal(Sink::Untyped), &["only csv"]);
     assert_mentions(&Fixture::named("t.db", &[]).refusal(Sink::Untyped), &["sqlite:"]);
-    assert_mentions(&Fixture::named("", &[]).refusal(Sink::Untyped), &["folder"]);
     assert_mentions(
         &Fixture::named("t.json", &[("file.format", "CSV")]).refusal(Sink::Untyped),
         &["cannot open"],

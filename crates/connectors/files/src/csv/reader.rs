@@ -1,8 +1,10 @@
+//! One CSV file's columns, their types and its rows.
+
 use std::collections::HashSet;
 
 use rowferry_core::{
-    Collector, Column, ColumnType, Cut, Error, Kind, Listed, Name, ReadOptions, Reader, Relation, Result,
-    Selection, Slice, Slices, Source, SourceTraits, Spelling, Wanted, split_list,
+    Collector, Column, ColumnType, Error, Kind, Name, Relation, Result, Selection, Spelling, Wanted,
+    split_list,
 };
 
 use super::layout::{Layout, distinct_names};
@@ -11,8 +13,9 @@ use super::survey::{Profile, survey};
 use super::table::Table;
 use super::{Settings, declared};
 use crate::bytes::Input;
+use crate::format::ReadTable;
 
-pub struct CsvSource {
+pub struct CsvReader {
     input: Input,
     settings: Settings,
     layout: Option<Layout>,
@@ -20,7 +23,7 @@ pub struct CsvSource {
     readings: Vec<Reading>,
 }
 
-impl CsvSource {
+impl CsvReader {
     pub fn new(input: Input, settings: Settings) -> Self {
         Self { input, settings, layout: None, readings: Vec::new() }
     }
@@ -173,28 +176,13 @@ fn warn_of_swaps(relation: &Relation, sinks: &[Option<&Column>]) {
     }
 }
 
-impl Source for CsvSource {
-    fn traits(&self) -> SourceTraits {
-        SourceTraits { engine: crate::ENGINE, has_schemas: false, is_repeatable: self.input.is_repeatable() }
+impl ReadTable for CsvReader {
+    fn input(&mut self) -> &mut Input {
+        &mut self.input
     }
 
-    fn identity(&mut self) -> Result<String> {
-        let shown = self.input.location.to_string();
-        Ok(format!("file {}", std::fs::canonicalize(&shown).map_or(shown, |path| path.display().to_string())))
-    }
-
-    fn list(&mut self, _: Option<&str>) -> Result<Option<Vec<Listed>>> {
-        Ok(None)
-    }
-
-    fn describe(&mut self, selections: &[Selection], _: &ReadOptions) -> Result<Vec<Result<Relation>>> {
-        match selections {
-            [only] => Ok(vec![self.describe_rows(only)]),
-            _ => Err(Error::usage(format!(
-                "{} is a single table, and cannot be copied as several",
-                self.input.location
-            ))),
-        }
+    fn describe(&mut self, selection: &Selection) -> Result<Relation> {
+        self.describe_rows(selection)
     }
 
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
@@ -205,18 +193,7 @@ impl Source for CsvSource {
         }
     }
 
-    /// Where a record starts depends on every quote before it, so a file has one reader.
-    fn more_readers(&mut self, _: &[&Relation], _: usize) -> Result<Vec<Box<dyn Reader>>> {
-        Ok(Vec::new())
-    }
-
-    fn slice(&mut self, _: &Relation, _: Cut<'_>) -> Result<Slices> {
-        Ok(Slices::whole(Slice("the whole file".into())))
-    }
-}
-
-impl Reader for CsvSource {
-    fn read(&mut self, _: &Relation, _: &Slice, out: &mut Collector<'_>) -> Result<()> {
+    fn read(&mut self, out: &mut Collector<'_>) -> Result<()> {
         let mut readings = std::mem::take(&mut self.readings);
         let outcome = reading::copy_rows(self.table(), &mut readings, out);
         self.readings = readings;

@@ -1,17 +1,16 @@
+//! One CSV file's header and rows, alone or after what it holds already.
+
 use encoding_rs::Encoding;
-use rowferry_core::{
-    Batch, Batches, Cancel, Column, ColumnType, Entry, Error, Found, Kind, LoadPlan, LoadRequest, Lookup,
-    Mode, Result, RunPlan, Sink, SinkTraits, StateChange, StateId, Step, Unit, Writer,
-};
+use rowferry_core::{Batch, Batches, Column, ColumnType, Error, Kind, LoadPlan, LoadRequest, Result};
 
 use super::Settings;
 use super::encode::Encoder;
 use super::layout::Layout;
 use super::quoting::Quoting;
 use crate::bytes::{Input, Location, Output, byte_order_mark, encode};
+use crate::format::WriteTable;
 
-pub struct CsvSink {
-    output: Output,
+pub struct CsvWriter {
     settings: Settings,
     start: Start,
 }
@@ -25,43 +24,10 @@ enum Start {
     OpenLine,
 }
 
-impl CsvSink {
-    pub fn new(location: Location, settings: Settings, cancel: &Cancel) -> Result<Self> {
+impl CsvWriter {
+    pub fn new(settings: Settings) -> Result<Self> {
         Quoting::check(&settings)?;
-        Ok(Self { output: Output::new(location, cancel)?, settings, start: Start::NewFile })
-    }
-
-    fn plan_file(&mut self, request: &LoadRequest<'_>) -> Result<LoadPlan> {
-        let label = self.output.location.to_string();
-        if request.mode.merges() {
-            return Err(Error::usage(format!(
-                "the mode {} merges rows by key, and {label} has no key",
-                request.mode.name()
-            ))
-            .with_hint("use --mode append to add rows, or --mode complete to replace the file"));
-        }
-        if request.columns.is_empty() {
-            return Err(Error::usage(format!("there are no columns to write to {label}")));
-        }
-        if request.mode == Mode::Append
-            && let Some(old) = self.output.old_content()?
-        {
-            self.start = self.follow(&old, &request.columns)?;
-        }
-        let column = |column: &Column| {
-            let kind = if *column.kind() == Kind::Dynamic { Kind::TEXT } else { column.kind().clone() };
-            Column::new(&column.name, ColumnType::new(kind))
-        };
-        Ok(LoadPlan {
-            creates: self.output.inspect()?.is_none(),
-            starts_empty: self.start == Start::NewFile,
-            ..LoadPlan::direct(
-                label.clone(),
-                label,
-                request.columns.iter().map(column).collect(),
-                request.key.clone(),
-            )
-        })
+        Ok(Self { settings, start: Start::NewFile })
     }
 
     /// Checks that the columns can be added to the old content, and takes up the way in which it is written.
@@ -113,85 +79,24 @@ fn check_columns(layout: &Layout, columns: &[Column], location: &Location) -> Re
         .with_hint("select the same columns in the same order, or write to another file"))
 }
 
-impl Sink for CsvSink {
-    fn traits(&self) -> SinkTraits {
-        SinkTraits {
-            engine: crate::ENGINE,
-            default_case: None,
-            typed: false,
-            has_tables: false,
-            is_repeatable: self.output.is_file(),
-            has_schemas: false,
+impl WriteTable for CsvWriter {
+    fn plan(&mut self, request: &LoadRequest<'_>, label: String, old: Option<&Input>) -> Result<LoadPlan> {
+        if let Some(old) = old {
+            self.start = self.follow(old, &request.columns)?;
         }
+        let column = |column: &Column| {
+            let kind = if *column.kind() == Kind::Dynamic { Kind::TEXT } else { column.kind().clone() };
+            Column::new(&column.name, ColumnType::new(kind))
+        };
+        let columns = request.columns.iter().map(column).collect();
+        Ok(LoadPlan {
+            starts_empty: self.start == Start::NewFile,
+            ..LoadPlan::direct(label.clone(), label, columns, request.key.clone())
+        })
     }
 
-    /// The file's own lock keeps every other run out.
-    fn lock_pipeline(&mut self, _: &StateId, _: bool) -> Result<bool> {
-        Ok(true)
-    }
-
-    fn read_state(&mut self, _: &StateId) -> Result<Vec<Entry>> {
-        Ok(Vec::new())
-    }
-
-    fn run_sql(&mut self, statements: &[String]) -> Result<()> {
-        if statements.is_empty() { Ok(()) } else { Err(Error::usage("a file cannot run SQL")) }
-    }
-
-    fn inspect(&mut self, _: &[Lookup], rehearsal: bool) -> Result<Vec<Found>> {
-        if !rehearsal {
-            self.output.lock()?;
-        }
-        Ok(vec![Found { table: self.output.inspect()?, ..Found::default() }])
-    }
-
-    fn plan(&mut self, requests: &[LoadRequest<'_>]) -> Result<RunPlan> {
-        let loads: Vec<LoadPlan> =
-            requests.iter().map(|request| self.plan_file(request)).collect::<Result<_>>()?;
-        let units = (0..loads.len()).map(|load| Unit { loads: vec![load], ..Unit::default() }).collect();
-        Ok(RunPlan { loads, units, ..RunPlan::default() })
-    }
-
-    fn create_state(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn more_writers(&mut self, _: usize) -> Result<Vec<Box<dyn Writer>>> {
-        Ok(Vec::new())
-    }
-
-    fn run(&mut self, _: &[Step]) -> Result<()> {
-        Ok(())
-    }
-
-    fn drop_state(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Writer for CsvSink {
-    fn prepare(&mut self, _: &Unit) -> Result<()> {
-        self.output.start()
-    }
-
-    fn finish(&mut self, _: &Unit, _: &[StateChange]) -> Result<()> {
-        self.output.publish(self.start != Start::NewFile)
-    }
-
-    fn record(&mut self, _: &[StateChange]) -> Result<()> {
-        Ok(())
-    }
-
-    fn close(&mut self) {
-        self.output.discard();
-    }
-
-    fn reopen(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
-        let Self { output, settings, start } = self;
+    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, output: &mut Output) -> Result<u64> {
+        let Self { settings, start } = self;
         let encoder = Encoder::new(settings, plan);
         let mut text = Vec::new();
         match start {

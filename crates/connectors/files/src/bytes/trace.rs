@@ -1,0 +1,56 @@
+//! How a later run tells whether a killed one had put its bytes into a file.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use serde::{Deserialize, Serialize};
+
+const MOST_TAIL_BYTES: u64 = 4096;
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+/// A file as it will be: which one it is, where the new bytes end, and what the last of them are.
+#[derive(Serialize, Deserialize)]
+pub struct Trace {
+    path: String,
+    inode: u64,
+    end: u64,
+    tail_bytes: u64,
+    tail_checksum: u32,
+}
+
+impl Trace {
+    /// Of `target` once it has been replaced by `new`, or has had all of it appended.
+    pub(super) fn ahead(target: &Path, new: &File, appends: bool) -> io::Result<Self> {
+        let added = new.metadata()?;
+        let (inode, start) =
+            if appends { target.metadata().map(|old| (old.ino(), old.len()))? } else { (added.ino(), 0) };
+        let tail_bytes = added.len().min(MOST_TAIL_BYTES);
+        Ok(Self {
+            path: percent_encode(std::path::absolute(target)?.as_os_str().as_bytes(), ESCAPED).to_string(),
+            inode,
+            end: start + added.len(),
+            tail_bytes,
+            tail_checksum: checksum(new, added.len(), tail_bytes)?,
+        })
+    }
+
+    pub fn is_there(&self) -> bool {
+        let path: Vec<u8> = percent_decode_str(&self.path).collect();
+        let path = Path::new(std::ffi::OsStr::from_bytes(&path));
+        let found = || checksum(&File::open(path)?, self.end, self.tail_bytes);
+        path.metadata().is_ok_and(|file| file.is_file() && file.ino() == self.inode)
+            && found().is_ok_and(|found| found == self.tail_checksum)
+    }
+}
+
+fn checksum(file: &File, end: u64, count: u64) -> io::Result<u32> {
+    let mut tail = vec![0; count.min(MOST_TAIL_BYTES) as usize];
+    file.read_exact_at(&mut tail, end.saturating_sub(count))?;
+    let mut checksum = flate2::Crc::new();
+    checksum.update(&tail);
+    Ok(checksum.sum())
+}

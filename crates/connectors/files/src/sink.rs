@@ -1,0 +1,269 @@
+//! A file or a folder as a sink. Each file is a unit of its own, and appears or grows only when it is complete.
+//!
+//! A single file is locked from when it is inspected. A folder's files are locked only while they are written,
+//! so that few are open at once; one that has changed since it was inspected is then refused.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rowferry_core::{
+    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
+    Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+};
+use rustix::fs::{Access, access};
+
+use crate::bytes::{Location, Output, folder_of};
+use crate::folder::Place;
+use crate::format::{self, WriteTable};
+use crate::state::State;
+
+pub struct FileSink {
+    shared: Arc<Shared>,
+    endpoint: Endpoint,
+    cancel: Cancel,
+    /// The file of the unit in hand.
+    current: Option<Arc<Mutex<Target>>>,
+    /// Only the first writer holds the pipeline's lock.
+    is_first: bool,
+}
+
+struct Shared {
+    place: Place,
+    /// By the lookup's position, and by the load's.
+    inspected: Mutex<Vec<Arc<Mutex<Target>>>>,
+    planned: Mutex<Vec<Arc<Mutex<Target>>>>,
+    state: State,
+    /// The folders that this run has made, innermost first.
+    made_folders: OnceLock<Vec<PathBuf>>,
+}
+
+struct Target {
+    output: Output,
+    table: Box<dyn WriteTable>,
+    appends: bool,
+}
+
+impl Target {
+    fn new(endpoint: &Endpoint, location: Location, cancel: &Cancel) -> Result<Self> {
+        let table = format::writer(endpoint, &location)?;
+        Ok(Self { output: Output::new(location, cancel)?, table, appends: false })
+    }
+
+    fn plan(&mut self, request: &LoadRequest<'_>) -> Result<LoadPlan> {
+        let label = self.output.location.to_string();
+        if request.mode.merges() {
+            return Err(Error::usage(format!(
+                "the mode {} merges rows by key, and {label} has no key",
+                request.mode.name()
+            ))
+            .with_hint("use --mode append to add rows, or --mode complete to replace the file"));
+        }
+        if request.columns.is_empty() {
+            return Err(Error::usage(format!("there are no columns to write to {label}")));
+        }
+        if let Standing::Finished { created } = request.standing {
+            return Ok(LoadPlan { creates: created, ..self.table.plan(request, label, None)? });
+        }
+        let old = if request.mode == Mode::Append { self.output.old_content()? } else { None };
+        let plan = self.table.plan(request, label, old.as_ref())?;
+        self.appends = !plan.starts_empty;
+        Ok(LoadPlan { creates: self.output.inspect()?.is_none(), ..plan })
+    }
+}
+
+impl FileSink {
+    /// Checks that the place can be written, and changes nothing.
+    pub fn open(place: Place, endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
+        let (mut inspected, mut lasts) = (Vec::new(), true);
+        match &place {
+            Place::File(location) => {
+                let target = Target::new(endpoint, location.clone(), cancel)?;
+                target.output.check_folder()?;
+                lasts = target.output.is_file();
+                inspected.push(Arc::new(Mutex::new(target)));
+            }
+            Place::Folder(folder) => {
+                let nearest = missing_folders(&folder.0).last().map_or(&*folder.0, folder_of);
+                access(nearest.join("."), Access::WRITE_OK).map_err(|cause| {
+                    Error::io(format!("write in the folder {}", nearest.display()), cause.into())
+                })?;
+            }
+        }
+        let shared = Shared {
+            state: State::new(place.canonical().filter(|_| lasts)),
+            place,
+            inspected: Mutex::new(inspected),
+            planned: Mutex::default(),
+            made_folders: OnceLock::new(),
+        };
+        let (endpoint, cancel) = (endpoint.clone(), cancel.clone());
+        Ok(Self { shared: Arc::new(shared), endpoint, cancel, current: None, is_first: true })
+    }
+
+    fn is_folder(&self) -> bool {
+        matches!(self.shared.place, Place::Folder(_))
+    }
+
+    fn current(&self) -> &Mutex<Target> {
+        self.current.as_ref().expect("a unit has been prepared")
+    }
+}
+
+fn missing_folders(path: &Path) -> impl Iterator<Item = &Path> {
+    let is_missing = |path: &&Path| {
+        !path.as_os_str().is_empty() && path.components().as_path().symlink_metadata().is_err()
+    };
+    path.ancestors().take_while(is_missing)
+}
+
+impl Drop for FileSink {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Only a folder that got no file goes away.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        for folder in self.made_folders.get().into_iter().flatten() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+impl Sink for FileSink {
+    fn traits(&self) -> SinkTraits {
+        SinkTraits {
+            engine: crate::ENGINE,
+            default_case: None,
+            typed: false,
+            has_tables: self.is_folder(),
+            is_repeatable: self.shared.state.has_sink(),
+            has_schemas: false,
+        }
+    }
+
+    fn lock_pipeline(&mut self, id: &StateId, waits: bool) -> Result<bool> {
+        self.shared.state.lock(id, waits, &self.cancel)
+    }
+
+    fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>> {
+        self.shared.state.read(id)
+    }
+
+    fn run_sql(&mut self, statements: &[String]) -> Result<()> {
+        if statements.is_empty() { Ok(()) } else { Err(Error::usage("a file cannot run SQL")) }
+    }
+
+    fn inspect(&mut self, tables: &[Lookup], rehearsal: bool) -> Result<Vec<Found>> {
+        let mut targets = self.shared.inspected.lock();
+        if let Place::Folder(folder) = &self.shared.place {
+            let names: Vec<String> =
+                tables.iter().flat_map(|table| &table.name).map(ToString::to_string).collect();
+            let open = |path| Target::new(&self.endpoint, Location::Path(path), &self.cancel);
+            let opened = folder.files_for(&names)?.into_iter().map(open);
+            *targets = opened.map(|target| Ok(Arc::new(Mutex::new(target?)))).collect::<Result<_>>()?;
+        }
+        let inspect = |target: &Arc<Mutex<Target>>| {
+            let output = &mut target.lock().output;
+            // Locking also cuts off what a killed run had begun to append.
+            if !rehearsal && (!self.is_folder() || output.inspect()?.is_some()) {
+                output.lock()?;
+            }
+            let table = output.inspect()?;
+            if self.is_folder() {
+                output.let_go()?;
+            }
+            Ok(Found { table, ..Found::default() })
+        };
+        targets.iter().map(inspect).collect()
+    }
+
+    fn plan(&mut self, requests: &[LoadRequest<'_>]) -> Result<RunPlan> {
+        let inspected = self.shared.inspected.lock();
+        let targets: Vec<_> = requests.iter().map(|request| Arc::clone(&inspected[request.table])).collect();
+        let mut plan = RunPlan { has_parallel_units: true, ..RunPlan::default() };
+        for (position, (request, target)) in requests.iter().zip(&targets).enumerate() {
+            plan.loads.push(target.lock().plan(request).map_err(|error| error.about(position))?);
+            if !matches!(request.standing, Standing::Finished { .. }) {
+                plan.units.push(Unit { loads: vec![position], ..Unit::default() });
+            }
+        }
+        *self.shared.planned.lock() = targets;
+        plan.can_keep_state = self.shared.state.can_keep(plan.units.len() > 1);
+        Ok(plan)
+    }
+
+    fn create_state(&mut self) -> Result<()> {
+        self.shared.state.record(&[])
+    }
+
+    fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
+        let writer = |_| {
+            let (endpoint, cancel) = (self.endpoint.clone(), self.cancel.clone());
+            Box::new(Self {
+                shared: Arc::clone(&self.shared),
+                endpoint,
+                cancel,
+                current: None,
+                is_first: false,
+            }) as _
+        };
+        Ok((0..most).map(writer).collect())
+    }
+
+    /// Its plans have no steps.
+    fn run(&mut self, _: &[Step]) -> Result<()> {
+        Ok(())
+    }
+
+    fn drop_state(&mut self) -> Result<()> {
+        self.shared.state.remove()
+    }
+}
+
+impl Writer for FileSink {
+    fn prepare(&mut self, unit: &Unit) -> Result<()> {
+        if let Place::Folder(folder) = &self.shared.place {
+            self.shared.made_folders.get_or_init(|| missing_folders(&folder.0).map(Path::to_owned).collect());
+            fs::create_dir_all(&folder.0)
+                .map_err(|cause| Error::io(format!("create the folder {}", folder.0.display()), cause))?;
+        }
+        self.current = Some(Arc::clone(&self.shared.planned.lock()[unit.loads[0]]));
+        self.current().lock().output.start()
+    }
+
+    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+        let Target { output, table, .. } = &mut *self.current().lock();
+        table.write(plan, batches, output)
+    }
+
+    fn finish(&mut self, _: &Unit, changes: &[StateChange]) -> Result<()> {
+        let target = self.current.take().expect("a unit has been prepared");
+        let Target { output, appends, .. } = &mut *target.lock();
+        let outcome = output.seal().and_then(|()| match changes {
+            [] => output.publish(*appends),
+            _ => self.shared.state.record_with(changes, output.trace(*appends)?, || output.publish(*appends)),
+        });
+        outcome.inspect_err(|_| output.discard())
+    }
+
+    fn record(&mut self, changes: &[StateChange]) -> Result<()> {
+        self.shared.state.record(changes)
+    }
+
+    fn close(&mut self) {
+        let holds_single = self.is_first && !self.is_folder();
+        let single = holds_single.then(|| Arc::clone(&self.shared.inspected.lock()[0]));
+        self.current.take().into_iter().chain(single).for_each(|target| target.lock().output.discard());
+        if self.is_first {
+            self.shared.state.unlock();
+        }
+    }
+
+    fn reopen(&mut self) -> Result<()> {
+        if self.is_first { self.shared.state.lock_again() } else { Ok(()) }
+    }
+}
