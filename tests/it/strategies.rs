@@ -27,11 +27,13 @@ const LOADS: &[Load] = &[
 /// What makes the last row unacceptable: a column and its value.
 const FAULTS: &[(&str, usize, &str)] = &[
     ("a repeated key", 0, "101"),
-    ("a missing parent", 1, "404"),
-    ("a missing row of the same table", 2, "404404"),
     ("a repeated unique value", 3, "code 101"),
     ("a failed check", 3, "forbidden"),
 ];
+
+/// SQLite enforces no foreign key unless asked to, and neither does a copy into it.
+const ORPHANS: &[(&str, usize, &str)] =
+    &[("a missing parent", 1, "404"), ("a missing row of the same table", 2, "404404")];
 
 const TABLES: &str = "
     CREATE TABLE customers (id INTEGER PRIMARY KEY);
@@ -158,7 +160,8 @@ impl Load {
 
     fn bad_data(self, source: &Store, sink: &Store) {
         let schema = self.prepare(sink);
-        for &(fault, column, value) in FAULTS {
+        let orphans = if sink.engine.is_server() { ORPHANS } else { &[] };
+        for &(fault, column, value) in FAULTS.iter().chain(orphans) {
             let mut rows = self.new_rows();
             rows.rows.cells.last_mut().unwrap()[column] = value.into();
             source.sql("DROP TABLE IF EXISTS orders");

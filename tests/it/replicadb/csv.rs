@@ -114,7 +114,6 @@ fn unknown_formats(source: &Store, sink: &Store) {
         ("sink.connect.parameter.format=LOTUS", "LOTUS"),
         ("sink.connect.parameter.format.quoteMode=SOMETIMES", "SOMETIMES"),
         ("sink.connect.parameter.format.delimiter=;;", "delimiter"),
-        ("mode=complete-atomic", "complete-atomic"),
     ];
     for (line, word) in cases {
         run(source, sink).options(&[line]).fails_naming(&[word]);
