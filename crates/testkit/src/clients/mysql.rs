@@ -26,6 +26,8 @@ impl Client for MySqlClient {
         let mut command = store.client_program();
         command
             .args(["--no-defaults", "--batch", "--skip-column-names", "--default-character-set=utf8mb4"])
+            // Setting up TLS would cost more than most statements do.
+            .arg(if store.engine.is_mariadb() { "--skip-ssl" } else { "--ssl-mode=DISABLED" })
             .args(["--max-allowed-packet=64M", "--init-command=SET time_zone = '+00:00'"])
             .args([
                 format!("--socket={}", store.socket()),
