@@ -37,6 +37,10 @@ impl Connector {
         self.feature == FILES.feature
     }
 
+    pub fn is_server(&self) -> bool {
+        self.prefixes[0].ends_with("//")
+    }
+
     fn openers(&self) -> Result<Openers> {
         self.openers.ok_or_else(|| {
             Error::usage(format!("the {} connector was left out of this build", self.feature))
@@ -69,8 +73,16 @@ pub fn find(url: &str) -> Result<&'static Connector> {
 
 /// Whether a sink at this URL writes to standard output, which can then carry nothing else.
 pub fn is_standard_output(url: &str) -> bool {
-    let path = url.strip_prefix("file://").or_else(|| url.strip_prefix("file:")).unwrap_or(url);
-    matches!(path, "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
+    matches!(file_path(url), "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
+}
+
+/// Whether the file connector's URL or path means a folder, whose files are its tables.
+pub fn is_folder(url: &str) -> bool {
+    url.ends_with('/') || std::path::Path::new(file_path(url)).is_dir()
+}
+
+fn file_path(url: &str) -> &str {
+    url.strip_prefix("file://").or_else(|| url.strip_prefix("file:")).unwrap_or(url)
 }
 
 fn prefixes() -> impl Iterator<Item = &'static str> {

@@ -9,6 +9,7 @@ use rowferry_core::{Cancel, Error, Pipeline, Rehearsal, Result};
 use rowferry_engine::{Phase, Progress, Report};
 
 use crate::output::progress::Meter;
+use crate::output::{Conclusion, json, report};
 use crate::registry::Registry;
 use crate::signals;
 
@@ -21,6 +22,8 @@ pub enum Exit {
     Success = 0,
     Failure = 1,
     Cancelled = 2,
+    /// The run ended, but rows or tables were skipped or differ.
+    Incomplete = 3,
 }
 
 impl From<Exit> for ExitCode {
@@ -47,21 +50,6 @@ impl Outcome {
         }
     }
 
-    pub fn error(&self) -> Option<&Error> {
-        match self {
-            Outcome::Failed(error, _) | Outcome::Cancelled(error) => Some(error),
-            Outcome::Done(_) | Outcome::Planned(..) => None,
-        }
-    }
-
-    pub fn exit(&self) -> Exit {
-        match self {
-            Outcome::Done(_) | Outcome::Planned(..) => Exit::Success,
-            Outcome::Failed(..) => Exit::Failure,
-            Outcome::Cancelled(_) => Exit::Cancelled,
-        }
-    }
-
     fn of(report: Report, rehearsal: Option<Rehearsal>) -> Self {
         let refused: u64 = report.tables.iter().flat_map(|table| &table.refused).map(|each| each.count).sum();
         match rehearsal {
@@ -71,6 +59,54 @@ impl Outcome {
                 let message = format!("{} would be refused", crate::output::counted(refused, "value"));
                 Outcome::Failed(Error::data(message), Some(report))
             }
+        }
+    }
+}
+
+impl Conclusion for Outcome {
+    fn text(&self) -> Option<String> {
+        report::render(self)
+    }
+
+    fn json(&self) -> String {
+        json::render(self)
+    }
+
+    fn exit(&self) -> Exit {
+        match self {
+            Outcome::Done(report) | Outcome::Planned(report, _) if report.is_incomplete() => Exit::Incomplete,
+            Outcome::Done(_) | Outcome::Planned(..) => Exit::Success,
+            Outcome::Failed(..) => Exit::Failure,
+            Outcome::Cancelled(_) => Exit::Cancelled,
+        }
+    }
+
+    fn error(&self) -> Option<&Error> {
+        match self {
+            Outcome::Failed(error, _) | Outcome::Cancelled(error) => Some(error),
+            Outcome::Done(_) | Outcome::Planned(..) => None,
+        }
+    }
+}
+
+/// Why work ended without a result.
+pub enum Stop {
+    Failed(Error),
+    /// The work may still be running, so the process must end.
+    Cancelled(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Stop::Failed(error)
+    }
+}
+
+impl From<Stop> for Outcome {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Failed(error) => error.into(),
+            Stop::Cancelled(error) => Outcome::Cancelled(error),
         }
     }
 }
@@ -86,30 +122,35 @@ pub fn rehearsal(dry_run: bool, check_values: bool) -> Option<Rehearsal> {
     check_values.then_some(Rehearsal::CheckValues).or(dry_run.then_some(Rehearsal::Plan))
 }
 
-enum Event {
-    Ended(Result<Report>),
+pub fn copy(pipeline: Pipeline, meter: Meter) -> Result<Outcome, Stop> {
+    let rehearsal = pipeline.rehearsal;
+    let copy = move |progress: &Progress, cancel: &Cancel| {
+        rowferry_engine::copy(&pipeline, &Registry, progress, cancel)
+    };
+    Ok(Outcome::of(supervise(meter, copy)?, rehearsal))
+}
+
+enum Event<T> {
+    Ended(Result<T>),
     Signal,
 }
 
-/// The copy may still be running when this returns [`Outcome::Cancelled`], so the process must then end.
-pub fn run(pipeline: Pipeline, meter: Meter) -> Outcome {
-    supervise(pipeline, meter).unwrap_or_else(Outcome::from)
-}
-
-fn supervise(pipeline: Pipeline, mut meter: Meter) -> Result<Outcome> {
-    let (progress, cancel, rehearsal) =
-        (Arc::new(Progress::default()), Cancel::default(), pipeline.rehearsal);
+/// Does the work on a thread of its own. Work that is still planning may be abandoned after a signal.
+pub fn supervise<T: Send + 'static>(
+    mut meter: Meter,
+    work: impl FnOnce(&Progress, &Cancel) -> Result<T> + Send + 'static,
+) -> Result<T, Stop> {
+    let (progress, cancel) = (Arc::new(Progress::default()), Cancel::default());
     let (sender, events) = mpsc::channel();
     signals::listen({
         let sender = sender.clone();
         move || drop(sender.send(Event::Signal))
     })?;
-    spawn("copy", {
+    spawn("work", {
         let (progress, cancel) = (Arc::clone(&progress), cancel.clone());
         move || {
-            let copy = AssertUnwindSafe(|| rowferry_engine::copy(&pipeline, &Registry, &progress, &cancel));
-            let result =
-                catch_unwind(copy).unwrap_or_else(|_| Err(Error::data("a fault in Rowferry ended the run")));
+            let result = catch_unwind(AssertUnwindSafe(|| work(&progress, &cancel)))
+                .unwrap_or_else(|_| Err(Error::data("a fault in Rowferry ended the run")));
             drop(sender.send(Event::Ended(result)));
         }
     })?;
@@ -117,9 +158,9 @@ fn supervise(pipeline: Pipeline, mut meter: Meter) -> Result<Outcome> {
     let mut signalled_at: Option<Instant> = None;
     loop {
         match (events.recv_timeout(TICK), signalled_at) {
-            (Ok(Event::Ended(Ok(report))), _) => return Ok(Outcome::of(report, rehearsal)),
-            (Ok(Event::Ended(Err(error))), None) => return Err(error),
-            (Ok(Event::Ended(Err(error))), Some(_)) => return Ok(Outcome::Cancelled(error)),
+            (Ok(Event::Ended(Ok(result))), _) => return Ok(result),
+            (Ok(Event::Ended(Err(error))), None) => return Err(Stop::Failed(error)),
+            (Ok(Event::Ended(Err(error))), Some(_)) => return Err(Stop::Cancelled(error)),
             (Ok(Event::Signal), None) => {
                 signalled_at = Some(Instant::now());
                 // Cancelling waits for servers, and a second signal must be heard meanwhile.
@@ -128,13 +169,13 @@ fn supervise(pipeline: Pipeline, mut meter: Meter) -> Result<Outcome> {
                 tracing::info!("stopping and cleaning up; a second signal exits at once");
             }
             (Ok(Event::Signal), Some(_)) => {
-                return Ok(Outcome::Cancelled(Error::cancelled().with_hint(
+                return Err(Stop::Cancelled(Error::cancelled().with_hint(
                     "the clean-up was cut short: the sink may hold some of the new rows, and the next run on \
                      this table restores any index or constraint that is missing",
                 )));
             }
             (Err(_), Some(at)) if at.elapsed() > PLANNING_GRACE && progress.phase() == Phase::Planning => {
-                return Ok(Outcome::Cancelled(Error::cancelled()));
+                return Err(Stop::Cancelled(Error::cancelled()));
             }
             (Err(_), _) => meter.show(&progress),
         }

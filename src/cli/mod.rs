@@ -1,23 +1,23 @@
 //! Rowferry's own command line: subcommands.
 
 mod copy;
-mod files;
+#[allow(dead_code)]
+mod job;
+mod names;
+mod options;
+mod session;
 #[cfg(test)]
 mod tests;
 mod values;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rowferry_core::Error;
-use tracing::level_filters::LevelFilter;
 
-use crate::output::log::{Log, Style};
-use crate::output::{Stream, json, report};
-use crate::registry;
-use crate::run::{Exit, Outcome, run};
+use crate::output::{Stream, json};
+use crate::run::Exit;
 use crate::secrets::shown;
 
 const USAGE: &str = "rowferry <COMMAND>\n       rowferry <REPLICADB OPTIONS>";
@@ -38,23 +38,6 @@ enum Command {
     Copy(copy::CopyArguments),
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Output")]
-struct OutputArguments {
-    /// Print the final report as one JSON object
-    #[arg(long)]
-    json: bool,
-
-    /// How much to log; below info, progress is not shown either
-    #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true)]
-    #[arg(value_parser = values::log_level())]
-    log_level: LevelFilter,
-
-    /// Also append the log and the report to this file
-    #[arg(long, value_name = "FILE")]
-    log_file: Option<PathBuf>,
-}
-
 /// The subcommands, for the start of the help that serves both command lines.
 pub fn overview() -> String {
     let template = "{about}\n\n{usage-heading} {usage}\n\nCommands:\n{subcommands}";
@@ -63,7 +46,7 @@ pub fn overview() -> String {
 
 pub fn main(arguments: &[OsString]) -> Exit {
     match Cli::try_parse_from(arguments) {
-        Ok(Cli { command: Command::Copy(copy) }) => run_copy(&copy),
+        Ok(Cli { command: Command::Copy(copy) }) => copy.main(),
         Err(error) if error.use_stderr() => refuse(&without_secrets(error), arguments),
         Err(help) => {
             let _ = help.print();
@@ -77,36 +60,9 @@ fn refuse(error: &clap::Error, arguments: &[OsString]) -> Exit {
     if arguments.iter().any(|argument| argument == "--json") {
         let text = error.to_string();
         let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        // The line did not parse, so any argument after the first, the source's usual place, may be the sink.
-        let is_output = |argument: &OsString| registry::is_standard_output(&argument.to_string_lossy());
-        let stream = if arguments.iter().skip(3).any(is_output) { Stream::Stderr } else { Stream::Stdout };
-        stream.print(&json::render(&Error::usage(message).into()));
+        Stream::beside_arguments(arguments).print(&json::render(&Error::usage(message).into()));
     }
     Exit::Failure
-}
-
-fn run_copy(copy: &copy::CopyArguments) -> Exit {
-    let mut log = Log::new(Stream::Stderr, Style::Plain, copy.output.log_level);
-    let opened = copy.output.log_file.as_deref().map_or(Ok(()), |path| log.add_file(path));
-    log.install();
-    let outcome = opened
-        .and_then(|()| copy.pipeline())
-        .map_or_else(Outcome::from, |pipeline| run(pipeline, log.meter()));
-
-    let (reports, text) = (Stream::beside_sink(&copy.sink), report::render(&outcome));
-    if let Some(text) = &text {
-        log.record(text);
-        if !copy.output.json {
-            reports.print(text);
-        }
-    }
-    if let Some(error) = outcome.error() {
-        log.failure(error);
-    }
-    if copy.output.json {
-        reports.print(&json::render(&outcome));
-    }
-    outcome.exit()
 }
 
 /// Clap quotes what it rejects. A stray word may be the rest of a password that had a blank in it.

@@ -7,8 +7,11 @@ use super::*;
 /// Splits the line at blanks. Gives the error as the user would read it.
 fn pipeline(line: &str) -> Result<Pipeline, String> {
     let parsed = Cli::try_parse_from(["rowferry", "copy"].into_iter().chain(line.split(' ')));
-    let Command::Copy(copy) = parsed.map_err(|error| without_secrets(error).to_string())?.command;
-    copy.pipeline().map_err(|error| error.to_string())
+    #[allow(unreachable_patterns)]
+    match parsed.map_err(|error| without_secrets(error).to_string())?.command {
+        Command::Copy(copy) => copy.pipeline().map_err(|error| error.to_string()),
+        _ => unreachable!(),
+    }
 }
 
 #[test]
@@ -77,9 +80,7 @@ fn file_options_go_to_the_end_that_they_describe() {
 #[test]
 fn mistakes_are_named_and_secrets_are_not() {
     for (line, words) in [
-        ("sqlite:a sqlite:b", "no table is named"),
-        ("sqlite:a sqlite:b --table a --table b", "more than once"),
-        ("sqlite:a sqlite:b --table s.*", "wildcard"),
+        ("a.csv sqlite:b --table a --table b", "no tables to choose"),
         ("sqlite:a sqlite:b --table a,b", "a list"),
         ("sqlite:a sqlite:b --table a=b=c", "more than one"),
         ("sqlite:a sqlite:b --table a=", "not a table name"),
@@ -88,7 +89,7 @@ fn mistakes_are_named_and_secrets_are_not() {
         ("sqlite:a sqlite:b --query q --where x", "cannot be used with"),
         ("sqlite:a sqlite:b --table t --null x", "--null describes a file"),
         ("sqlite:a b.csv --table t --source-delimiter ;", "--source-delimiter describes a file"),
-        ("a.csv sqlite:b --key a,", "--key has an empty name"),
+        ("a.csv sqlite:b --key a,", "has an empty name"),
         ("a.csv sqlite:b -j -1", "1 or more"),
         ("a.csv postgre://ann:hunter2@db", "sink: the scheme postgre:// is not supported"),
         ("a.csv sqlite:b hunter2", "unexpected argument"),

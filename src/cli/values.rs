@@ -1,9 +1,13 @@
 //! Reads the values of single options.
 
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::str::FromStr;
+use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use rowferry_core::{Mode, NameCase, Strategy};
+use rowferry_core::{
+    Allowance, Drift, Isolation, Locking, Mode, NameCase, OnError, Spelling, Strategy, TableOrder,
+};
 use tracing::level_filters::LevelFilter;
 
 /// A name, its meaning and its help.
@@ -24,8 +28,62 @@ pub fn mode() -> impl TypedValueParser<Value = Mode> {
         ("complete", Mode::Complete, "Clear the table, then load it"),
         ("complete-atomic", Mode::CompleteAtomic, "Replace its rows in one commit"),
         ("incremental", Mode::Incremental, "Update rows with the same key, and add the others"),
+        (
+            "overwrite",
+            Mode::Overwrite,
+            "As incremental, but columns that are not copied return to their defaults",
+        ),
+        ("missing", Mode::Missing, "Add only the rows whose key is absent"),
+        ("mirror", Mode::Mirror, "Make it equal to the source, moving only what differs"),
         ("append", Mode::Append, "Add the rows, with no look at keys"),
     ])
+}
+
+pub fn drift() -> impl TypedValueParser<Value = Drift> {
+    one_of(&[
+        ("stop", Drift::Stop, "End with an error that names the difference"),
+        ("alter", Drift::Alter, "Change the sink table to take the source's columns"),
+        ("recreate", Drift::Recreate, "Drop the sink table and create it anew"),
+    ])
+}
+
+pub fn on_error() -> impl TypedValueParser<Value = OnError> {
+    one_of(&[
+        ("stop", OnError::Stop, "End the run"),
+        ("skip-row", OnError::SkipRow, "Write the row to the rejects file, and go on"),
+        ("next-table", OnError::NextTable, "Put the table back as it was, and go on with the others"),
+    ])
+}
+
+pub fn order() -> impl TypedValueParser<Value = TableOrder> {
+    one_of(&[
+        ("any", TableOrder::Any, "Several at once, largest first"),
+        ("listed", TableOrder::Listed, "One after another, as they are listed"),
+        ("parents-first", TableOrder::ParentsFirst, "One after another, each after those that it refers to"),
+    ])
+}
+
+pub fn isolation() -> impl TypedValueParser<Value = Isolation> {
+    one_of(&[
+        ("snapshot", Isolation::Snapshot, "One point in time for all tables and connections"),
+        ("read-uncommitted", Isolation::ReadUncommitted, "The source's READ UNCOMMITTED"),
+        ("read-committed", Isolation::ReadCommitted, "The source's READ COMMITTED"),
+        ("repeatable-read", Isolation::RepeatableRead, "The source's REPEATABLE READ"),
+        ("serializable", Isolation::Serializable, "The source's SERIALIZABLE"),
+    ])
+}
+
+pub fn locking() -> impl TypedValueParser<Value = Locking> {
+    one_of(&[
+        ("snapshot", Locking::Snapshot, "Only as far as the snapshot needs"),
+        ("each-table", Locking::EachTable, "Out of each table while it is read"),
+        ("all-tables", Locking::AllTables, "Out of all tables until the last has been read"),
+    ])
+}
+
+pub fn allowances(list: &str) -> Result<Vec<Allowance>, String> {
+    crate::allow::parse(list, Spelling::AsWritten)
+        .map_err(|error| error.hint().unwrap_or(error.message()).to_owned())
 }
 
 pub fn name_case() -> impl TypedValueParser<Value = NameCase> {
@@ -51,12 +109,32 @@ pub fn log_level() -> impl TypedValueParser<Value = LevelFilter> {
 }
 
 /// An empty condition is most likely an unset shell variable, and must not select every row.
-pub fn sql(text: &str) -> Result<String, &'static str> {
+pub fn text(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
 }
 
+const ONE_OR_MORE: &str = "write a whole number of 1 or more";
+
 pub fn count(text: &str) -> Result<NonZeroUsize, &'static str> {
-    text.parse().map_err(|_| "write a whole number of 1 or more")
+    text.parse().map_err(|_| ONE_OR_MORE)
+}
+
+pub fn large_count(text: &str) -> Result<NonZeroU64, &'static str> {
+    text.parse().map_err(|_| ONE_OR_MORE)
+}
+
+pub fn whole<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "write a whole number of 0 or more")
+}
+
+/// The limit, about 31 years, keeps sums of times from overflowing.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds, such as 30 or 0.5")
+}
+
+pub fn timeout(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?).filter(|time| !time.is_zero()).ok_or("write a number of seconds above 0")
 }
 
 /// Reads `500k` or `1.5M`, also with `B`, `iB` or `/s` at the end; each step is 1024.

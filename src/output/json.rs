@@ -4,6 +4,7 @@ use rowferry_core::Error;
 use rowferry_engine::Report;
 use serde::Serialize;
 
+use super::Conclusion;
 use crate::run::Outcome;
 
 #[derive(Serialize)]
@@ -23,6 +24,7 @@ struct Problem<'a> {
 
 pub fn render(outcome: &Outcome) -> String {
     let status = match outcome {
+        Outcome::Done(report) if report.is_incomplete() => "incomplete",
         Outcome::Done(_) => "done",
         Outcome::Planned(..) => "planned",
         Outcome::Failed(..) => "failed",

@@ -1,13 +1,32 @@
 //! All that Rowferry prints: logs, progress and reports.
 
 pub mod json;
+pub mod layout;
 pub mod log;
 pub mod progress;
 pub mod report;
 
+use std::ffi::OsStr;
 use std::io::Write;
 
 use indicatif::HumanCount;
+use rowferry_core::Error;
+
+use crate::registry::is_standard_output;
+use crate::run::Exit;
+
+/// How a subcommand's work ended.
+pub trait Conclusion {
+    /// The report for people to read, if there is one.
+    fn text(&self) -> Option<String>;
+    /// The one object that `--json` prints.
+    fn json(&self) -> String;
+    fn exit(&self) -> Exit;
+
+    fn error(&self) -> Option<&Error> {
+        None
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -18,7 +37,14 @@ pub enum Stream {
 impl Stream {
     /// Standard output, unless the sink's rows go there.
     pub fn beside_sink(url: &str) -> Self {
-        if crate::registry::is_standard_output(url) { Stream::Stderr } else { Stream::Stdout }
+        if is_standard_output(url) { Stream::Stderr } else { Stream::Stdout }
+    }
+
+    /// For a command line that was not understood: any argument after the source's usual place may be the sink.
+    pub fn beside_arguments(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let mut later = arguments.into_iter().skip(3);
+        let has_output = later.any(|argument| is_standard_output(&argument.as_ref().to_string_lossy()));
+        if has_output { Stream::Stderr } else { Stream::Stdout }
     }
 
     /// A reader that has gone away changes nothing about how the run ended, so errors are dropped.

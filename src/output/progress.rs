@@ -27,6 +27,8 @@ struct Reading {
     rows_per_second: u64,
     /// The source's estimate, for as long as the rows have not overtaken it.
     expected_rows: Option<u64>,
+    /// How many are complete, and how many there are.
+    tables: (u64, u64),
 }
 
 impl Meter {
@@ -59,6 +61,7 @@ impl Meter {
             rows,
             rows_per_second: per_second(rows - rows_before, seconds_in_phase),
             expected_rows: progress.estimated_rows().filter(|&total| phase == Phase::Copying && total > rows),
+            tables: progress.tables(),
         }
     }
 }
@@ -86,6 +89,15 @@ fn draw(bar: &ProgressBar, reading: &Reading) {
 
 impl Reading {
     fn text(&self) -> String {
+        match self.tables {
+            (done, all @ 2..) => {
+                format!("{} of {} done; {}", HumanCount(done), counted(all, "table"), self.activity())
+            }
+            _ => self.activity(),
+        }
+    }
+
+    fn activity(&self) -> String {
         let (rows, spent) = (counted(self.rows, "row"), duration(self.seconds_in_phase));
         let rate = HumanCount(self.rows_per_second);
         match (self.phase, self.expected_rows) {
@@ -110,7 +122,15 @@ mod tests {
     #[test]
     fn time_left_needs_an_estimate_and_a_rate() {
         let text = |phase, rows_per_second, expected_rows| {
-            Reading { phase, seconds_in_phase: 2.0, rows: 4000, rows_per_second, expected_rows }.text()
+            Reading {
+                phase,
+                seconds_in_phase: 2.0,
+                rows: 4000,
+                rows_per_second,
+                expected_rows,
+                tables: (0, 1),
+            }
+            .text()
         };
         assert_eq!(text(Phase::Copying, 2000, Some(10_000)), "4,000 rows, 2,000 rows/s, 3.0 s left");
         assert_eq!(text(Phase::Copying, 2000, None), "4,000 rows, 2,000 rows/s");

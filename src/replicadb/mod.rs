@@ -29,8 +29,8 @@ use self::options::{Id, Side};
 use self::settings::Settings;
 use crate::cli::{self, Cli};
 use crate::output::log::{Log, Style};
-use crate::output::{Stream, report};
-use crate::run::{Exit, Outcome, run};
+use crate::output::{Conclusion, Stream, report};
+use crate::run::{self, Exit, Outcome};
 
 /// Whether the program was called by ReplicaDB's name, or with a flag where a subcommand would be.
 pub fn is_meant(arguments: &[OsString]) -> bool {
@@ -84,7 +84,7 @@ fn replicate(settings: &Settings, log: &Log) -> Result<Outcome> {
     settings.iter().for_each(|setting| tracing::debug!("{}", setting.shown()));
     let pipeline = mapping::pipeline(settings)?;
     let jobs = pipeline.jobs.map_or(1, NonZeroUsize::get);
-    let outcome = run(pipeline, log.meter());
+    let outcome = run::copy(pipeline, log.meter()).unwrap_or_else(Outcome::from);
     if let Outcome::Done(report) = &outcome {
         log_tasks(report, jobs);
     }

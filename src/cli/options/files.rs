@@ -1,9 +1,11 @@
 //! The options that describe files, and the end of the copy to which each belongs.
 
+use std::num::NonZeroUsize;
+
 use clap::Args;
 use rowferry_core::{Endpoint, Error, Result};
 
-use super::values;
+use crate::cli::values;
 
 #[derive(Args)]
 #[command(next_help_heading = "Files")]
@@ -52,6 +54,10 @@ pub struct FileArguments {
     /// The mark before a number's fraction. Between two files, in the source
     #[arg(long, value_name = "MARK", ignore_case = true, value_parser = ["point", "comma"])]
     decimal_mark: Option<String>,
+
+    /// The longest record that is read, in MiB, from 1 to 2047; 128 by default
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = values::count)]
+    max_record_mib: Option<NonZeroUsize>,
 }
 
 /// Which end an option describes when both are files.
@@ -95,7 +101,7 @@ impl FileArguments {
     }
 
     /// Each flag with its connector parameter and its value.
-    fn options(&self) -> [(&'static str, &'static str, Option<String>, Describes); 11] {
+    fn options(&self) -> [(&'static str, &'static str, Option<String>, Describes); 12] {
         use Describes::{Both, Sink, Source};
         let lowered = |word: &Option<String>| word.as_deref().map(str::to_ascii_lowercase);
         [
@@ -115,6 +121,12 @@ impl FileArguments {
             ("--encoding", "encoding", self.encoding.clone(), Source),
             ("--date-order", "date.order", lowered(&self.date_order), Source),
             ("--decimal-mark", "decimal.mark", lowered(&self.decimal_mark), Source),
+            (
+                "--max-record-mib",
+                "format.maxRecordMiB",
+                self.max_record_mib.map(|most| most.to_string()),
+                Source,
+            ),
         ]
     }
 }

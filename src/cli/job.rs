@@ -1,0 +1,29 @@
+//! The arguments of a subcommand that concerns a pipeline without being a copy.
+
+use clap::Args;
+use rowferry_core::{Error, Pipeline, Result};
+
+use super::options::Options;
+
+/// `SOURCE SINK [OPTIONS]`, as given to `copy`, or `FILE.toml [OPTIONS]`, as given to `run`.
+#[derive(Args)]
+pub struct JobArguments {
+    /// The source, as for copy; or a pipeline file
+    #[arg(value_name = "SOURCE|FILE.toml")]
+    source: String,
+
+    /// The sink, as for copy; none after a pipeline file
+    sink: Option<String>,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+impl JobArguments {
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        match &self.sink {
+            Some(sink) => self.options.between(&self.source, sink),
+            None => Err(Error::usage("the sink is missing")),
+        }
+    }
+}

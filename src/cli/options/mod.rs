@@ -1,0 +1,61 @@
+//! The one definition of a pipeline's options. Each is a flag, and under the same name a pipeline file's key.
+
+mod access;
+mod files;
+mod loading;
+mod reading;
+mod recovery;
+mod tables;
+
+use clap::Args;
+use rowferry_core::{Endpoint, Pipeline, Result, Secret};
+
+use crate::registry;
+
+const HASH_KEY_VARIABLE: &str = "ROWFERRY_HASH_KEY";
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    selection: tables::SelectionArguments,
+
+    #[command(flatten)]
+    mapping: tables::MappingArguments,
+
+    #[command(flatten)]
+    load: loading::LoadArguments,
+
+    #[command(flatten)]
+    read: reading::ReadArguments,
+
+    #[command(flatten)]
+    recovery: recovery::RecoveryArguments,
+
+    #[command(flatten)]
+    access: access::AccessArguments,
+
+    #[command(flatten)]
+    files: files::FileArguments,
+}
+
+impl Options {
+    pub fn between(&self, source: &str, sink: &str) -> Result<Pipeline> {
+        let from_files = registry::find(source).map_err(|error| error.context("source"))?.is_files();
+        let to_files = registry::find(sink).map_err(|error| error.context("sink"))?.is_files();
+        let mut pipeline = Pipeline {
+            source: Endpoint::new(source),
+            sink: Endpoint::new(sink),
+            tables: self.selection.tables(&self.mapping, from_files && !registry::is_folder(source))?,
+            hash_key: std::env::var(HASH_KEY_VARIABLE).ok().filter(|key| !key.is_empty()).map(Secret),
+            ..Pipeline::default()
+        };
+        self.files
+            .apply(from_files.then_some(&mut pipeline.source), to_files.then_some(&mut pipeline.sink))?;
+        pipeline.load.mode = self.mapping.mode.unwrap_or_default();
+        self.load.apply(&mut pipeline);
+        self.read.apply(&mut pipeline);
+        self.recovery.apply(&mut pipeline)?;
+        self.access.apply(&mut pipeline)?;
+        Ok(pipeline)
+    }
+}
