@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rowferry_testkit::{NULL, Store, Table, Type};
+use rowferry_testkit::{NULL, Proxy, Run, Store, Table, Type, rowferry};
 
 /// Rows enough for [`bulky`] to pass the size from which a table is sliced and indexed afterwards.
 pub const LARGE_ROW_COUNT: u32 = 12_000;
@@ -40,6 +40,14 @@ pub fn bulky(ids: RangeInclusive<u32>) -> Table {
     Table::new("bulky", &[("id", Type::Integer), ("filler", Type::Varchar(1000))])
         .keyed(&["id"])
         .with(ids.map(|id| [id.to_string(), filler(id)]))
+}
+
+/// `rowferry copy` of a whole database, with the proxy in front of the end that is `proxied`.
+pub fn copy_through(proxy: &Proxy, proxied: &Store, source: &Store, sink: &Store) -> Run {
+    let end = |store: &Store| {
+        if std::ptr::eq(store, proxied) { proxy.address.to_string() } else { store.endpoint("bulky") }
+    };
+    rowferry().args(["copy", &end(source), &end(sink)])
 }
 
 /// Text that has broken some bulk format or other.

@@ -1,8 +1,8 @@
 //! Cut connections and signals.
 
-use rowferry_testkit::{Engine, Family, Proxy, Running, Store, Table, Topic, copy, rowferry, wait_until};
+use rowferry_testkit::{Engine, Family, Proxy, Running, Store, Table, Topic, copy, wait_until};
 
-use crate::fixtures::bulky;
+use crate::fixtures::{bulky, copy_through};
 
 const ROW_COUNT: u32 = 3000;
 
@@ -22,11 +22,8 @@ fn old_rows() -> Table {
 /// Starts a copy through a proxy in front of one end, and returns when half of the rows have passed it.
 fn half_way(source: &Store, sink: &Store, proxied: &Store, mode: &str) -> (Running, Proxy) {
     let proxy = Proxy::new(proxied).holding_after(ROW_COUNT as usize * 500);
-    let end = |store: &Store| {
-        if std::ptr::eq(store, proxied) { proxy.address.to_string() } else { store.endpoint("bulky") }
-    };
-    let mut running =
-        rowferry().args(["copy", &end(source), &end(sink), "--table", "bulky"]).mode(mode).start();
+    let run = copy_through(&proxy, proxied, source, sink).args(["--table", "bulky", "--retries", "0"]);
+    let mut running = run.mode(mode).start();
     running.wait_until("half of the rows have passed", || proxy.is_holding());
     (running, proxy)
 }

@@ -2,9 +2,11 @@
 
 mod bad_input;
 mod connections;
+mod databases;
 mod files;
 mod fixtures;
 mod interruption;
+mod linked;
 mod mixed;
 mod modes;
 mod mysql_only;
@@ -12,6 +14,7 @@ mod names;
 mod refusals;
 mod replicadb;
 mod reports;
+mod resuming;
 mod selection;
 mod slicing;
 mod sqlite_only;
@@ -26,8 +29,10 @@ fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_rowferry"), env!("CARGO_MANIFEST_DIR"));
     bad_input::register(&mut suite.topic("bad_input"));
     connections::register(&mut suite.topic("connections"));
+    databases::register(&mut suite.topic("databases"));
     files::register(&mut suite.topic("files"));
     interruption::register(&mut suite.topic("interruption"));
+    linked::register(&mut suite.topic("linked"));
     mixed::register(&mut suite.topic("mixed"));
     modes::register(&mut suite.topic("modes"));
     mysql_only::register(&mut suite.topic("mysql_only"));
@@ -35,6 +40,7 @@ fn main() -> ExitCode {
     refusals::register(&mut suite.topic("refusals"));
     replicadb::register(&mut suite.topic("replicadb"));
     reports::register(&mut suite.topic("reports"));
+    resuming::register(&mut suite.topic("resuming"));
     selection::register(&mut suite.topic("selection"));
     slicing::register(&mut suite.topic("slicing"));
     sqlite_only::register(&mut suite.topic("sqlite_only"));

@@ -14,6 +14,9 @@ const CONTROL_BYTES: usize = 64 << 10;
 struct State {
     traffic: Vec<u8>,
     hold_after_bytes: Option<usize>,
+    /// Reads from either end so far: about one for each request and each answer.
+    turn_count: usize,
+    hold_after_turns: Option<usize>,
     holding: bool,
     closed: bool,
     /// Weak, so that a socket closes with its threads and resets a peer that is still sending.
@@ -72,12 +75,23 @@ impl Proxy {
         self
     }
 
+    /// Stops all traffic after this many turns, which can be between any request and its answer.
+    pub fn holding_after_turns(self, turns: usize) -> Self {
+        self.shared.state().hold_after_turns = Some(turns);
+        self
+    }
+
+    pub fn turn_count(&self) -> usize {
+        self.shared.state().turn_count
+    }
+
     pub fn is_holding(&self) -> bool {
         self.shared.state().holding
     }
 
     pub fn release(&self) {
         self.shared.state().hold_after_bytes = None;
+        self.shared.state().hold_after_turns = None;
         self.shared.released.notify_all();
     }
 
@@ -89,6 +103,14 @@ impl Proxy {
         self.release();
     }
 
+    /// Closes every open connection, and refuses new ones.
+    pub fn cut_for_good(&self) {
+        self.shared.state().closed = true;
+        self.cut();
+        // Wakes the accepting thread, which then ends.
+        drop(TcpStream::connect((self.address.host.as_str(), self.address.port)));
+    }
+
     /// Whether the text went over the wire unencrypted.
     pub fn saw(&self, text: &str) -> bool {
         self.shared.state().traffic.windows(text.len()).any(|window| window == text.as_bytes())
@@ -97,10 +119,7 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.shared.state().closed = true;
-        self.cut();
-        // Wakes the accepting thread, which then ends.
-        drop(TcpStream::connect((self.address.host.as_str(), self.address.port)));
+        self.cut_for_good();
     }
 }
 
@@ -112,8 +131,10 @@ fn forward(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared) {
         carried_bytes += length;
         let mut state = shared.state();
         state.traffic.extend_from_slice(&buffer[..length]);
+        state.turn_count += 1;
         while carried_bytes > CONTROL_BYTES
             && state.hold_after_bytes.is_some_and(|limit| state.traffic.len() > limit)
+            || state.hold_after_turns.is_some_and(|limit| state.turn_count > limit)
         {
             state.holding = true;
             state = shared.released.wait(state).expect("no thread panics with the lock");

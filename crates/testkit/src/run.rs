@@ -25,6 +25,11 @@ pub fn copy(source: &Store, sink: &Store, table: &str) -> Run {
     if source.family() == Family::Csv { run } else { run.args(["--table", table]) }
 }
 
+/// `rowferry copy` from one database to another, with no other word.
+pub fn copy_all(source: &Store, sink: &Store) -> Run {
+    rowferry().args(["copy", &source.endpoint(""), &sink.endpoint("")])
+}
+
 /// ReplicaDB's command line for one table on each side, started through a link named `replicadb`.
 pub fn replicadb(source: &Store, source_table: &str, sink: &Store, sink_table: &str) -> Run {
     let run = Run::new(|home| {
@@ -165,7 +170,7 @@ impl Running {
         outcome
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().expect("the process is ours").is_some()
     }
 
