@@ -3,12 +3,13 @@
 //! A retry is a resumed run with new connections and a new snapshot. What is finished stays, so no row is
 //! doubled: either it committed together with the entry that says so, or it was rolled back with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use rowferry_core::{
-    Batches, Cancel, Endpoint, Entry, Error, ErrorKind, LoadPlan, Pipeline, Reader, Rehearsal, Result,
-    RunPlan, Sink, Source, StateChange, StateId, Step, StepKind, TableCopy, Unit, Writer,
+    Batches, Cancel, Endpoint, Entry, Error, ErrorKind, LoadPlan, Lookup, Pipeline, Reader, Rehearsal,
+    Result, RunPlan, Sink, Source, Standing, StateChange, StateId, Step, StepKind, TableCopy, TableName,
+    Unit, Writer,
 };
 
 use crate::planning::{Load, Planning};
@@ -43,17 +44,15 @@ pub fn copy(
         finished: HashMap::new(),
         unfinished: HashMap::new(),
         writing: None,
+        owns_state: false,
+        may_repeat: true,
     };
     let mut first_fault_at = None;
     let outcome = loop {
         let (attempt, _linked) = cancel.child();
         let error = match run.attempt(&attempt).inspect_err(|_| attempt.wait_for_hooks()) {
             Err(_) if cancel.is_cancelled() => break Err(Error::cancelled()),
-            Err(error)
-                if error.is_transient() && run.writing.as_ref().is_some_and(|writing| writing.can_retry) =>
-            {
-                error
-            }
+            Err(error) if error.is_transient() && run.writing.is_some() && run.may_repeat => error,
             outcome => break outcome,
         };
         let (retry, since) = (pipeline.retry, *first_fault_at.get_or_insert_with(Instant::now));
@@ -106,9 +105,18 @@ struct Run<'a> {
     report: Report,
     finished: HashMap<String, Done>,
     /// The undo of each unit that was started and has not finished, by its first table's key.
-    unfinished: HashMap<String, Vec<Step>>,
+    unfinished: HashMap<String, Unfinished>,
     /// Present once an attempt has begun to write.
     writing: Option<Writing>,
+    /// Whether all that the state says was done by this run, or was taken over by it.
+    owns_state: bool,
+    /// False once another attempt could do something twice.
+    may_repeat: bool,
+}
+
+struct Unfinished {
+    name: Option<TableName>,
+    undo: Vec<Step>,
 }
 
 struct Writing {
@@ -116,7 +124,6 @@ struct Writing {
     sink: Box<dyn Sink>,
     state_id: StateId,
     keeps_state: bool,
-    can_retry: bool,
 }
 
 impl Run<'_> {
@@ -127,11 +134,13 @@ impl Run<'_> {
         let header = Header::new(pipeline, source.identity().map_err(|error| error.context("source"))?);
         let state_id = header.state_id(pipeline);
         if pipeline.rehearsal.is_none() && !sink.lock_pipeline(&state_id, true).map_err(in_sink)? {
+            // The holder may be this run's last connection, whose end the server has yet to notice.
             return Err(Error::usage("another run of this pipeline is writing to the sink")
+                .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
                 .with_hint("run the command again when it has ended"));
         }
         let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
-        let resumes = pipeline.resume || is_retry;
+        let resumes = pipeline.resume || self.owns_state;
         saved.check(&header, resumes)?;
 
         let everything = TableCopy::default();
@@ -157,6 +166,12 @@ impl Run<'_> {
         let plan = planning.plan(&mut loads, &mut *sink)?;
         (self.report.failed, self.report.left_out) = (planning.failed, left_out);
         self.report.describe(pipeline, &header.name, &loads, &plan);
+        for load in &loads {
+            if let Standing::Finished { created } = load.standing {
+                self.finished.insert(load.key.clone(), Done { rows: load.earlier_rows, created });
+                self.unfinished.remove(&load.key);
+            }
+        }
         if pipeline.rehearsal == Some(Rehearsal::Plan) {
             let tables = loads.iter().zip(&plan.loads);
             let work: Vec<Work> =
@@ -170,16 +185,18 @@ impl Run<'_> {
             );
         }
 
-        let can_retry = source.traits().is_repeatable && sink.traits().is_repeatable;
+        self.may_repeat &= source.traits().is_repeatable
+            && sink.traits().is_repeatable
+            && plan.loads.iter().all(|load| load.is_repeatable);
         let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
-        let (progress, keeps_state) = (self.progress, self.keeps_state(&plan, &saved));
+        let (progress, keeps_state) = (self.progress, self.keeps_state(&loads, &plan, &saved));
         let schedule =
             Schedule { pipeline, loads: &loads, plan: &plan, work: &work, keeps_state, progress, cancel };
         if pipeline.rehearsal.is_some() {
             return self.take_in(schedule.run(readers, vec![&mut Discard]), &loads, &plan, &work);
         }
         // The sink stays with the run, which may need it to undo.
-        let mut writing = Writing { sink, state_id, keeps_state, can_retry };
+        let mut writing = Writing { sink, state_id, keeps_state };
         let outcome =
             self.write(&schedule, readers, &mut *writing.sink, &header, (&saved, resumes), most_connections);
         writing.sink.close();
@@ -187,9 +204,12 @@ impl Run<'_> {
         outcome
     }
 
-    /// A copy that is one transaction has no use for state.
-    fn keeps_state(&self, plan: &RunPlan, saved: &Saved) -> bool {
+    /// A small copy that is one transaction has no use for state. A large one takes long enough after its commit
+    /// to be killed there.
+    fn keeps_state(&self, loads: &[Load<'_>], plan: &RunPlan, saved: &Saved) -> bool {
         let has_steps = plan.units.len() > 1
+            || self.pipeline.resume
+            || loads.iter().any(|load| load.is_large(self.pipeline))
             || !plan.after.is_empty()
             || plan.loads.iter().any(|load| load.writers_commit);
         self.pipeline.rehearsal.is_none() && plan.can_keep_state && (has_steps || !saved.is_empty())
@@ -239,10 +259,12 @@ impl Run<'_> {
         self.progress.enter(Phase::Preparing);
         plan.loads.iter().flat_map(|load| &load.notes).for_each(|note| tracing::info!("{note}"));
         if keeps_state {
-            let changes: Vec<StateChange> =
-                [header.put()].into_iter().chain((!resumes).then(state::forget_done)).collect();
+            let to_do: HashSet<&str> =
+                loads.iter().filter(|load| !load.is_finished()).map(|load| &*load.key).collect();
+            let changes = [vec![header.put()], saved.forget_unused(resumes, &to_do)].concat();
             sink.create_state().and_then(|()| sink.record(&changes)).map_err(in_sink)?;
         }
+        self.owns_state = true;
         sink.run(&plan.before).map_err(in_sink)?;
         let wanted =
             plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, plan), usize::max);
@@ -251,6 +273,11 @@ impl Run<'_> {
         writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
         let outcomes = schedule.run(readers, writers);
         drop(more_writers);
+        // With no state to tell, such a failure may be a commit that took effect.
+        let may_have_committed = |(_, outcome): &(usize, Result<_>)| {
+            outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Server)
+        };
+        self.may_repeat &= keeps_state || !outcomes.iter().any(may_have_committed);
         self.take_in(outcomes, loads, plan, work)?;
         if self.report.failed.is_empty() {
             self.progress.enter(Phase::Finishing);
@@ -264,6 +291,7 @@ impl Run<'_> {
                 sink.reopen()?;
             }
             sink.run(&plan.after).map_err(in_sink)?;
+            self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
             if keeps_state {
                 if saved.has_lasting() {
@@ -294,7 +322,7 @@ impl Run<'_> {
         outcomes.sort_by_key(|(position, _)| *position);
         for (position, outcome) in outcomes {
             let unit = &plan.units[position];
-            let first_key = &loads[unit.loads[0]].key;
+            let first = &loads[unit.loads[0]];
             match outcome {
                 Ok(transferred) => {
                     for (&position, transferred) in unit.loads.iter().zip(transferred) {
@@ -310,14 +338,15 @@ impl Run<'_> {
                     }
                 }
                 Err(error) => {
-                    self.unfinished.insert(first_key.clone(), unit.undo.clone());
+                    let unfinished = Unfinished { name: first.name.clone(), undo: unit.undo.clone() };
+                    self.unfinished.insert(first.key.clone(), unfinished);
                     if self.pipeline.on_error == rowferry_core::OnError::NextTable
                         && Failed::can_record(&error)
                     {
                         self.report.failed.extend(
                             unit.loads.iter().map(|&load| Failed::new(loads[load].source_label(), &error)),
                         );
-                    } else if fatal.as_ref().is_none_or(|fatal| fatal.kind() == ErrorKind::Cancelled) {
+                    } else if fatal.as_ref().is_none_or(|fatal| gravity(fatal) < gravity(&error)) {
                         fatal = Some(error);
                     }
                 }
@@ -329,7 +358,7 @@ impl Run<'_> {
     /// Puts back the tables that were not finished. A run that was asked to be resumable keeps their slices.
     fn undo(&mut self) -> Result<()> {
         let Some(Writing { sink, state_id, keeps_state, .. }) = &mut self.writing else { return Ok(()) };
-        if !*keeps_state && self.unfinished.values().all(Vec::is_empty) {
+        if !*keeps_state && self.unfinished.values().all(|unit| unit.undo.is_empty()) {
             return Ok(());
         }
         self.progress.enter(Phase::Undoing);
@@ -337,9 +366,15 @@ impl Run<'_> {
         let saved = Saved::new(sink.read_state(state_id)?);
         let is_destructive =
             |step: &Step| matches!(step.kind, StepKind::Discard | StepKind::RemoveOwnRows { .. });
-        for (key, steps) in &mut self.unfinished {
-            let has_finished =
-                saved.done(key)?.is_some() && !steps.iter().any(|step| step.kind == StepKind::Discard);
+        for (key, Unfinished { name, undo: steps }) in &mut self.unfinished {
+            if saved.done(key)?.is_some() {
+                // The entry can come just before the step that publishes, so the sink has the last word.
+                let found = sink.inspect(&[Lookup { name: name.clone(), own_rows: 0 }], true)?;
+                if !found.iter().any(|found| found.is_unpublished) {
+                    continue;
+                }
+                sink.record(&[state::forget_done(key)])?;
+            }
             let keeps_slices = self.pipeline.resume && saved.bounds(key)?.is_some();
             steps.retain(|step| !(keeps_slices && is_destructive(step)));
             for step in steps.iter_mut() {
@@ -347,14 +382,19 @@ impl Run<'_> {
                     *own_rows = saved.own_rows(key)?;
                 }
             }
-            if *keeps_state && !keeps_slices && !has_finished {
+            sink.run(steps)?;
+            if *keeps_state && !keeps_slices {
                 sink.record(&[state::forget_progress(Some(key))])?;
             }
-            sink.run(steps)?;
         }
         let left = Saved::new(sink.read_state(state_id)?);
         if !left.has_progress() && !left.has_lasting() { sink.drop_state() } else { Ok(()) }
     }
+}
+
+/// A cancellation is only an echo, and a fault that would come again must not hide behind one that may pass.
+fn gravity(error: &Error) -> (bool, bool) {
+    (error.kind() != ErrorKind::Cancelled, !error.is_transient())
 }
 
 type Cuts = (Vec<Box<dyn Reader>>, Vec<Work>);

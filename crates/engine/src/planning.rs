@@ -100,6 +100,11 @@ impl<'a> Planning<'a> {
         let selections: Vec<Selection> = chosen.iter().map(|chosen| chosen.selection.clone()).collect();
         let relations =
             source.describe(&selections, &self.pipeline.read).map_err(|error| error.context("source"))?;
+        // A sink table that lacks a shard must not pass for complete.
+        let broken: Vec<&TableName> = (chosen.iter().zip(&relations))
+            .filter(|(chosen, relation)| relation.is_err() && chosen.has_fixed_sink_name())
+            .filter_map(|(chosen, _)| chosen.entry.sink_table.as_ref())
+            .collect();
         let (mut loads, mut positions) = (Vec::<Load<'_>>::new(), HashMap::new());
         for (chosen, relation) in chosen.into_iter().zip(relations) {
             let relation = match relation {
@@ -111,6 +116,13 @@ impl<'a> Planning<'a> {
                     continue;
                 }
             };
+            if let Some(name) = chosen.entry.sink_table.as_ref().filter(|name| broken.contains(name)) {
+                if self.pipeline.on_error == OnError::NextTable {
+                    let error = Error::usage(format!("another shard of {name} cannot be read"));
+                    self.failed.push(Failed::new(relation.label, &error));
+                }
+                continue;
+            }
             let name = chosen.sink_name(self.pipeline, &relation, source.traits().has_schemas, sink)?;
             let (key, part) = (state::table_key(name.as_ref()), Part { chosen, relation, names: Vec::new() });
             let lookup = *positions.entry(key.clone()).or_insert(loads.len());
@@ -203,6 +215,15 @@ impl<'a> Planning<'a> {
                     "let it be cleared and copied again, by leaving out the option that refuses that",
                 ));
             }
+        }
+        let has_rows = table.as_ref().is_some_and(|table| table.has_rows);
+        let has_lost_track = self.saved.own_rows(&load.key)? > 0 && !own_rows_are_intact && !is_unpublished;
+        if has_rows && has_lost_track && load.mode(self.pipeline) == Mode::Append {
+            return Err(Error::usage(format!(
+                "{} holds rows of an interrupted run and has changed since, so appending would repeat some",
+                load.key
+            ))
+            .with_hint("remove those rows, forget the state with rowferry reset, and copy again"));
         }
         let checked =
             mapping::check_sink(self.pipeline, load.mode(self.pipeline), load.name.as_ref(), table.as_ref());

@@ -149,8 +149,12 @@ impl Schedule<'_> {
         let (load, plan, work) = (&self.loads[position], &self.plan.loads[position], &self.work[position]);
         if self.keeps_state && plan.writers_commit && !plan.continues {
             let bounds = work.bounds.iter().map(|bounds| state::put_bounds(&load.key, bounds));
-            writers[0]
-                .record(&bounds.chain([state::forget_progress(Some(&load.key))]).collect::<Vec<_>>())?;
+            // Writers that delete entries side by side can deadlock on the gaps between them, so few do.
+            let forget = work.has_saved_progress.then(|| state::forget_progress(Some(&load.key)));
+            let changes: Vec<StateChange> = forget.into_iter().chain(bounds).collect();
+            if !changes.is_empty() {
+                writers[0].record(&changes)?;
+            }
         }
         let mut readers = connections.readers.take(1, work.pieces.len());
         self.progress.enter(Phase::Copying);
@@ -166,8 +170,6 @@ impl Schedule<'_> {
     fn changes_when_done(&self, position: usize, transferred: &Transferred) -> Vec<StateChange> {
         let (load, plan) = (&self.loads[position], &self.plan.loads[position]);
         let rows = transferred.rows() + if plan.continues { load.earlier_rows } else { 0 };
-        let has_receipts = plan.writers_commit || load.found.own_rows_are_intact;
-        let forget = has_receipts.then(|| state::forget_progress(Some(&load.key)));
-        forget.into_iter().chain([state::put_done(&load.key, Done { rows, created: plan.creates })]).collect()
+        vec![state::put_done(&load.key, Done { rows, created: plan.creates })]
     }
 }

@@ -1,6 +1,6 @@
 //! From the user's names and wildcards to the source's tables, and to the names that they get at the sink.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rowferry_core::{
     Error, Listed, ListedKind, Name, Pipeline, Relation, Result, Selection, SinkTraits, Source, Spelling,
@@ -36,7 +36,13 @@ pub(crate) fn choose<'a>(
         .filter(|entry| !is_pattern(&entry.selection))
         .filter_map(|entry| entry.selection.table.as_ref())
         .collect();
+    let is_excluded = |listed: &Listed| tables.exclude.iter().any(|pattern| matches(pattern, listed));
+    let is_asked_for = |listed: &Listed| {
+        let mut selections = entries.iter().map(|entry| &entry.selection).filter(|each| each.query.is_none());
+        selections.any(|selection| selection.table.as_ref().is_none_or(|pattern| matches(pattern, listed)))
+    };
     let (mut chosen, mut left_out, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut named_among_listed = Vec::new();
     for entry in entries {
         let as_named =
             Chosen { entry, selection: entry.selection.clone(), listed: None, spans_schemas: false };
@@ -44,32 +50,55 @@ pub(crate) fn choose<'a>(
         let schema = pattern.and_then(|name| name.schema.as_ref()).filter(|schema| !schema.has_wildcard());
         let listing =
             is_pattern(&entry.selection).then(|| source.list(schema.map(|schema| schema.text.as_str())));
-        let Some(mut listing) = listing.transpose()?.flatten() else {
+        let Some(all) = listing.transpose()?.flatten() else {
             chosen.push(as_named);
             continue;
         };
-        listing.retain(|listed| pattern.is_none_or(|pattern| matches(pattern, listed)));
+        let by_name: HashMap<(&str, &str), &Listed> =
+            all.iter().map(|listed| ((&*listed.schema, &*listed.name), listed)).collect();
+        let parent = |listed: &Listed| match &listed.kind {
+            ListedKind::Partition { schema, table } => by_name.get(&(&**schema, &**table)).copied(),
+            _ => None,
+        };
+        let mut listing: Vec<&Listed> =
+            all.iter().filter(|listed| pattern.is_none_or(|pattern| matches(pattern, listed))).collect();
         if let (Some(pattern), true) = (pattern, listing.is_empty()) {
             return Err(Error::usage(format!("no table matches {pattern}"))
                 .with_hint("check the name and its schema"));
         }
         listing.sort_by(|left, right| (&left.schema, &left.name).cmp(&(&right.schema, &right.name)));
         for listed in listing {
-            let is_named = named
-                .iter()
-                .any(|name| (name.schema.is_some() || listed.is_visible) && matches(name, &listed));
-            if is_named || !seen.insert((listed.schema.clone(), listed.name.clone())) {
+            let means_it =
+                |name: &&&TableName| (name.schema.is_some() || listed.is_visible) && matches(name, listed);
+            if let Some(&name) = named.iter().find(means_it) {
+                named_among_listed.push(name);
                 continue;
             }
+            if !seen.insert((listed.schema.clone(), listed.name.clone())) {
+                continue;
+            }
+            let wholes: Vec<&Listed> = std::iter::successors(parent(listed), |whole| parent(whole)).collect();
+            let is_within_excluded = wholes.iter().any(|whole| is_excluded(whole));
+            let copied_whole = wholes.iter().find(|whole| !is_within_excluded && is_asked_for(whole));
+            if let Some(whole) = copied_whole.filter(|_| is_excluded(listed)) {
+                return Err(Error::usage(format!(
+                    "{} cannot be excluded: it is a partition of {}, which is copied",
+                    listed.name, whole.name
+                ))
+                .with_hint("leave its rows out with a filter on that table"));
+            }
             let reason = match listed.kind {
-                _ if tables.exclude.iter().any(|pattern| matches(pattern, &listed)) => "excluded",
+                _ if is_excluded(listed) || is_within_excluded => "excluded",
+                _ if copied_whole.is_some() => "a partition, whose rows are copied with its table",
                 ListedKind::NoTable(reason) => reason,
                 ListedKind::View => "a view, which is copied only if it is named",
                 ListedKind::Temporary if !tables.with_temporary => "a temporary table",
                 ListedKind::Foreign if tables.without_foreign => "a foreign table",
-                ListedKind::Partition => "a partition, whose rows are copied with its table",
                 ListedKind::Internal => "an internal table",
-                ListedKind::Table | ListedKind::Temporary | ListedKind::Foreign => {
+                ListedKind::Table
+                | ListedKind::Temporary
+                | ListedKind::Foreign
+                | ListedKind::Partition { .. } => {
                     let [schema, table] =
                         [&listed.schema, &listed.name].map(|text| Name::new(text, Spelling::Exact));
                     let table = Some(TableName {
@@ -77,12 +106,12 @@ pub(crate) fn choose<'a>(
                         table,
                     });
                     let selection = Selection { table, own_rows_only: true, ..entry.selection.clone() };
-                    chosen.push(Chosen { selection, listed: Some(listed), ..as_named.clone() });
+                    chosen.push(Chosen { selection, listed: Some(listed.clone()), ..as_named.clone() });
                     continue;
                 }
             };
             let table = if listed.schema.is_empty() {
-                listed.name
+                listed.name.clone()
             } else {
                 format!("{}.{}", listed.schema, listed.name)
             };
@@ -96,7 +125,12 @@ pub(crate) fn choose<'a>(
     let schemas: BTreeSet<&str> =
         chosen.iter().filter_map(|chosen| Some(&*chosen.listed.as_ref()?.schema)).collect();
     let spans_schemas = schemas.len() > 1;
-    chosen.iter_mut().for_each(|chosen| chosen.spans_schemas = spans_schemas);
+    for Chosen { selection, spans_schemas: spans, .. } in &mut chosen {
+        *spans = spans_schemas;
+        // The wildcard copies the tables that inherit from it.
+        selection.own_rows_only |=
+            selection.table.as_ref().is_some_and(|name| named_among_listed.contains(&name));
+    }
     Ok((chosen, left_out))
 }
 

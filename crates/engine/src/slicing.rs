@@ -20,6 +20,8 @@ pub(crate) struct Work {
     pub pieces: Vec<Piece>,
     /// Where each part was cut, if all were cut by key.
     pub bounds: Option<Vec<KeyBounds>>,
+    /// Whether the state tells of an earlier start on this table.
+    pub has_saved_progress: bool,
 }
 
 pub(crate) struct Piece {
@@ -35,6 +37,7 @@ impl Work {
             intakes: load.parts.iter().map(|part| intake(pipeline, part, plan)).collect(),
             pieces: Vec::new(),
             bounds: None,
+            has_saved_progress: false,
         }
     }
 }
@@ -84,6 +87,7 @@ pub(crate) fn cut(
         let numbered = (work.pieces.len()..).zip(slices.slices);
         work.pieces.extend(numbered.map(|(number, slice)| Piece { number, part: position, slice }));
     }
+    work.has_saved_progress = saved.has_progress_of(&load.key);
     work.bounds = all_bounds.into_iter().collect();
     if let Some(finished) = saved.finished_slices(&load.key).filter(|_| plan.continues) {
         work.pieces.retain(|piece| !finished.contains(&piece.number));

@@ -5,11 +5,11 @@
 //! | none | `pipeline` | The format's version, the source's identity and a hash of the selection |
 //! | a sink table | `progress bounds` | Where each of its shards was cut, if by key |
 //! | | `progress slice N[ W]` | The rows of slice N (that writer W took), committed with them |
-//! | | `progress done` | That the table is complete, committed with it |
+//! | | `progress done` | That the table is complete, committed with it. It makes the other two void |
 //!
 //! The `progress` entries are removed when a run succeeds, and the whole state with them if no others remain.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rowferry_core::{
     Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName, short_hash,
@@ -91,8 +91,8 @@ pub(crate) fn forget_progress(table: Option<&str>) -> StateChange {
     StateChange::Forget { table: table.map(str::to_owned), prefix: PROGRESS }
 }
 
-pub(crate) fn forget_done() -> StateChange {
-    StateChange::Forget { table: None, prefix: DONE }
+pub(crate) fn forget_done(table: &str) -> StateChange {
+    StateChange::Forget { table: Some(table.to_owned()), prefix: DONE }
 }
 
 pub(crate) fn put_done(table: &str, done: Done) -> StateChange {
@@ -141,6 +141,23 @@ impl Saved {
         self.names().any(|name| name.starts_with(PROGRESS))
     }
 
+    pub fn has_progress_of(&self, table: &str) -> bool {
+        self.tables.get(table).is_some_and(|entries| entries.keys().any(|name| name.starts_with(PROGRESS)))
+    }
+
+    /// Removes what a later run must not go on from, because this one does not. The counts of slices stay, so
+    /// that their rows can still be told from others'.
+    pub fn forget_unused(&self, resumes: bool, to_do: &HashSet<&str>) -> Vec<StateChange> {
+        let is_void = |table: &&String| self.is_done(table) && (!resumes || to_do.contains(table.as_str()));
+        let done = self.tables.keys().filter(is_void).map(|table| forget_progress(Some(table)));
+        let bounds = StateChange::Forget { table: None, prefix: BOUNDS };
+        done.chain((!resumes && self.has_progress()).then_some(bounds)).collect()
+    }
+
+    fn is_done(&self, table: &str) -> bool {
+        self.tables.get(table).is_some_and(|entries| entries.contains_key(DONE))
+    }
+
     /// Whether it holds something that outlasts a successful run.
     pub fn has_lasting(&self) -> bool {
         self.names().any(|name| !name.starts_with(PROGRESS) && name != HEADER)
@@ -177,6 +194,7 @@ impl Saved {
     fn receipts(&self, table: &str) -> impl Iterator<Item = (&str, &String)> {
         self.tables
             .get(table)
+            .filter(|_| !self.is_done(table))
             .into_iter()
             .flatten()
             .filter_map(|(name, rows)| Some((name.strip_prefix(SLICE)?, rows)))

@@ -179,8 +179,12 @@ impl Catalog for Postgres {
     fn list_tables(&mut self, _: Option<&str>) -> Result<Vec<Listed>> {
         let rows = self.query(
             "SELECT nspname, relname, nspname = current_schema(), pg_table_is_visible(c.oid), relkind, relpersistence, \
-                    relispartition, c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e') \
+                    relispartition, c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'), \
+                    parent_schema, parent_name \
              FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
+             LEFT JOIN (SELECT inhrelid, nspname AS parent_schema, relname AS parent_name FROM pg_inherits \
+                        JOIN pg_class p ON p.oid = inhparent AND relkind = 'p' \
+                        JOIN pg_namespace pn ON pn.oid = relnamespace) parents ON inhrelid = c.oid \
              WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname NOT IN ('pg_catalog', 'information_schema')",
         )?;
         let listed = |row: &Row| Listed {
@@ -190,7 +194,9 @@ impl Catalog for Postgres {
             is_visible: is_true(row, 3),
             kind: match (text(row, 4), text(row, 5)) {
                 _ if is_true(row, 7) => ListedKind::Internal,
-                _ if is_true(row, 6) => ListedKind::Partition,
+                _ if is_true(row, 6) => {
+                    ListedKind::Partition { schema: text(row, 8).to_owned(), table: text(row, 9).to_owned() }
+                }
                 ("v" | "m", _) => ListedKind::View,
                 ("f", _) => ListedKind::Foreign,
                 (_, "t") => ListedKind::Temporary,

@@ -86,6 +86,8 @@ pub struct LoadPlan {
     pub starts_empty: bool,
     /// Whether the destination keeps the rows of an earlier run's finished slices.
     pub continues: bool,
+    /// False if a failure may leave rows that cannot be told from the table's old ones.
+    pub is_repeatable: bool,
     /// What the user should know, such as triggers that will fire.
     pub notes: Vec<String>,
 }
@@ -104,6 +106,7 @@ impl LoadPlan {
             writers_commit: false,
             starts_empty: false,
             continues: false,
+            is_repeatable: true,
             notes: Vec::new(),
         }
     }

@@ -45,15 +45,18 @@ pub struct Listed {
     pub kind: ListedKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ListedKind {
     Table,
     View,
     Temporary,
     /// Its rows are stored elsewhere.
     Foreign,
-    /// Its rows are read through another table.
-    Partition,
+    /// Its rows are also those of this table.
+    Partition {
+        schema: String,
+        table: String,
+    },
     /// The engine's, an extension's or our own.
     Internal,
     /// Something else in a folder, and why it is not a table.

@@ -17,6 +17,8 @@ impl<D: Dialect> Planner<'_, D> {
             ))
             .with_hint("use --mode complete, or a transactional storage engine"));
         }
+        self.plan.is_repeatable =
+            facts.is_transactional || self.request.mode.merges() || self.request.mode.replaces();
         let drop_staging = match own_staging {
             Some(staging) => self.use_own_staging(staging).map(|()| None)?,
             None => Some(self.create_staging()),

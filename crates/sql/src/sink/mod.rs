@@ -5,12 +5,14 @@ mod state;
 mod writer;
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
     Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
-use writer::{Locked, SqlWriter};
+use writer::{Locked, SqlWriter, another_run};
 
 use crate::catalog::{find_table, no_such_table};
 use crate::plan::{self, OwnTable, Target, Task};
@@ -61,6 +63,23 @@ impl<S: Load> SqlSink<S> {
         Ok(Task { request: request.clone(), target: target.clone(), own_staging })
     }
 
+    /// The sink's own entries, and the engine's.
+    fn read_entries(&mut self, select: &str) -> Result<(Vec<Entry>, Vec<Entry>)> {
+        let entries = self.writer.session()?.query(select)?.into_iter().map(state::entry);
+        Ok(entries.partition(|entry| entry.name == state::WRITERS))
+    }
+
+    /// Saves the names of new locks for so many further writers, if there is a state.
+    fn announce_writers(&mut self, count: usize) -> Result<Vec<String>> {
+        if !self.has_state_table || count == 0 {
+            return Ok(Vec::new());
+        }
+        let run = RandomState::new().hash_one(());
+        let locks: Vec<String> = (0..count).map(|number| format!("_rowferry_{run:x}_{number}")).collect();
+        let entry = Entry { table: String::new(), name: state::WRITERS.to_owned(), value: locks.join(" ") };
+        self.writer.record(&[StateChange::Put(entry)]).map(|()| locks)
+    }
+
     fn can_keep_state(&mut self) -> Result<bool> {
         let Some(id) = self.writer.state_table.clone() else { return Ok(false) };
         match self.targets.iter().find(|target| target.id.schema == id.schema) {
@@ -98,10 +117,21 @@ impl<S: Load> Sink for SqlSink<S> {
             Err(error) => return Err(error),
         };
         self.has_state_table = session.have_tables(std::slice::from_ref(&table))? == [true];
-        let rows =
-            if self.has_state_table { session.query(&state::select(&dialect, &table))? } else { Vec::new() };
+        let select = state::select(&dialect, &table);
         self.writer.state_table = Some(table);
-        Ok(rows.into_iter().map(state::entry).collect())
+        if !self.has_state_table {
+            return Ok(Vec::new());
+        }
+        let (writers, entries) = self.read_entries(&select)?;
+        let locks: Vec<String> =
+            writers.iter().flat_map(|entry| entry.value.split_whitespace()).map(str::to_owned).collect();
+        if locks.is_empty() || !self.writer.holds_locks() {
+            return Ok(entries);
+        }
+        match self.writer.lock(locks, Some("the sink"))? {
+            Locked::No => Err(another_run("the sink").with_kind(ErrorKind::Connection)),
+            _ => Ok(self.read_entries(&select)?.1),
+        }
     }
 
     fn run_sql(&mut self, statements: &[String]) -> Result<()> {
@@ -150,9 +180,15 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
+        let (locks, opened) = (self.announce_writers(most)?, AtomicUsize::new(0));
         let SqlWriter { settings, cancel, state_table, .. } = &self.writer;
-        let writers =
-            open_several(most, cancel, || SqlWriter::<S>::open(settings, cancel, state_table.clone()))?;
+        let writers = open_several(most, cancel, || {
+            let mut writer = SqlWriter::<S>::open(settings, cancel, state_table.clone())?;
+            if let Some(lock) = locks.get(opened.fetch_add(1, Ordering::Relaxed)) {
+                writer.lock(vec![lock.clone()], None)?;
+            }
+            Ok(writer)
+        })?;
         Ok(writers.into_iter().map(|writer| Box::new(writer) as _).collect())
     }
 

@@ -8,6 +8,11 @@ pub(super) fn table_name(pipeline: &str) -> String {
     format!("_rowferry_state_{}", short_hash([pipeline]))
 }
 
+/// The entry that names the locks of the last run's further writers. The engine never sees it.
+///
+/// A commit can take effect after its client has gone. Only when those locks are free is the state final.
+pub(super) const WRITERS: &str = "writers";
+
 /// The key holds a hash of the table's name, since engines limit a key's length and may ignore letter case.
 pub(super) fn create(dialect: &impl Dialect, table: &TableId) -> String {
     let text = dialect.long_text();

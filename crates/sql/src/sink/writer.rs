@@ -63,6 +63,10 @@ impl<S: Load> SqlWriter<S> {
         Ok(locked)
     }
 
+    pub fn holds_locks(&self) -> bool {
+        !self.locks.is_empty()
+    }
+
     pub fn unlock(&mut self, name: &str) -> Result<()> {
         self.locks.retain(|held| held != name);
         self.session()?.unlock(name)
