@@ -122,7 +122,8 @@ impl Dialect for SqliteDialect {
             return Vec::new();
         }
         let key = self.list(key.iter().map(|column| column.name.as_str()));
-        vec![format!("CREATE INDEX temp._rowferry_staged_keys ON {staging} ({key})")]
+        let name = rowferry_core::short_hash([staging]);
+        vec![format!("CREATE INDEX temp._rowferry_keys_{name} ON {staging} ({key})")]
     }
 
     /// A primary key may have a collation other than its column's.

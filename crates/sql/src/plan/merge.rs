@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use rowferry_core::{Column, Error, Kind, Mode, Result, StepKind};
 
+use super::links::refers_to_itself;
 use super::{Planner, run, step};
 use crate::{Dialect, Table, TableId};
 
@@ -130,10 +131,15 @@ impl<D: Dialect> Planner<'_, D> {
         };
         let join = key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
 
-        if self.request.mode != Mode::Missing {
-            steps.extend(self.update(staging, &join).map(run));
+        let update = self.update(staging, &join).filter(|_| self.request.mode != Mode::Missing);
+        let insert = format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})");
+        let mut changes = [update, Some(insert)];
+        // An update may free a unique value for a new row but, in such a table, it may also refer to one.
+        if refers_to_itself(self.target.facts.foreign_keys.iter()) && dialect.suspend_foreign_keys().is_none()
+        {
+            changes.reverse();
         }
-        steps.push(run(format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})")));
+        steps.extend(changes.into_iter().flatten().map(run));
         self.steps.apply.append(steps);
     }
 
