@@ -178,8 +178,17 @@ impl<'a> Collector<'a> {
         let lane = &mut self.lanes[column];
         if lane.push_exactly(self.row_count, value) {
             self.byte_count += variable_bytes(value);
-        } else if !matches!(value, Value::Text(text) | Value::Number(text) if lane.push_parsed(self.row_count, text))
-        {
+        } else if let Value::Text(text) | Value::Number(text) = value {
+            self.push_spelt(column, text, value);
+        } else {
+            self.push_converted(column, value);
+        }
+    }
+
+    /// Out of line, since a copy of every parser at each call of `push` takes minutes to optimise.
+    #[inline(never)]
+    fn push_spelt(&mut self, column: usize, text: &[u8], value: Value<'_>) {
+        if !self.lanes[column].push_parsed(self.row_count, text) {
             self.push_converted(column, value);
         }
     }

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use parking_lot::{Condvar, Mutex};
 use rowferry_core::{Batch, Error, Result};
 
-const BUDGET_BYTES: usize = 16 << 20;
+const BUDGET_BYTES: usize = 12 << 20;
 /// More than this ahead of a writer only pushes rows out of the processor's cache.
 const AHEAD_OF_WRITER: usize = 4;
 

@@ -6,7 +6,7 @@ use crate::planning::{Load, intake};
 use crate::state::Saved;
 
 /// With one writer, a whole slice waits in memory while earlier ones are written.
-const ORDERED_SLICE_BYTES: u64 = 8 << 20;
+const ORDERED_SLICE_BYTES: u64 = 4 << 20;
 /// Writers that commit load long runs of neighbouring keys fastest, and lose at most one each to a kill.
 const COMMITTED_SLICE_BYTES: u64 = 128 << 20;
 /// A table this large is cut by key even where that reads slower, since to start it again would cost more.
