@@ -66,6 +66,10 @@ impl Postgres {
             setup += &raise_memory("maintenance_work_mem", "256MB");
             setup += &raise_memory("work_mem", "64MB");
         }
+        if version >= 14 {
+            // Otherwise a killed run's index build would go on, and hold its locks. Other systems refuse the setting.
+            setup += "SELECT set_config('client_connection_check_interval', '1s', false) WHERE version() LIKE '%linux%';";
+        }
         if let Some(path) = &settings.search_path {
             setup += &format!("SELECT set_config('search_path', {}, false);", PostgresDialect.literal(path));
         }
