@@ -59,7 +59,8 @@ impl Meter {
             phase,
             seconds_in_phase,
             rows,
-            rows_per_second: per_second(rows - rows_before, seconds_in_phase),
+            // A retry counts from zero again.
+            rows_per_second: per_second(rows.saturating_sub(rows_before), seconds_in_phase),
             expected_rows: progress.estimated_rows().filter(|&total| phase == Phase::Copying && total > rows),
             tables: progress.tables(),
         }
