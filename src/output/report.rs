@@ -51,6 +51,8 @@ fn summary(report: &Report) -> Vec<String> {
         let tables = counted(report.tables.len() as u64, "table");
         lines.push(format!("Copied {} of {tables} {pace}", counted(report.rows, "row")));
     }
+    let rejected = |file| format!("Rejected {}, listed in {file}", counted(report.rejected_rows, "row"));
+    lines.extend(report.rejects_file.iter().map(rejected));
     lines.extend(failures(report));
     lines
 }
@@ -58,6 +60,9 @@ fn summary(report: &Report) -> Vec<String> {
 /// The lines below a copied table.
 fn remarks(table: &TableReport) -> Vec<String> {
     let mut lines: Vec<String> = adjustments(table, "adjusted").collect();
+    if table.rejected_rows > 0 {
+        lines.push(format!("  {} rejected", counted(table.rejected_rows, "row")));
+    }
     if table.earlier_rows > 0 {
         lines.push(format!("  {} kept from the interrupted run", counted(table.earlier_rows, "row")));
     }

@@ -1,5 +1,7 @@
 //! Rows on their way from a reader to a writer.
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
@@ -30,6 +32,13 @@ impl Batch {
 
     pub(crate) fn of_wire(row_count: usize, bytes: Vec<u8>) -> Self {
         Self { row_count, byte_count: bytes.len(), body: Body::Wire(bytes) }
+    }
+
+    /// Some of its rows, which must be decoded ones. Nothing is copied.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let Body::Columns(columns) = &self.body else { unreachable!("undecoded rows are never told apart") };
+        let columns = columns.iter().map(|(form, array)| (*form, array.slice(rows.start, rows.len())));
+        Self::of_columns(rows.len(), self.byte_count / self.row_count * rows.len(), columns.collect())
     }
 
     /// The undecoded rows, if both ends agreed on [`ColumnType::wire`](crate::ColumnType::wire).

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::convert::{Accept, Converter, Loss, Refusal};
+use crate::mask::Masker;
 use crate::store::{Form, MAX_VALUE_BYTES, Store};
 use crate::value::{Date, Decimal, Timestamp, power_of_ten};
-use crate::{Batch, Column, Error, Guard, Kind, Result, Value, row_label};
+use crate::{
+    Batch, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result, Value, row_label,
+};
 
 /// Where one source column goes.
 #[derive(Clone, Debug)]
@@ -14,6 +17,7 @@ pub struct Route {
     /// Its position among the sink's columns, which keep the source's order; `None` if it is not copied.
     pub target: Option<usize>,
     pub allowed: Vec<Loss>,
+    pub mask: Option<Masking>,
 }
 
 /// What every collector of one table is set up with.
@@ -39,6 +43,8 @@ pub enum OnRefusal {
     Drain,
     /// It is tallied and the row is delivered with NULL in its place, so the batches are fit for nothing.
     Count,
+    /// The row is [rejected](Collector::rejecting), and the reader goes on.
+    Skip,
 }
 
 /// How many values did not pass exactly, by sink column.
@@ -69,9 +75,19 @@ pub struct Collector<'a> {
     byte_count: usize,
     fixed_row_bytes: usize,
     /// The refusals of the row in hand, which wait for its key.
-    pending: Vec<(usize, Refusal, String)>,
+    pending: Vec<Pending>,
+    reject: Option<Reject<'a>>,
     tally: Tally,
     deliver: &'a mut dyn FnMut(Batch) -> Result<()>,
+}
+
+/// A refused value.
+struct Pending {
+    position: usize,
+    refusal: Refusal,
+    shown: String,
+    /// In full, if its row is to be rejected.
+    spelt: Option<String>,
 }
 
 /// One source column's way into its store.
@@ -82,6 +98,7 @@ struct Lane {
     store: Store,
     /// The sink column's position and its converter; `None` drops the values.
     target: Option<(usize, Converter)>,
+    masker: Option<Box<Masker>>,
 }
 
 impl Lane {
@@ -142,8 +159,12 @@ impl<'a> Collector<'a> {
     pub fn new(intake: &'a Intake, deliver: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
         let lane = |route: &Route| {
             let column = route.target.map(|position| &intake.columns[position]);
+            // A masked lane takes nothing as it is, so the others need not ask whether they are masked.
+            let unmasked = column.filter(|_| route.mask.is_none());
+            let masker = |(mask, column): (_, &Column)| Masker::new(mask, &route.source, column.kind());
             Lane {
-                accept: column.map_or(Accept::Nothing, Accept::of),
+                masker: route.mask.as_ref().zip(column).map(masker).map(Box::new),
+                accept: unmasked.map_or(Accept::Nothing, Accept::of),
                 guard: column.and_then(|column| column.column_type.limits.guard.clone()),
                 nullable: column.is_some_and(|column| column.nullable),
                 store: Store::new(column.map_or(Form::Bytes, |column| Form::of(column.kind()))),
@@ -161,9 +182,25 @@ impl<'a> Collector<'a> {
             row_count: 0,
             byte_count: 0,
             pending: Vec::new(),
+            reject: None,
             tally: Tally::default(),
             deliver,
         }
+    }
+
+    /// Says where rows go under [`OnRefusal::Skip`].
+    pub fn rejecting(self, reject: Reject<'a>) -> Self {
+        Self { reject: (self.intake.on_refusal == OnRefusal::Skip).then_some(reject), ..self }
+    }
+
+    /// Leaves out a row that the reader cannot make sense of, with whatever it has pushed of it. Where rows are
+    /// not skipped, the reason is the error.
+    #[cold]
+    pub fn reject_row(&mut self, rejected: Rejected) -> Result<()> {
+        let Some(reject) = self.reject else { return Err(rejected.reason) };
+        self.lanes.iter_mut().for_each(|lane| lane.store.truncate(self.row_count));
+        self.pending.clear();
+        reject(rejected)
     }
 
     /// Whether the reader must call [`push_wire_row`](Self::push_wire_row) instead of pushing values.
@@ -208,8 +245,12 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn push_converted(&mut self, column: usize, value: Value<'_>) {
-        let Lane { store, target: Some((position, converter)), .. } = &mut self.lanes[column] else { return };
-        let converted = converter.convert(value).and_then(|converted| match variable_bytes(converted.0) {
+        let Lane { store, target: Some((position, converter)), masker, .. } = &mut self.lanes[column] else {
+            return;
+        };
+        let value = masker.as_mut().map_or(Ok(value), |masker| masker.apply(value));
+        let converted = value.and_then(|value| converter.convert(value));
+        let converted = converted.and_then(|converted| match variable_bytes(converted.0) {
             0..=MAX_VALUE_BYTES => Ok(converted),
             _ => Err(Refusal::new("is over the limit of 1.9 GiB")),
         });
@@ -225,7 +266,14 @@ impl<'a> Collector<'a> {
                 store.push(self.row_count, Value::Null);
                 match self.tally.refused.get_mut(&(*position, refusal.reason)) {
                     Some((count, _)) => *count += 1,
-                    None => self.pending.push((*position, refusal, value.display())),
+                    None => self.pending.push(Pending {
+                        position: *position,
+                        refusal,
+                        shown: value.map_or(HIDDEN_VALUE.to_owned(), Value::display),
+                        spelt: self
+                            .reject
+                            .and_then(|_| value.map_or(Some(HIDDEN_VALUE.to_owned()), Rejected::spell)),
+                    }),
                 }
             }
         }
@@ -272,12 +320,19 @@ impl<'a> Collector<'a> {
         let copied = self.lanes.iter_mut().filter(|lane| lane.target.is_some());
         let columns = copied.map(|lane| (lane.store.form, lane.store.take(row_count))).collect();
         let batch = Batch::of_columns(row_count, byte_count, columns);
-        for (position, refusal, shown) in &self.pending {
-            let error = self.explain(&batch, *position, *refusal, shown);
-            if self.intake.on_refusal == OnRefusal::Stop {
+        if let (Some(reject), Some(first)) = (self.reject, self.pending.first()) {
+            let last = row_count - 1;
+            let mut rejected = Rejected::new(self.explain(&batch, first), &self.intake.columns, &batch, last);
+            self.pending.drain(..).for_each(|refused| rejected.values[refused.position].1 = refused.spelt);
+            reject(rejected)?;
+            return if last == 0 { Ok(()) } else { (self.deliver)(batch.slice(0..last)) };
+        }
+        for refused in &self.pending {
+            let error = self.explain(&batch, refused);
+            if matches!(self.intake.on_refusal, OnRefusal::Stop | OnRefusal::Skip) {
                 return Err(error);
             }
-            self.tally.refused.insert((*position, refusal.reason), (1, error));
+            self.tally.refused.insert((refused.position, refused.refusal.reason), (1, error));
         }
         self.pending.clear();
         if self.intake.on_refusal == OnRefusal::Drain && !self.tally.refused.is_empty() {
@@ -287,16 +342,16 @@ impl<'a> Collector<'a> {
     }
 
     /// The error for a value refused in the batch's last row.
-    fn explain(&self, batch: &Batch, position: usize, refusal: Refusal, shown: &str) -> Error {
+    fn explain(&self, batch: &Batch, Pending { position, refusal, shown, .. }: &Pending) -> Error {
         let cells = batch.columns();
         let row = row_label(&self.intake.columns, &self.intake.key, |key_column| {
-            let refused = self.pending.iter().find(|(position, ..)| *position == key_column);
+            let refused = self.pending.iter().find(|refused| refused.position == key_column);
             refused.map_or_else(
                 || cells[key_column].get(batch.row_count - 1).display(),
-                |(.., shown)| shown.clone(),
+                |refused| refused.shown.clone(),
             )
         });
-        let Column { name, column_type, .. } = &self.intake.columns[position];
+        let Column { name, column_type, .. } = &self.intake.columns[*position];
         let error = Error::data(format!("column {name} ({column_type}), {row}: {shown} {}", refusal.reason));
         error.with_hint(match refusal.loss {
             Some(loss) => {

@@ -1,11 +1,12 @@
 //! Columns and their types, in the one model that every connector maps to and from.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::convert::Refusal;
-use crate::{Case, Value};
+use crate::{Case, Masking, Value};
 
 /// What a column's values mean. The comments name the [`Value`] that a batch holds for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -232,4 +233,6 @@ pub struct Relation {
     pub own_rows_only: bool,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
+    /// By the column's position. The engine fills them in.
+    pub masks: BTreeMap<usize, Masking>,
 }

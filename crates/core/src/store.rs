@@ -179,6 +179,16 @@ impl Store {
         self.push_bytes(payload);
     }
 
+    /// Drops the cells after the first `row_count`.
+    pub fn truncate(&mut self, row_count: usize) {
+        self.ints.truncate(row_count);
+        self.floats.truncate(row_count);
+        self.decimals.truncate(row_count);
+        self.offsets.truncate(row_count + 1);
+        self.bytes.truncate(self.offsets.last().map_or(0, |&end| end as usize));
+        self.null_rows.pop_if(|row| *row >= row_count);
+    }
+
     /// Takes the cells as an array of `row_count` rows, and leaves room for as many again.
     pub fn take(&mut self, row_count: usize) -> ArrayRef {
         fn take<T>(vector: &mut Vec<T>) -> Vec<T> {

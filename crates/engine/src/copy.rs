@@ -12,7 +12,9 @@ use rowferry_core::{
     Unit, Writer,
 };
 
+use crate::masking::{self, Masks};
 use crate::planning::{Load, Planning};
+use crate::rejects::RejectsFile;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::{self, Work};
 use crate::state::{self, Done, Header, Saved};
@@ -36,7 +38,9 @@ pub fn copy(
     cancel: &Cancel,
 ) -> Result<Report> {
     let started_at = Instant::now();
+    let rejects = &RejectsFile::new(pipeline)?;
     let mut run = Run {
+        rejects,
         pipeline,
         connectors,
         progress,
@@ -80,6 +84,7 @@ pub fn copy(
         }
     }
     let rows = run.report.tables.iter().map(|table| table.rows).sum();
+    (run.report.rejected_rows, run.report.rejects_file) = rejects.summary();
     Ok(Report { rows, seconds: started_at.elapsed().as_secs_f64(), ..run.report })
 }
 
@@ -102,6 +107,7 @@ struct Run<'a> {
     pipeline: &'a Pipeline,
     connectors: &'a dyn Connectors,
     progress: &'a Progress,
+    rejects: &'a RejectsFile,
     report: Report,
     finished: HashMap<String, Done>,
     /// The undo of each unit that was started and has not finished, by its first table's key.
@@ -139,6 +145,7 @@ impl Run<'_> {
                 .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
                 .with_hint("run the command again when it has ended"));
         }
+        let mut masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
         let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
         let resumes = pipeline.resume || self.owns_state;
         saved.check(&header, resumes)?;
@@ -164,6 +171,7 @@ impl Run<'_> {
         }
         let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
         let plan = planning.plan(&mut loads, &mut *sink)?;
+        masks.plan(pipeline, &loads, &plan, &saved)?;
         (self.report.failed, self.report.left_out) = (planning.failed, left_out);
         self.report.describe(pipeline, &header.name, &loads, &plan);
         for load in &loads {
@@ -185,13 +193,25 @@ impl Run<'_> {
             );
         }
 
+        let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
+        let rejects = self.rejects;
+        rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
         self.may_repeat &= source.traits().is_repeatable
             && sink.traits().is_repeatable
             && plan.loads.iter().all(|load| load.is_repeatable);
         let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
         let (progress, keeps_state) = (self.progress, self.keeps_state(&loads, &plan, &saved));
-        let schedule =
-            Schedule { pipeline, loads: &loads, plan: &plan, work: &work, keeps_state, progress, cancel };
+        let schedule = Schedule {
+            pipeline,
+            loads: &loads,
+            plan: &plan,
+            work: &work,
+            keeps_state,
+            rejects,
+            masks: &masks,
+            progress,
+            cancel,
+        };
         if pipeline.rehearsal.is_some() {
             return self.take_in(schedule.run(readers, vec![&mut Discard]), &loads, &plan, &work);
         }
@@ -212,7 +232,9 @@ impl Run<'_> {
             || loads.iter().any(|load| load.is_large(self.pipeline))
             || !plan.after.is_empty()
             || plan.loads.iter().any(|load| load.writers_commit);
-        self.pipeline.rehearsal.is_none() && plan.can_keep_state && (has_steps || !saved.is_empty())
+        self.pipeline.rehearsal.is_none()
+            && plan.can_keep_state
+            && (has_steps || !saved.is_empty() || masking::is_masked(self.pipeline))
     }
 
     /// Opens further readers where they pay, and cuts the tables up for them.
@@ -265,6 +287,7 @@ impl Run<'_> {
             sink.create_state().and_then(|()| sink.record(&changes)).map_err(in_sink)?;
         }
         self.owns_state = true;
+        schedule.masks.save(sink).map_err(in_sink)?;
         sink.run(&plan.before).map_err(in_sink)?;
         let wanted =
             plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, plan), usize::max);
@@ -290,11 +313,12 @@ impl Run<'_> {
                 sink.close();
                 sink.reopen()?;
             }
+            schedule.masks.marks.settle(sink).map_err(in_sink)?;
             sink.run(&plan.after).map_err(in_sink)?;
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
             if keeps_state {
-                if saved.has_lasting() {
+                if saved.has_lasting() || masking::is_masked(pipeline) {
                     sink.record(&[state::forget_progress(None)])
                 } else {
                     sink.drop_state()

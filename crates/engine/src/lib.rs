@@ -8,9 +8,11 @@
 mod copy;
 mod funnel;
 mod mapping;
+mod masking;
 mod planning;
 mod pool;
 mod progress;
+mod rejects;
 mod report;
 mod schedule;
 mod selection;

@@ -207,14 +207,14 @@ pub(crate) fn routes(
     plan: &LoadPlan,
 ) -> Vec<Route> {
     let mut positions = 0..;
-    let route = |(source, name): (&Column, &Option<String>)| {
+    let route = |(position, (source, name)): (usize, (&Column, &Option<String>))| {
         let target = name.as_ref().and_then(|_| positions.next());
         let is_existing_non_key =
             !plan.creates && target.is_some_and(|position| !plan.key.contains(&position));
         let allowed = allowed(pipeline, source, name.as_deref().unwrap_or_default(), is_existing_non_key);
-        Route { source: source.kind().clone(), target, allowed }
+        Route { source: source.kind().clone(), target, allowed, mask: relation.masks.get(&position).cloned() }
     };
-    relation.columns.iter().zip(names).map(route).collect()
+    relation.columns.iter().zip(names).enumerate().map(route).collect()
 }
 
 fn allowed(pipeline: &Pipeline, source: &Column, sink_name: &str, is_existing_non_key: bool) -> Vec<Loss> {

@@ -10,7 +10,7 @@ use rowferry_core::{
 
 use crate::selection::Chosen;
 use crate::state::{self, Done, Saved};
-use crate::{Failed, mapping};
+use crate::{Failed, mapping, masking};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
 const BATCH_BYTES: usize = 256 << 10;
@@ -97,7 +97,11 @@ impl<'a> Planning<'a> {
         source: &mut dyn Source,
         sink: SinkTraits,
     ) -> Result<Vec<Load<'c>>> {
-        let selections: Vec<Selection> = chosen.iter().map(|chosen| chosen.selection.clone()).collect();
+        let hides_values = masking::is_masked(self.pipeline);
+        let skips_malformed = self.pipeline.on_error == OnError::SkipRow;
+        let selection =
+            |chosen: &Chosen<'_>| Selection { hides_values, skips_malformed, ..chosen.selection.clone() };
+        let selections: Vec<Selection> = chosen.iter().map(selection).collect();
         let relations =
             source.describe(&selections, &self.pipeline.read).map_err(|error| error.context("source"))?;
         // A sink table that lacks a shard must not pass for complete.
@@ -158,6 +162,7 @@ impl<'a> Planning<'a> {
                 }
             }
         }
+        masking::assign(self.pipeline, &mut loads)?;
         Ok(loads)
     }
 
@@ -204,7 +209,9 @@ impl<'a> Planning<'a> {
         if self.resumes && *own_rows_are_intact {
             let has_bounds =
                 self.saved.bounds(&load.key)?.is_some_and(|shards| shards.len() == load.parts.len());
-            if has_bounds && self.saved.finished_slices(&load.key).is_some() {
+            // The rejects file lists rows by table, so a table that skips rows starts again.
+            let can_go_on = has_bounds && self.pipeline.on_error != OnError::SkipRow;
+            if can_go_on && self.saved.finished_slices(&load.key).is_some() {
                 (load.standing, load.earlier_rows) = (Standing::Partial, self.saved.own_rows(&load.key)?);
             } else if self.pipeline.read.refuses_keyless_restart && load.parts[0].relation.key.is_empty() {
                 return Err(Error::usage(format!(
@@ -304,6 +311,7 @@ impl<'a> Planning<'a> {
             wants_resumable: pipeline.resume || pipeline.read.slice_rows.is_some(),
             may_share_unit: pipeline.on_error == OnError::Stop && pipeline.order == TableOrder::Any,
             most_writers: self.most_writers,
+            skips_rows: pipeline.on_error == OnError::SkipRow,
         }
     }
 }
@@ -313,6 +321,7 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
     let on_refusal = match (pipeline.rehearsal, pipeline.on_error) {
         (Some(Rehearsal::CheckValues), _) => OnRefusal::Count,
         (_, OnError::NextTable) => OnRefusal::Drain,
+        (_, OnError::SkipRow) => OnRefusal::Skip,
         _ => OnRefusal::Stop,
     };
     let agree = |(source, sink): (&Column, &Column)| {
@@ -329,7 +338,7 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
         routes: mapping::routes(pipeline, &part.relation, &part.names, plan),
         columns: plan.columns.clone(),
         key: plan.key.clone(),
-        wire: on_refusal != OnRefusal::Count
+        wire: matches!(on_refusal, OnRefusal::Stop | OnRefusal::Drain)
             && columns.len() == plan.columns.len()
             && columns.iter().zip(&plan.columns).all(agree),
         on_refusal,

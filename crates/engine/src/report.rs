@@ -25,6 +25,9 @@ pub struct Report {
     /// Whether rows from before an interruption were kept, so that the result spans two points in time.
     pub resumed: bool,
     pub retries: u32,
+    /// Rows that were skipped, and the file that lists them.
+    pub rejected_rows: u64,
+    pub rejects_file: Option<String>,
     /// The sink's statements before and after all tables.
     pub before: Vec<String>,
     pub after: Vec<String>,
@@ -54,6 +57,7 @@ pub struct TableReport {
     pub rows: u64,
     /// Rows kept from an interrupted run, beside those.
     pub earlier_rows: u64,
+    pub rejected_rows: u64,
     pub bytes: u64,
     pub seconds: f64,
     pub estimated_rows: Option<u64>,
@@ -105,7 +109,7 @@ pub struct Refused {
 impl Report {
     /// Whether rows or tables were skipped.
     pub fn is_incomplete(&self) -> bool {
-        !self.failed.is_empty()
+        !self.failed.is_empty() || self.rejected_rows > 0
     }
 
     /// Takes in what is known before any row is read.
@@ -139,18 +143,26 @@ impl Failed {
 
 impl TableReport {
     pub(crate) fn new(load: &Load<'_>, plan: &LoadPlan, work: &Work, transferred: Transferred) -> Self {
-        let (rows, Transferred { rows_by_reader, bytes, writers, seconds, tally }) =
-            (transferred.rows(), transferred);
+        let (
+            rows,
+            Transferred { rows_by_reader, bytes, writers, seconds, tally, unconverted_rows, refused_rows },
+        ) = (transferred.rows(), transferred);
         let name = |position: usize| plan.columns[position].name.clone();
         let part = &load.parts[0];
         let (copied, dropped): (Vec<_>, Vec<_>) =
             part.relation.columns.iter().zip(&part.names).partition(|(_, name)| name.is_some());
         let dropped = dropped.into_iter().map(|(column, _)| format!("column {} is not copied", column.name));
+        let masked = part
+            .relation
+            .masks
+            .keys()
+            .map(|&masked| format!("column {} is masked", part.relation.columns[masked].name));
         Self {
             source: load.source_label(),
             sink: plan.label.clone(),
             rows,
             earlier_rows: if plan.continues { load.earlier_rows } else { 0 },
+            rejected_rows: unconverted_rows + refused_rows,
             bytes,
             seconds,
             estimated_rows: load.estimated_rows(),
@@ -187,7 +199,7 @@ impl TableReport {
                     hint: first.hint().map(str::to_owned),
                 })
                 .collect(),
-            notes: plan.notes.iter().cloned().chain(dropped).collect(),
+            notes: plan.notes.iter().cloned().chain(dropped).chain(masked).collect(),
         }
     }
 

@@ -10,8 +10,10 @@ use rowferry_core::{
     Writer,
 };
 
+use crate::masking::Masks;
 use crate::planning::Load;
 use crate::pool::Pool;
+use crate::rejects::RejectsFile;
 use crate::slicing::Work;
 use crate::state::{self, Done};
 use crate::throttle::Throttled;
@@ -25,6 +27,8 @@ pub(crate) struct Schedule<'a> {
     pub plan: &'a RunPlan,
     pub work: &'a [Work],
     pub keeps_state: bool,
+    pub rejects: &'a RejectsFile,
+    pub masks: &'a Masks,
     pub progress: &'a Progress,
     pub cancel: &'a Cancel,
 }

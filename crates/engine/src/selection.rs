@@ -28,12 +28,9 @@ pub(crate) fn choose<'a>(
 ) -> Result<(Vec<Chosen<'a>>, Vec<LeftOut>)> {
     let tables = &pipeline.tables;
     let entries = if tables.include.is_empty() { std::slice::from_ref(everything) } else { &tables.include };
-    let is_pattern = |selection: &Selection| {
-        selection.query.is_none() && selection.table.as_ref().is_none_or(TableName::has_wildcard)
-    };
     let named: Vec<&TableName> = entries
         .iter()
-        .filter(|entry| !is_pattern(&entry.selection))
+        .filter(|entry| !entry.selection.is_pattern())
         .filter_map(|entry| entry.selection.table.as_ref())
         .collect();
     let is_excluded = |listed: &Listed| tables.exclude.iter().any(|pattern| matches(pattern, listed));
@@ -49,7 +46,7 @@ pub(crate) fn choose<'a>(
         let pattern = entry.selection.table.as_ref();
         let schema = pattern.and_then(|name| name.schema.as_ref()).filter(|schema| !schema.has_wildcard());
         let listing =
-            is_pattern(&entry.selection).then(|| source.list(schema.map(|schema| schema.text.as_str())));
+            entry.selection.is_pattern().then(|| source.list(schema.map(|schema| schema.text.as_str())));
         let Some(all) = listing.transpose()?.flatten() else {
             chosen.push(as_named);
             continue;

@@ -83,7 +83,11 @@ pub(crate) fn cut(
             ))
             .with_hint("run the copy again without --resume"));
         }
-        all_bounds.push(slices.bounds);
+        // Bounds are saved, and would give away values of a masked key.
+        let is_key_masked = part.relation.masks.keys().any(|&masked| {
+            slices.bounds.as_ref().is_some_and(|bounds| bounds.column == part.relation.columns[masked].name)
+        });
+        all_bounds.push(slices.bounds.filter(|_| !is_key_masked));
         let numbered = (work.pieces.len()..).zip(slices.slices);
         work.pieces.extend(numbered.map(|(number, slice)| Piece { number, part: position, slice }));
     }

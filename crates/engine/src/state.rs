@@ -6,6 +6,7 @@
 //! | a sink table | `progress bounds` | Where each of its shards was cut, if by key |
 //! | | `progress slice N[ W]` | The rows of slice N (that writer W took), committed with them |
 //! | | `progress done` | That the table is complete, committed with it. It makes the other two void |
+//! | a source table | `known columns` | Those that a masked pipeline copied in its first run |
 //!
 //! The `progress` entries are removed when a run succeeds, and the whole state with them if no others remain.
 
@@ -135,6 +136,11 @@ impl Saved {
 
     pub fn is_empty(&self) -> bool {
         self.tables.is_empty()
+    }
+
+    /// Whether any table has an entry of this name.
+    pub fn has_named(&self, wanted: &str) -> bool {
+        self.names().any(|name| name == wanted)
     }
 
     pub fn has_progress(&self) -> bool {

@@ -1,17 +1,20 @@
 //! Runs one table's readers and writers side by side. The first failure stops them all, and is the one reported.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use rowferry_core::{Batch, Collector, Error, LoadPlan, OnRefusal, Reader, Result, Tally, Writer};
+use rowferry_core::{
+    Batch, Collector, Error, LoadPlan, OnRefusal, Reader, Reject, Rejected, Result, Tally, Writer,
+};
 
 use crate::funnel::Funnel;
 use crate::planning::Load;
 use crate::schedule::Schedule;
 use crate::slicing::Work;
-use crate::state;
 use crate::throttle::Throttled;
+use crate::{masking, state};
 
 pub(crate) struct Transfer<'a> {
     pub schedule: &'a Schedule<'a>,
@@ -27,11 +30,15 @@ pub(crate) struct Transferred {
     pub writers: usize,
     pub seconds: f64,
     pub tally: Tally,
+    /// Rows left out as they were read.
+    pub unconverted_rows: u64,
+    /// Rows that were read, and that the sink refused.
+    pub refused_rows: u64,
 }
 
 impl Transferred {
     pub fn rows(&self) -> u64 {
-        self.rows_by_reader.iter().sum()
+        self.rows_by_reader.iter().sum::<u64>() - self.refused_rows
     }
 }
 
@@ -59,11 +66,22 @@ impl Transfer<'_> {
         cancel.check()?;
         let (funnel, failure) = (&*funnel, &OnceLock::new());
         let mut transferred = Transferred { writers: writer_count, ..Transferred::default() };
+        let counts = [0, 0].map(AtomicU64::new);
+        let [unconverted, refused] = &counts.each_ref().map(|count| {
+            move |rejected: Rejected| {
+                count.fetch_add(1, Ordering::Relaxed);
+                self.schedule.rejects.add(&self.plan.label, rejected)
+            }
+        });
         let written: u64 = std::thread::scope(|scope| {
-            let read =
-                |reader| scope.spawn(move || self.supervise(funnel, failure, || self.read(reader, funnel)));
+            let read = |reader| {
+                scope
+                    .spawn(move || self.supervise(funnel, failure, || self.read(reader, funnel, unconverted)))
+            };
             let write = move |(number, writer): (usize, &mut &mut dyn Writer)| {
-                self.supervise(funnel, failure, || self.write(*writer, is_shared.then_some(number), funnel))
+                self.supervise(funnel, failure, || {
+                    self.write(*writer, is_shared.then_some(number), funnel, refused)
+                })
             };
             let readers: Vec<_> = readers.iter_mut().map(read).collect();
             let mut writers = writers[..writer_count].iter_mut().enumerate();
@@ -85,6 +103,8 @@ impl Transfer<'_> {
             return Err(error.clone());
         }
         cancel.check()?;
+        [transferred.unconverted_rows, transferred.refused_rows] = counts.map(AtomicU64::into_inner);
+        self.check_rejections(&transferred)?;
         if written != transferred.rows() {
             return Err(Error::data(format!(
                 "{} rows were read, but the sink confirmed {written}",
@@ -93,6 +113,21 @@ impl Transfer<'_> {
             .with_hint("look for a trigger or a rule on the sink table that drops rows"));
         }
         Ok(Transferred { seconds: started_at.elapsed().as_secs_f64(), ..transferred })
+    }
+
+    fn check_rejections(&self, transferred: &Transferred) -> Result<()> {
+        if transferred.unconverted_rows + transferred.refused_rows == 0 {
+            return Ok(());
+        }
+        self.schedule.rejects.sync()?;
+        let has_rows = self.load.found.table.as_ref().is_some_and(|table| table.has_rows);
+        if transferred.rows() == 0 && has_rows && self.load.mode(self.schedule.pipeline).replaces() {
+            return Err(Error::data("every row is rejected, so the old rows are kept").with_hint(format!(
+                "the reasons are in {}",
+                self.schedule.rejects.summary().1.unwrap_or_default()
+            )));
+        }
+        Ok(())
     }
 
     fn supervise<T>(
@@ -112,7 +147,12 @@ impl Transfer<'_> {
         without_panic(work).map_err(fail).ok()
     }
 
-    fn read(&self, reader: &mut Throttled<Box<dyn Reader>>, funnel: &Funnel) -> Result<(u64, u64, Tally)> {
+    fn read(
+        &self,
+        reader: &mut Throttled<Box<dyn Reader>>,
+        funnel: &Funnel,
+        reject: Reject<'_>,
+    ) -> Result<(u64, u64, Tally)> {
         let (cancel, Throttled { inner: reader, throttle }) = (self.schedule.cancel, reader);
         let (mut rows, mut bytes, mut tally) = (0, 0, Tally::default());
         while let Some(slice) = funnel.claim() {
@@ -127,8 +167,11 @@ impl Transfer<'_> {
                 // A reader that the next table needs must get to the end of its slice.
                 funnel.send(slice, batch).or_else(|error| if drains { cancel.check() } else { Err(error) })
             };
-            let mut collector = Collector::new(intake, &mut deliver);
-            reader.read(&self.load.parts[piece.part].relation, &piece.slice, &mut collector)?;
+            let mut collector = Collector::new(intake, &mut deliver).rejecting(reject);
+            let relation = &self.load.parts[piece.part].relation;
+            reader
+                .read(relation, &piece.slice, &mut collector)
+                .map_err(|error| masking::without_values(relation, error))?;
             collector.flush()?;
             tally.add(collector.into_tally());
             if let Some((_, refusal)) = tally.refused.values().next().filter(|_| drains) {
@@ -139,13 +182,29 @@ impl Transfer<'_> {
         Ok((rows, bytes, tally))
     }
 
-    fn write(&self, writer: &mut dyn Writer, shared_by: Option<usize>, funnel: &Funnel) -> Result<u64> {
+    fn write(
+        &self,
+        writer: &mut dyn Writer,
+        shared_by: Option<usize>,
+        funnel: &Funnel,
+        reject: Reject<'_>,
+    ) -> Result<u64> {
         if !self.plan.writers_commit {
-            return writer.write(self.plan, &mut funnel.outlets().flat_map(|(_, batches)| batches), None);
+            return writer.write_rejecting(
+                self.plan,
+                &mut funnel.outlets().flat_map(|(_, batches)| batches),
+                None,
+                reject,
+            );
         }
         let commit = |(slice, mut batches): (usize, _)| {
             let receipt = state::receipt(&self.load.key, self.work.pieces[slice].number, shared_by);
-            writer.write(self.plan, &mut batches, self.schedule.keeps_state.then_some(&receipt))
+            writer.write_rejecting(
+                self.plan,
+                &mut batches,
+                self.schedule.keeps_state.then_some(&receipt),
+                reject,
+            )
         };
         funnel.outlets().map(commit).sum()
     }

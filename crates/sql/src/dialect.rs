@@ -82,6 +82,11 @@ pub trait Dialect: Clone + Send + Sync {
         format!("CREATE {kind} {staging} AS SELECT {columns} FROM {like} WHERE 1 = 0")
     }
 
+    /// Statements, safe inside a transaction, that empty a staging table which `create` made, and free its room.
+    fn clear_staging(&self, staging: &str, _create: &str, _temporary: bool) -> Vec<String> {
+        vec![format!("DELETE FROM {staging}")]
+    }
+
     /// Statements, safe inside a transaction, that make joining the loaded staging table on `key` fast.
     fn prepare_merge(&self, _staging: &str, _key: &[&Column]) -> Vec<String> {
         Vec::new()

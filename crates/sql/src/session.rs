@@ -1,7 +1,7 @@
 //! One connection to a database, as the shared code needs it.
 
 use rowferry_core::{
-    Batches, Cancel, Collector, Column, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
+    Batches, Cancel, Collector, Column, Error, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
 };
 
 use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
@@ -152,4 +152,7 @@ pub trait Load: Catalog {
 
     /// Loads the batches into `plan.destination`, inside the open transaction, and returns the server's count.
     fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64>;
+
+    /// Whether a failed load or merge would go through without some of its rows. The session must then be usable.
+    fn blames_a_row(error: &Error) -> bool;
 }

@@ -99,6 +99,14 @@ impl Dialect for MySqlDialect {
         format!("CREATE {kind} {staging} ENGINE=InnoDB AS SELECT {columns} FROM {like} LIMIT 0")
     }
 
+    /// TRUNCATE would commit, and deleted rows would be scanned again for every chunk.
+    fn clear_staging(&self, staging: &str, create: &str, temporary: bool) -> Vec<String> {
+        match temporary {
+            true => vec![format!("DROP TEMPORARY TABLE {staging}"), create.to_owned()],
+            false => vec![format!("DELETE FROM {staging}")],
+        }
+    }
+
     /// The staging table has no index, so it must be the outer one.
     fn update_from(
         &self,

@@ -17,6 +17,12 @@ const ALL_STATEMENT_BYTES: usize = 6 << 20;
 /// The server parses an INSERT into many times its size in memory.
 const INSERT_BYTES: usize = 512 << 10;
 
+/// A NULL, a duplicate, a value that does not fit, a missing partition, a foreign key, a check or a trigger's signal.
+const ROW_FAULTS: [u16; 22] = [
+    1048, 1062, 1118, 1263, 1264, 1265, 1292, 1364, 1366, 1369, 1406, 1416, 1451, 1452, 1526, 1586, 1644,
+    1690, 3140, 3157, 3819, 4025,
+];
+
 impl Load for MySql {
     fn lock_name(&self, name: &str) -> String {
         format!(
@@ -37,6 +43,11 @@ impl Load for MySql {
 
     fn unlock(&mut self, name: &str) -> Result<()> {
         self.execute(&format!("DO RELEASE_LOCK({})", self.dialect.literal(name)))
+    }
+
+    fn blames_a_row(error: &Error) -> bool {
+        let code = error.code().and_then(|code| code.parse().ok());
+        error.kind() == ErrorKind::Data || code.is_some_and(|code| ROW_FAULTS.contains(&code))
     }
 
     fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
@@ -123,10 +134,11 @@ impl<'a> Loader<'a> {
             self.send()?;
             self.add_tuple(encoder, row)
         } else {
+            self.confirm()?;
             let error =
                 Error::data(format!("the row is larger than max_allowed_packet ({limit} bytes) allows"))
                     .with_hint("raise the sink's max_allowed_packet, or turn its local_infile on");
-            Err(self.located(error, Some(self.unconfirmed_rows + 1)))
+            Err(self.located(error, Some(1)))
         }
     }
 
@@ -205,7 +217,8 @@ impl<'a> Loader<'a> {
                 let cause = message.rsplit_once(" at row ").map_or(message, |(cause, _)| cause);
                 let hint =
                     error.hint().unwrap_or("correct the row, change the sink table, or leave the row out");
-                Error::new(error.kind(), cause).context(place).with_hint(hint)
+                let located = Error::new(error.kind(), cause).context(place).with_hint(hint);
+                error.code().into_iter().fold(located, Error::with_code)
             }
             None => error,
         }

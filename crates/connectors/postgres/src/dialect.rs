@@ -75,6 +75,10 @@ impl Dialect for PostgresDialect {
         }
     }
 
+    fn clear_staging(&self, staging: &str, _: &str, _: bool) -> Vec<String> {
+        vec![format!("TRUNCATE TABLE {staging}")]
+    }
+
     fn prepare_merge(&self, staging: &str, key: &[&Column]) -> Vec<String> {
         vec![format!("ANALYZE {staging} ({})", self.list(key.iter().map(|column| column.name.as_str())))]
     }

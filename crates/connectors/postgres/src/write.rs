@@ -1,6 +1,6 @@
 //! COPY into the server: binary, unless a column's type is one that only the server can parse.
 
-use rowferry_core::{Batch, Batches, Cells, Column, Error, Kind, LoadPlan, Result, Value};
+use rowferry_core::{Batch, Batches, Cells, Column, Error, ErrorKind, Kind, LoadPlan, Result, Value};
 use rowferry_sql::{Dialect, Load, SentRows, Session};
 
 use crate::catalog::literal;
@@ -27,6 +27,11 @@ impl Load for Postgres {
 
     fn unlock(&mut self, name: &str) -> Result<()> {
         self.execute(&format!("SELECT pg_advisory_unlock(hashtextextended({}, 0))", literal(name)))
+    }
+
+    /// Beside bad data: a trigger's exception, a view's check option, and a row too large for a page or an index.
+    fn blames_a_row(error: &Error) -> bool {
+        error.kind() == ErrorKind::Data || matches!(error.code(), Some("P0001" | "44000" | "54000"))
     }
 
     fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
@@ -110,7 +115,7 @@ impl<'a> Encoder<'a> {
                 copy.send(rows)?;
                 continue;
             }
-            self.encode(&batch)?;
+            self.encode(&batch).inspect_err(|_| copy.abandon())?;
             sent.push(batch);
             if self.out.len() >= SEND_BYTES {
                 copy.send(&self.out)?;

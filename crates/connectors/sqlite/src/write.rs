@@ -34,6 +34,13 @@ impl Load for Connection {
         Ok(())
     }
 
+    fn blames_a_row(error: &Error) -> bool {
+        let code = error.code().and_then(|code| code.parse::<i32>().ok());
+        code.is_some_and(|code| {
+            matches!(code & 0xff, ffi::SQLITE_CONSTRAINT | ffi::SQLITE_MISMATCH | ffi::SQLITE_TOOBIG)
+        })
+    }
+
     fn load(&mut self, plan: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
         let (wake, woken) = mpsc::sync_channel(1);
         std::thread::scope(|scope| {

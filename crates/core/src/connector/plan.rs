@@ -26,6 +26,15 @@ pub struct LoadRequest<'a> {
     /// Whether it may share a transaction with unrelated tables, and so fail with them.
     pub may_share_unit: bool,
     pub most_writers: usize,
+    /// Whether rows that the sink refuses are left out. It must then check each as it arrives.
+    pub skips_rows: bool,
+}
+
+impl LoadRequest<'_> {
+    /// The strategy that is asked for, if any.
+    pub fn strategy(&self) -> Option<Strategy> {
+        if self.skips_rows { Some(Strategy::ThroughIndexes) } else { self.options.strategy }
+    }
 }
 
 /// What an earlier run has done for a table.
@@ -90,6 +99,17 @@ pub struct LoadPlan {
     pub is_repeatable: bool,
     /// What the user should know, such as triggers that will fire.
     pub notes: Vec<String>,
+    /// Present if the rows are written in chunks, each of which can be taken back if the sink refuses a row.
+    pub chunks: Option<Chunks>,
+}
+
+/// The statements for each chunk of rows.
+#[derive(Clone, Debug, Default)]
+pub struct Chunks {
+    /// Moves its rows on from the destination.
+    pub apply: Vec<String>,
+    /// Makes room for the next one.
+    pub clear: Vec<String>,
 }
 
 impl LoadPlan {
@@ -108,6 +128,7 @@ impl LoadPlan {
             continues: false,
             is_repeatable: true,
             notes: Vec::new(),
+            chunks: None,
         }
     }
 }

@@ -1,5 +1,5 @@
 use super::{Entry, LoadPlan, LoadRequest, RunPlan, StateChange, StateId, Step, Unit};
-use crate::{Batch, Case, Column, Name, Result, TableName};
+use crate::{Batch, Case, Column, Name, Reject, Result, TableName};
 
 /// The batches of one writer. An error means that the run has failed and nothing may be committed.
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
@@ -13,6 +13,17 @@ pub trait Writer: Send {
     /// If the plan's writers commit, the rows are durable on return, together with the `receipt`, whose value
     /// becomes their number. Otherwise they need not be durable or visible before [`finish`](Self::finish).
     fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64>;
+
+    /// As [`write`](Self::write), but leaves out the rows that the sink refuses, if the plan has chunks.
+    fn write_rejecting(
+        &mut self,
+        plan: &LoadPlan,
+        batches: Batches<'_>,
+        receipt: Option<&Entry>,
+        _: Reject<'_>,
+    ) -> Result<u64> {
+        self.write(plan, batches, receipt)
+    }
 
     /// Makes the unit's rows durable and visible. The changes take effect with them or, at worst, just before.
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()>;

@@ -52,6 +52,17 @@ pub struct Selection {
     /// Whether to leave out the rows of tables that inherit from this one, since they are copied by themselves.
     pub own_rows_only: bool,
     pub watermark: Option<Watermark>,
+    /// Whether messages must quote none of its values, since some may be masked. The engine fills it in.
+    pub hides_values: bool,
+    /// Whether a malformed record is left out rather than an error. The engine fills it in.
+    pub skips_malformed: bool,
+}
+
+impl Selection {
+    /// Whether it stands for any number of tables.
+    pub fn is_pattern(&self) -> bool {
+        self.query.is_none() && self.table.as_ref().is_none_or(TableName::has_wildcard)
+    }
 }
 
 /// Reads only the rows that may have changed, going by a column that rises.

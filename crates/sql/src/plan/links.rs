@@ -68,7 +68,7 @@ pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usiz
             .any(|task| task.request.mode.merges() && (task.target.has_rows || task.request.key_is_named));
         let is_empty =
             members().all(|task| !task.target.has_rows && task.request.mode != Mode::CompleteAtomic);
-        let is_bulk = members().all(|task| task.request.options.strategy != Some(Strategy::ThroughIndexes))
+        let is_bulk = members().all(|task| task.request.strategy() != Some(Strategy::ThroughIndexes))
             && if is_empty {
                 members().any(|task| task.request.is_large)
             } else {

@@ -8,6 +8,13 @@ use super::links::refers_to_itself;
 use super::{Planner, run, step};
 use crate::{Dialect, Table, TableId};
 
+/// A table that is made for one load.
+pub(super) struct Staged {
+    /// Quoted.
+    pub table: String,
+    clear: Vec<String>,
+}
+
 impl<D: Dialect> Planner<'_, D> {
     pub(super) fn load_through_staging(&mut self, own_staging: Option<&Table>) -> Result<()> {
         let (dialect, facts) = (self.dialect, &self.target.facts);
@@ -20,27 +27,37 @@ impl<D: Dialect> Planner<'_, D> {
         }
         self.plan.is_repeatable =
             facts.is_transactional || self.request.mode.merges() || self.request.mode.replaces();
-        let drop_staging = match own_staging {
+        let created = match own_staging {
             Some(staging) => self.use_own_staging(staging).map(|()| None)?,
-            None => Some(self.create_staging()),
+            None => Some(self.create_staging(&self.plan.columns.clone())),
         };
+        if let Some(created) = &created {
+            self.plan.destination = created.table.clone();
+        }
         let staging = self.plan.destination.clone();
         let columns = dialect.list(self.plan.columns.iter().map(|column| column.name.as_str()));
         let insert =
             format!("{} SELECT {columns} FROM {staging} AS s", dialect.insert_into(&self.table, &columns));
         let insert = self.failing_on_conflict(insert);
-        if self.request.mode.merges() {
-            self.merge(&staging, &insert);
+        let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
+        let statements = if self.request.mode.merges() {
+            if by_chunk.is_none() {
+                self.prepare_merge(&staging);
+            }
+            self.merge(&staging, &insert)
         } else {
             let clear = self.request.mode.replaces().then(|| run(format!("DELETE FROM {}", self.scope)));
-            if self.links.shares_transaction {
+            if self.links.shares_transaction || by_chunk.is_some() {
                 self.steps.clear.extend(clear)
             } else {
                 self.steps.apply.extend(clear)
             }
-            self.steps.apply.push(run(insert));
+            vec![insert]
+        };
+        match by_chunk {
+            Some(created) => self.apply_by_chunk(statements, created.clear.clone()),
+            None => self.steps.apply.extend(statements.into_iter().map(run)),
         }
-        self.steps.tidy.extend(drop_staging.map(|statement| step(statement, StepKind::Optional)));
         Ok(())
     }
 
@@ -78,8 +95,8 @@ impl<D: Dialect> Planner<'_, D> {
         Ok(())
     }
 
-    /// Returns the statement that drops it. A temporary table is preferred, as not even a kill leaves it behind.
-    fn create_staging(&mut self) -> String {
+    /// A temporary table is preferred, as not even a kill leaves it behind.
+    pub(super) fn create_staging(&mut self, columns: &[Column]) -> Staged {
         let (dialect, staging) = (self.dialect, &self.request.options.staging);
         let features = dialect.features();
         let suffix = format!("repdb{:012}", RandomState::new().hash_one(()) % 1_000_000_000_000);
@@ -89,34 +106,30 @@ impl<D: Dialect> Planner<'_, D> {
         }
         name += &suffix;
         let is_temporary = staging.schema.is_none() && self.target.facts.rights.create_temporary;
-        self.plan.destination = if is_temporary {
+        let table = if is_temporary {
             dialect.quote(&name)
         } else {
             let schema = staging.schema.as_ref().map(|schema| schema.stored(features.default_case));
             dialect.table(&TableId { schema: schema.unwrap_or_else(|| self.target.id.schema.clone()), name })
         };
-        let create = run(dialect.create_staging(
-            &self.plan.destination,
-            &self.table,
-            &self.plan.columns,
-            is_temporary,
-        ));
-        let drop = format!("DROP TABLE IF EXISTS {}", self.plan.destination);
-        if features.transactional_ddl {
-            self.steps.open.push(create);
-        } else {
-            self.steps.setup.push(create);
-            self.steps.undo.extend((!is_temporary).then(|| run(&drop)));
-        }
-        drop
+        let create = dialect.create_staging(&table, &self.table, columns, is_temporary);
+        let clear = dialect.clear_staging(&table, &create, is_temporary);
+        self.before_staging(create);
+        let drop = format!("DROP TABLE IF EXISTS {table}");
+        self.steps.undo.extend((!features.transactional_ddl && !is_temporary).then(|| run(&drop)));
+        self.steps.tidy.push(step(drop, StepKind::Optional));
+        Staged { table, clear }
     }
 
-    /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
-    /// rewrite equal rows, and on some engines be set off by any unique key.
-    fn merge(&mut self, staging: &str, insert: &str) {
-        let (dialect, table, key_list) = (self.dialect, &self.scope, self.key_list());
-        let (columns, steps) = (&self.plan.columns, &mut Vec::new());
-        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &columns[part]).collect();
+    /// Runs DDL for a staging table within the transaction, unless it would commit that.
+    pub(super) fn before_staging(&mut self, statement: String) {
+        let is_transactional = self.dialect.features().transactional_ddl;
+        if is_transactional { &mut self.steps.open } else { &mut self.steps.setup }.push(run(statement));
+    }
+
+    fn prepare_merge(&mut self, staging: &str) {
+        let (dialect, key_list, steps) = (self.dialect, self.key_list(), &mut self.steps.apply);
+        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &self.plan.columns[part]).collect();
         steps.extend(dialect.prepare_merge(staging, &key).into_iter().map(run));
         steps.push(step(
             format!("SELECT {key_list} FROM {staging} GROUP BY {key_list} HAVING COUNT(*) > 1 LIMIT 1"),
@@ -125,6 +138,13 @@ impl<D: Dialect> Planner<'_, D> {
                 columns: key.iter().map(|column| column.name.clone()).collect(),
             },
         ));
+    }
+
+    /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
+    /// rewrite equal rows, and on some engines be set off by any unique key.
+    fn merge(&self, staging: &str, insert: &str) -> Vec<String> {
+        let (dialect, table) = (self.dialect, &self.scope);
+        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &self.plan.columns[part]).collect();
         let equal = |column: &&Column| {
             let name = dialect.quote(&column.name);
             dialect.same_key(&format!("t.{name}"), &format!("s.{name}"), column)
@@ -139,8 +159,7 @@ impl<D: Dialect> Planner<'_, D> {
         {
             changes.reverse();
         }
-        steps.extend(changes.into_iter().flatten().map(run));
-        self.steps.apply.append(steps);
+        changes.into_iter().flatten().collect()
     }
 
     fn update(&self, staging: &str, join: &str) -> Option<String> {

@@ -15,6 +15,7 @@ mod in_place;
 mod links;
 mod merge;
 mod record;
+mod skipping;
 mod units;
 
 use links::Links;
@@ -135,6 +136,7 @@ fn plan_table(
         plan,
         steps: Stages::default(),
     };
+    planner.choose_chunks(own_staging.is_some());
     match (&target.table, request.standing) {
         (_, Standing::Finished { created }) => {
             let plan = LoadPlan { creates: created, columns: request.columns.clone(), ..planner.plan };
@@ -143,6 +145,7 @@ fn plan_table(
         (None, _) => planner.create()?,
         (Some(table), _) => planner.load_existing(table, own_staging.as_ref())?,
     }
+    planner.check_within_chunks();
     planner.remove_leftovers();
     let Planner { mut plan, mut steps, .. } = planner;
     if request.options.analyze && target.table.as_ref().is_none_or(|table| table.is_stored) {
@@ -223,7 +226,7 @@ impl<D: Dialect> Planner<'_, D> {
         let pays = request.most_writers > 1 || request.wants_resumable;
         let can_be_parallel =
             self.dialect.features().parallel_writers && pays && !self.links.shares_transaction;
-        let wanted = request.options.strategy.unwrap_or(by_size);
+        let wanted = request.strategy().unwrap_or(by_size);
         if can_be_parallel { wanted } else { wanted.min(Strategy::Rebuild) }
     }
 

@@ -1,6 +1,7 @@
 //! A SQL database as a sink: it gathers what the planner needs, and its writers carry the plan out.
 
 mod inspect;
+mod isolate;
 mod state;
 mod writer;
 
@@ -9,8 +10,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
-    Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+    Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Reject, Result,
+    RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
 use writer::{Locked, SqlWriter, another_run};
 
@@ -212,6 +213,16 @@ impl<S: Load> Writer for SqlSink<S> {
 
     fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
         self.writer.write(plan, batches, receipt)
+    }
+
+    fn write_rejecting(
+        &mut self,
+        plan: &LoadPlan,
+        batches: Batches<'_>,
+        receipt: Option<&Entry>,
+        reject: Reject<'_>,
+    ) -> Result<u64> {
+        self.writer.write_rejecting(plan, batches, receipt, reject)
     }
 
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Result, StateChange, Step, StepKind, Unit, Writer,
+    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Reject, Result, StateChange, Step, StepKind, Unit,
+    Writer,
 };
 
-use super::state;
+use super::{isolate, state};
 use crate::{Dialect, Load, Role, TableId};
 
 /// How long a run waits for another one, which may be a killed one that is rolling back.
@@ -159,12 +160,26 @@ impl<S: Load> Writer for SqlWriter<S> {
     }
 
     fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
+        self.write_rejecting(plan, batches, receipt, &|rejected| Err(rejected.reason))
+    }
+
+    fn write_rejecting(
+        &mut self,
+        plan: &LoadPlan,
+        batches: Batches<'_>,
+        receipt: Option<&Entry>,
+        reject: Reject<'_>,
+    ) -> Result<u64> {
+        let mut load = |session: &mut S| match &plan.chunks {
+            Some(chunks) => isolate::load(session, plan, chunks, batches, reject),
+            None => session.load(plan, batches),
+        };
         if !plan.writers_commit {
-            return self.session()?.load(plan, batches);
+            return load(self.session()?);
         }
         let begin = self.dialect.begin();
         self.session()?.execute(begin)?;
-        let row_count = self.session()?.load(plan, batches)?;
+        let row_count = load(self.session()?)?;
         let receipt =
             receipt.map(|entry| StateChange::Put(Entry { value: row_count.to_string(), ..entry.clone() }));
         self.run(&[Step { statement: "COMMIT".to_owned(), kind: StepKind::Publish }], receipt.as_slice())?;

@@ -1,8 +1,7 @@
 //! Which of two ways of spelling a column follows, as far as its values prove it.
 
-use std::fmt;
-
 use super::shown;
+use super::table::Table;
 
 /// A value that a message can point to.
 #[derive(Clone, Debug)]
@@ -15,11 +14,9 @@ impl Witness {
     pub fn new(line: u64, text: &[u8]) -> Self {
         Self { line, shown: shown(text) }
     }
-}
 
-impl fmt::Display for Witness {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} on line {}", self.shown, self.line)
+    pub fn describe(&self, table: Table<'_>) -> String {
+        format!("{} on line {}", table.show(&self.shown), self.line)
     }
 }
 

@@ -90,6 +90,8 @@ impl CsvReader {
 
     fn describe_rows(&mut self, selection: &Selection) -> Result<Relation> {
         self.check_selection(selection)?;
+        self.settings.hides_values = selection.hides_values;
+        self.settings.skips_malformed = selection.skips_malformed;
         let listed = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"));
         let listed: Option<Vec<Name>> = listed.map(|list| {
             split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect()

@@ -118,7 +118,8 @@ impl Reading {
         scratch: &'a mut Vec<u8>,
     ) -> Result<Value<'a>> {
         let name = &self.name;
-        let refuse = |reason: &str| Error::data(format!("column {name}: {} {reason}", shown(text)));
+        let refuse =
+            |reason: &str| Error::data(format!("column {name}: {} {reason}", table.show(&shown(text))));
         let trimmed = text.trim_ascii();
         let is_free_form = table.settings.types.is_none();
         let text = match (self.target, self.spelling) {
@@ -206,7 +207,9 @@ fn settle_late(table: Table<'_>, reading: &mut Reading, witness: &Witness) -> Re
 
 pub fn copy_rows(table: Table<'_>, readings: &mut [Reading], out: &mut Collector<'_>) -> Result<()> {
     let (mut rows, mut scratch) = (table.rows(Pass::Whole)?, Vec::new());
-    while let Some(record) = rows.next_row()? {
+    'rows: while let Some(record) =
+        rows.next_row_or(|error, record| out.reject_row(table.rejected(error, record)))?
+    {
         for (column, reading) in readings.iter_mut().enumerate() {
             match record.value(reading.field) {
                 None => out.push(column, Value::Null),
@@ -214,7 +217,14 @@ pub fn copy_rows(table: Table<'_>, readings: &mut [Reading], out: &mut Collector
                     if reading.is_direct
                         && reading.trusts_points(text)
                         && out.try_push_text(column, text) => {}
-                Some(text) => push_indirectly(table, reading, record.line, text, &mut scratch, column, out)?,
+                Some(text) => {
+                    if let Err(error) =
+                        push_indirectly(table, reading, record.line, text, &mut scratch, column, out)?
+                    {
+                        out.reject_row(table.rejected(error, record))?;
+                        continue 'rows;
+                    }
+                }
             }
         }
         out.end_row().map_err(|error| at_line(error, table, record.line))?;
@@ -229,6 +239,7 @@ pub fn copy_rows(table: Table<'_>, readings: &mut [Reading], out: &mut Collector
     Ok(())
 }
 
+/// The inner error concerns this row alone.
 #[inline(never)]
 fn push_indirectly(
     table: Table<'_>,
@@ -238,12 +249,12 @@ fn push_indirectly(
     scratch: &mut Vec<u8>,
     column: usize,
     out: &mut Collector<'_>,
-) -> Result<()> {
+) -> Result<Result<()>> {
     if reading.is_in_doubt(table, text, scratch) {
         settle_late(table, reading, &Witness::new(line, text))?;
     }
-    out.push(column, reading.value(table, text, scratch).map_err(|error| at_line(error, table, line))?);
-    Ok(())
+    let value = reading.value(table, text, scratch).map_err(|error| at_line(error, table, line));
+    Ok(value.map(|value| out.push(column, value)))
 }
 
 /// Other kinds of error come from the sink, and have nothing to do with the line.

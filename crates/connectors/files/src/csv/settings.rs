@@ -40,6 +40,9 @@ pub struct Settings {
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
     pub most_record_bytes: usize,
+    /// As the selection that is being read says.
+    pub hides_values: bool,
+    pub skips_malformed: bool,
 }
 
 impl Settings {
@@ -83,6 +86,8 @@ impl Settings {
                 "COMMA" => Some(DecimalMark::Comma),
                 _ => None,
             })?,
+            hides_values: false,
+            skips_malformed: false,
             most_record_bytes: record_mib.unwrap_or(DEFAULT_RECORD_MIB) << 20,
         })
     }

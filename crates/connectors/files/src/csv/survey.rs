@@ -141,7 +141,11 @@ impl Profile {
         let (dates, numbers) = (&self.dates, &self.numbers);
         if let Some((witness, is_code)) = &self.spoiler {
             if self.typed_count >= FEWEST_TELLING_VALUES && !is_code {
-                tracing::warn!("{}: column {name} stays text because of {witness}", table.input.location);
+                tracing::warn!(
+                    "{}: column {name} stays text because of {}",
+                    table.input.location,
+                    witness.describe(table)
+                );
             }
             return Ok((Kind::TEXT, Spelling::default()));
         }
@@ -217,8 +221,9 @@ impl Profile {
             Verdict::Conflict(earlier, later) => {
                 let what = if class == Class::Date { "order of day and month" } else { "decimal mark" };
                 return Err(Error::data(format!(
-                    "column {name}: {} has another {what} than {earlier}",
-                    later.shown
+                    "column {name}: {} has another {what} than {}",
+                    table.show(&later.shown),
+                    earlier.describe(table)
                 ))
                 .with_hint("correct one of them, or copy the column into a text column")
                 .context(place(table.input, later.line)));
@@ -249,7 +254,7 @@ pub fn ambiguity(table: Table<'_>, name: &str, class: Class, witness: &Witness) 
             ("the point or the comma is the decimal mark", "add --decimal-mark point or --decimal-mark comma")
         }
     };
-    Error::data(format!("column {name}: cannot tell whether {doubt} in {}", witness.shown))
+    Error::data(format!("column {name}: cannot tell whether {doubt} in {}", table.show(&witness.shown)))
         .with_hint(hint)
         .context(place(table.input, witness.line))
 }

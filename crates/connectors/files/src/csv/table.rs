@@ -1,6 +1,6 @@
 //! A file's rows: the records after the header, each with every field.
 
-use rowferry_core::{Error, Result};
+use rowferry_core::{Error, HIDDEN_VALUE, Rejected, Result, Value};
 
 use super::layout::Layout;
 use super::records::{Record, Records, place};
@@ -22,6 +22,21 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Table<'a> {
+    /// A value, spelt as messages show it, unless it may be masked.
+    pub fn show(self, shown: &str) -> &str {
+        if self.settings.hides_values { HIDDEN_VALUE } else { shown }
+    }
+
+    /// A record that is no row. Which of its fields are masked cannot be told, so then none is given.
+    pub fn rejected(self, reason: Error, record: Record<'_>) -> Rejected {
+        let fields = 0..if self.settings.hides_values { 0 } else { record.field_count() };
+        let spell = |field| Rejected::spell(Value::Text(record.value(field)?));
+        Rejected {
+            reason,
+            values: fields.map(|field| (format!("field {}", field + 1), spell(field))).collect(),
+        }
+    }
+
     pub fn rows(self, pass: Pass) -> Result<Rows<'a>> {
         let mut records = Records::new(self.input, pass, self.settings, &self.layout.dialect)?;
         for _ in 0..self.layout.skipped {
@@ -34,10 +49,22 @@ impl<'a> Table<'a> {
 impl Rows<'_> {
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<Record<'_>>> {
+        let skips = self.table.settings.skips_malformed;
+        self.next_row_or(|error, _| if skips { Ok(()) } else { Err(error) })
+    }
+
+    /// Shows `malformed` each record with too few or too many fields, after which the next can still be found.
+    #[inline]
+    pub fn next_row_or(
+        &mut self,
+        mut malformed: impl FnMut(Error, Record<'_>) -> Result<()>,
+    ) -> Result<Option<Record<'_>>> {
         while self.records.advance()? {
             let record = self.records.current();
             let is_usual = record.field_count() == self.table.layout.width && record.value(0).is_some();
-            if is_usual && !record.is_empty_line || self.is_row()? {
+            if is_usual && !record.is_empty_line
+                || self.is_row().or_else(|error| malformed(error, self.records.current()).map(|()| false))?
+            {
                 return Ok(Some(self.records.current()));
             }
         }
@@ -72,7 +99,7 @@ impl Rows<'_> {
         let fields = if count == 1 { "field" } else { "fields" };
         let mut message = format!("the record has {count} {fields}, not {}", layout.width);
         if let Some(field) = surplus {
-            message += &format!(": {} is left over", shown(record.bytes(field)));
+            message += &format!(": {} is left over", self.table.show(&shown(record.bytes(field))));
         }
         let delimiter = layout.dialect.delimiter.character;
         Err(Error::data(message)

@@ -81,6 +81,7 @@ impl State {
         match state_folder(id.folder.as_deref()) {
             Ok(folder) => {
                 let path = folder.join(format!("{}.state", short_hash([&*pipeline, &*sink])));
+                inner.journal.take_if(|_| inner.file.as_ref().is_none_or(|(named, _)| *named != path));
                 inner.file = Some((path, Heading { version: journal::VERSION, pipeline, sink }));
             }
             Err(error) => inner.obstacle = Some(error),

@@ -146,6 +146,7 @@ impl Fixture {
             wants_resumable: false,
             may_share_unit: false,
             most_writers: 4,
+            skips_rows: false,
         }])?;
         let (plan, unit) = (&run.loads[0], &run.units[0]);
         let batches = collect(&plan.columns, |out| {
@@ -169,7 +170,8 @@ impl Fixture {
 }
 
 fn collect(columns: &[Column], fill: impl FnOnce(&mut Collector<'_>) -> Result<()>) -> Result<Vec<Batch>> {
-    let route = |position| Route { source: Kind::TEXT, target: Some(position), allowed: Vec::new() };
+    let route =
+        |position| Route { source: Kind::TEXT, target: Some(position), allowed: Vec::new(), mask: None };
     let intake = Intake {
         routes: (0..columns.len()).map(route).collect(),
         columns: columns.to_vec(),

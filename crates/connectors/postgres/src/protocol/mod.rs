@@ -215,6 +215,14 @@ impl CopyIn<'_> {
         sent
     }
 
+    /// Has the server fail the COPY, which leaves the connection usable.
+    pub fn abandon(&mut self) {
+        let connection = &mut *self.connection;
+        if frontend::copy_fail("abandoned", &mut connection.outbox).is_ok() && connection.flush().is_ok() {
+            let _expected = connection.until_ready(|_, _| Ok(()));
+        }
+    }
+
     /// Returns the number of rows that the server took.
     pub fn finish(&mut self) -> Result<u64> {
         frontend::copy_done(&mut self.connection.outbox);

@@ -1,0 +1,150 @@
+//! Which of a sink's tables hold masked rows, and masked how. All pipelines share this state, so a run that knows
+//! nothing of the masks is stopped too, and forgetting one pipeline's state does not lift it.
+//!
+//! A mark is written before any row. While a table's rows are being replaced by rows with other masks it could
+//! hold either kind, so its mark is unsettled, and nothing may be added to it.
+
+use std::collections::BTreeSet;
+
+use rowferry_core::{
+    Error, Masking, Mode, Pipeline, Result, RunPlan, Sink, Standing, StateChange, StateId, short_hash,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::planning::Load;
+use crate::state::{self, Saved};
+
+const SHARED_STATE: &str = "(masked tables)";
+const MARK: &str = "masks";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Mark {
+    pipeline: String,
+    /// The sink's columns, and what masks each.
+    masks: BTreeSet<(String, String)>,
+    /// The hash key's fingerprint.
+    key: Option<String>,
+    is_settled: bool,
+}
+
+pub(crate) struct Marks {
+    own: StateId,
+    saved: Saved,
+    /// By the sink table's label, the marks that this run changes.
+    changed: Vec<(String, Mark)>,
+}
+
+impl Marks {
+    /// The pipeline's own state must be read after this.
+    pub fn read(sink: &mut dyn Sink, own: &StateId) -> Result<Self> {
+        let saved = Saved::new(sink.read_state(&shared(own))?);
+        Ok(Self { own: own.clone(), saved, changed: Vec::new() })
+    }
+
+    /// Refuses to add to, mend or go on from the table's rows unless they have the load's masks and key.
+    pub fn check(&self, load: &Load<'_>, label: &str) -> Result<()> {
+        let wanted = self.mark_of(load);
+        let (who, problem) = match self.saved.get::<Mark>(label, MARK)? {
+            None if load.standing == Standing::New || wanted.masks.is_empty() => return Ok(()),
+            None => ("an interrupted run".to_owned(), "without masks"),
+            Some(mark) => (
+                format!("the pipeline {}", mark.pipeline),
+                match () {
+                    _ if wanted.masks.is_empty() && !mark.masks.is_empty() => {
+                        "with masks, and this run has none"
+                    }
+                    _ if wanted.masks != mark.masks => "with other masks",
+                    _ if wanted.key != mark.key => "with another hash key",
+                    _ if !mark.is_settled && load.standing == Standing::New => {
+                        "in part, while its masks were changing"
+                    }
+                    _ => return Ok(()),
+                },
+            ),
+        };
+        Err(Error::usage(format!("{label} was written by {who} {problem}"))
+            .with_hint("use the same masks and key, or replace all its rows with --mode complete"))
+    }
+
+    /// Checks the loads that keep rows, and works out the marks that change.
+    pub fn plan(&mut self, pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
+        for (load, label) in loads.iter().zip(plan.loads.iter().map(|plan| &plan.label)) {
+            let (mode, table) = (load.mode(pipeline), load.found.table.as_ref());
+            let has_rows = table.is_some_and(|table| table.has_rows);
+            if load.standing != Standing::New
+                || table.is_some() && mode.merges()
+                || has_rows && mode == Mode::Append
+            {
+                self.check(load, label)?;
+            }
+            let (mut wanted, old) = (self.mark_of(load), self.saved.get::<Mark>(label, MARK)?);
+            match old {
+                None if wanted.masks.is_empty() => continue,
+                None if has_rows && !mode.replaces() => {
+                    tracing::warn!("the rows that {label} has already were not masked by Rowferry");
+                }
+                Some(old) if old.is_settled && (&old.masks, &old.key) == (&wanted.masks, &wanted.key) => {
+                    continue;
+                }
+                Some(old) if wanted.masks.is_empty() => {
+                    tracing::warn!(
+                        "{label} was masked by the pipeline {}, and now gets clear rows",
+                        old.pipeline
+                    );
+                    wanted.is_settled = false;
+                }
+                _ => wanted.is_settled = !has_rows,
+            }
+            self.changed.push((label.clone(), wanted));
+        }
+        Ok(())
+    }
+
+    /// Comes before the first row.
+    pub fn save(&self, sink: &mut dyn Sink) -> Result<()> {
+        self.record(sink, self.changed.iter().map(|(label, mark)| state::put(label, MARK, mark)).collect())
+    }
+
+    /// Comes once all the tables are loaded.
+    pub fn settle(&self, sink: &mut dyn Sink) -> Result<()> {
+        let settle = |(label, mark): &(String, Mark)| match mark.masks.is_empty() {
+            true => StateChange::Forget { table: Some(label.clone()), prefix: MARK },
+            false => state::put(label, MARK, &Mark { is_settled: true, ..mark.clone() }),
+        };
+        self.record(sink, self.changed.iter().filter(|(_, mark)| !mark.is_settled).map(settle).collect())
+    }
+
+    fn record(&self, sink: &mut dyn Sink, changes: Vec<StateChange>) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        sink.read_state(&shared(&self.own))?;
+        sink.create_state()?;
+        sink.record(&changes)?;
+        sink.read_state(&self.own).map(drop)
+    }
+
+    fn mark_of(&self, load: &Load<'_>) -> Mark {
+        let mut mark =
+            Mark { pipeline: self.own.pipeline.clone(), masks: BTreeSet::new(), key: None, is_settled: true };
+        for part in &load.parts {
+            for (&position, masking) in &part.relation.masks {
+                let Some(name) = &part.names[position] else { continue };
+                let mask = match masking {
+                    Masking::Hash(key) => {
+                        mark.key = Some(key.fingerprint());
+                        "hash".to_owned()
+                    }
+                    Masking::Null => "null".to_owned(),
+                    Masking::Constant(text) => format!("constant {}", short_hash([text.as_str()])),
+                };
+                mark.masks.insert((name.clone(), mask));
+            }
+        }
+        mark
+    }
+}
+
+fn shared(own: &StateId) -> StateId {
+    StateId { pipeline: SHARED_STATE.to_owned(), ..own.clone() }
+}

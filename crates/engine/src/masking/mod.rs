@@ -1,0 +1,222 @@
+//! Decides which columns are masked, and stops a run that could let a clear value through.
+
+mod known;
+mod marks;
+
+use std::collections::HashSet;
+
+use marks::Marks;
+use rowferry_core::{
+    Error, ErrorKind, Mask, Masking, Name, Pipeline, Relation, Result, RunPlan, Selection, Sink, StateChange,
+    StateId, TableCopy,
+};
+
+use crate::mapping;
+use crate::planning::Load;
+use crate::state::Saved;
+
+/// What the sink remembers about masks, and what this run adds to that.
+pub(crate) struct Masks {
+    pub marks: Marks,
+    known_columns: Vec<StateChange>,
+}
+
+impl Masks {
+    /// The pipeline's own state must be read after this.
+    pub fn read(sink: &mut dyn Sink, own: &StateId) -> Result<Self> {
+        Ok(Self { marks: Marks::read(sink, own)?, known_columns: Vec::new() })
+    }
+
+    /// Makes every check that needs the plan, for a pipeline without masks too.
+    pub fn plan(
+        &mut self,
+        pipeline: &Pipeline,
+        loads: &[Load<'_>],
+        plan: &RunPlan,
+        saved: &Saved,
+    ) -> Result<()> {
+        if is_masked(pipeline) {
+            if !plan.can_keep_state {
+                return Err(Error::usage(
+                    "masks need a sink that can keep state, to remember the columns and the key",
+                )
+                .with_hint("write to a file rather than a pipe, or let the sink's user create tables"));
+            }
+            check_fit(pipeline, loads, plan)?;
+            self.known_columns = known::known_columns(loads, saved)?;
+        }
+        self.marks.plan(pipeline, loads, plan)
+    }
+
+    /// Comes before the first row, once the pipeline has a place for its state.
+    pub fn save(&self, sink: &mut dyn Sink) -> Result<()> {
+        if !self.known_columns.is_empty() {
+            sink.record(&self.known_columns)?;
+        }
+        self.marks.save(sink)
+    }
+}
+
+pub(crate) fn is_masked(pipeline: &Pipeline) -> bool {
+    pipeline.tables.include.iter().any(|entry| !entry.masks.is_empty())
+}
+
+/// Fills in each relation's masks: its own entry's, then those of every wildcard entry that its name matches.
+pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> {
+    let wildcards = || {
+        let entries = pipeline.tables.include.iter();
+        entries.filter(|entry| !entry.masks.is_empty() && entry.selection.is_pattern())
+    };
+    let mut used: HashSet<&str> = HashSet::new();
+    for part in loads.iter_mut().flat_map(|load| &mut load.parts) {
+        let (own, selection, relation) = (part.chosen.entry, &part.chosen.selection, &mut part.relation);
+        let inherited: Vec<&TableCopy> = wildcards().filter(|entry| covers(entry, relation)).collect();
+        for (name, mask) in &own.masks {
+            if !apply(pipeline, name, mask, selection, relation)? && !own.selection.is_pattern() {
+                return Err(matches_nothing(name, &relation.label));
+            }
+        }
+        for (name, mask) in inherited.iter().flat_map(|entry| &entry.masks) {
+            if apply(pipeline, name, mask, selection, relation)? {
+                used.insert(&name.text);
+            }
+        }
+        warn_of_computed_columns(selection, relation);
+    }
+    match wildcards().flat_map(|entry| &entry.masks).find(|(name, _)| !used.contains(&*name.text)) {
+        Some((name, _)) => Err(matches_nothing(name, "any table")),
+        None => Ok(()),
+    }
+}
+
+/// A query may read any table.
+fn covers(wildcard: &TableCopy, relation: &Relation) -> bool {
+    let fits = |pattern: Option<&Name>, name: &Option<String>| {
+        pattern.zip(name.as_ref()).is_none_or(|(pattern, name)| pattern.matches(name))
+    };
+    let pattern = wildcard.selection.table.as_ref();
+    fits(pattern.map(|pattern| &pattern.table), &relation.table)
+        && fits(pattern.and_then(|pattern| pattern.schema.as_ref()), &relation.schema)
+}
+
+fn matches_nothing(name: &Name, place: &str) -> Error {
+    Error::usage(format!("the mask on {name} matches no column of {place}"))
+        .with_hint("name the column as the source does; nothing is copied until every mask matches")
+}
+
+/// Masks the columns that the name matches, unless they have a mask already. Returns whether there are any.
+fn apply(
+    pipeline: &Pipeline,
+    name: &Name,
+    mask: &Mask,
+    selection: &Selection,
+    relation: &mut Relation,
+) -> Result<bool> {
+    let masking = Masking::new(mask, pipeline.hash_key.as_ref()).ok_or_else(|| {
+        Error::usage(format!("the mask on {name} is a hash, which needs a key"))
+            .with_hint("set ROWFERRY_HASH_KEY, or a pipeline file's hash-key, to a long random secret")
+    })?;
+    let mut matched = Vec::new();
+    for (position, column) in relation.columns.iter_mut().enumerate() {
+        if !name.matches(&column.name) {
+            continue;
+        }
+        if selection.watermark.as_ref().is_some_and(|watermark| watermark.column.matches(&column.name)) {
+            return Err(Error::usage(format!(
+                "the watermark {} is masked, and its value would be saved",
+                column.name
+            ))
+            .with_hint("choose another column as the watermark"));
+        }
+        let masking = relation.masks.entry(position).or_insert_with(|| masking.clone());
+        column.nullable |= matches!(masking, Masking::Null);
+        column.column_type.wire = None;
+        matched.push(column.name.as_str());
+    }
+    match selection.query.as_ref().or(selection.columns.as_ref()) {
+        Some(sql) if may_alias(sql, name, &matched) => Err(Error::usage(format!(
+            "the masked column {name} could reach the sink under another name, from {}",
+            relation.label
+        ))
+        .with_hint(
+            "name it once among the columns, as it is and without a *; rename it with --rename-column",
+        )),
+        _ => Ok(!matched.is_empty()),
+    }
+}
+
+/// Whether the user's SQL mentions a masked column other than once, to give a result column of that name.
+fn may_alias(sql: &str, name: &Name, matched: &[&str]) -> bool {
+    let words = |text: &str| -> Vec<String> {
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        words.map(str::to_lowercase).collect()
+    };
+    let written = words(sql);
+    let count = |column: &str| {
+        let wanted = words(column);
+        written.windows(wanted.len().max(1)).filter(|window| *window == wanted).count()
+    };
+    let is_unmatched =
+        |word: &String| name.matches(word) && matched.iter().all(|column| !words(column).contains(word));
+    matched.iter().any(|column| count(column) > usize::from(!sql.contains('*')))
+        || matched.is_empty() && !name.has_wildcard() && count(&name.text) > 0
+        || written.iter().any(is_unmatched)
+}
+
+/// What the source computes may depend on a masked column in ways that cannot be seen from here.
+fn warn_of_computed_columns(selection: &Selection, relation: &Relation) {
+    let has_sql = selection.query.is_some() || selection.columns.is_some();
+    let clear =
+        relation.columns.iter().enumerate().filter(|(position, _)| !relation.masks.contains_key(position));
+    let names: Vec<&str> = clear
+        .filter(|(_, column)| has_sql || column.generated)
+        .map(|(_, column)| column.name.as_str())
+        .collect();
+    if !relation.masks.is_empty() && !names.is_empty() {
+        tracing::warn!(
+            "{}: not masked, whatever they are computed from: {}",
+            relation.label,
+            names.join(", ")
+        );
+    }
+}
+
+/// Refuses masks that cannot fill the planned columns.
+fn check_fit(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
+    for (load, plan) in loads.iter().zip(&plan.loads).filter(|(load, _)| !load.is_finished()) {
+        for part in load.parts.iter().filter(|part| !part.relation.masks.is_empty()) {
+            let routes = mapping::routes(pipeline, &part.relation, &part.names, plan);
+            for (route, source) in routes.iter().zip(&part.relation.columns) {
+                let Some((mask, target)) = route.mask.as_ref().zip(route.target) else { continue };
+                let fit = match mask {
+                    Masking::Null | Masking::Constant(_) if plan.key.contains(&target) => {
+                        Err("it is part of the key, which only a hash keeps unique".to_owned())
+                    }
+                    _ => mask.check(&route.source, &plan.columns[target]),
+                };
+                fit.map_err(|reason| {
+                    Error::usage(format!(
+                        "cannot mask column {} of {}: {reason}",
+                        source.name, part.relation.label
+                    ))
+                    .with_hint("choose another mask, or leave the column out")
+                })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A source that fails in the middle of its rows may quote one of their values.
+pub(crate) fn without_values(relation: &Relation, error: Error) -> Error {
+    match error.code() {
+        Some(code)
+            if !relation.masks.is_empty() && matches!(error.kind(), ErrorKind::Data | ErrorKind::Server) =>
+        {
+            Error::new(error.kind(), format!("the source failed with its error {code}")).with_hint(
+                "its message could quote a masked value: run the query in the source's own client to see it",
+            )
+        }
+        _ => error,
+    }
+}
