@@ -1,11 +1,15 @@
 //! A blocking connection whose input is read in place, so that protocols parse without copying.
+//!
+//! Only time spent waiting for the server counts as its silence, so our own pauses never do. A silence as long
+//! as the inactivity timeout ends the connection if rows were flowing. At other times the server may be
+//! sorting or building an index, so it is [asked](Socket::on_silence).
 
 use std::fmt;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{Shutdown, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
@@ -13,13 +17,16 @@ use openssl::ssl::SslStream;
 use rowferry_core::{Cancel, CancelHook, Error, Result};
 use socket2::{Domain, SockAddr, TcpKeepalive, Type};
 
-use crate::Tls;
+use crate::ssh::Ssh;
+use crate::{Access, Tls};
 
 const INBOX_BYTES: usize = 256 << 10;
 /// Servers send results in pieces of 8 or 16 KiB, and waking for each costs both sides more than the data
 /// does. After a read this small, a bulk reader lets more arrive first.
 const SMALL_READ_BYTES: usize = 64 << 10;
 const GATHERING_PAUSE: Duration = Duration::from_micros(500);
+/// How long the reply may be on its way that a server sent just before it said that it was idle.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -65,6 +72,11 @@ pub struct Socket {
     start: usize,
     end: usize,
     is_logging_in: bool,
+    inactivity_timeout: Option<Duration>,
+    is_stalled: Option<Box<dyn Fn() -> Result<bool> + Send>>,
+    /// Why the connection was given up, which explains every later failure.
+    silence: Option<Error>,
+    ssh: Option<Ssh>,
     /// Bytes received since the last send.
     streak: usize,
     last_read: usize,
@@ -73,11 +85,13 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// `timeout` also limits each wait for the server until [`logged_in`](Self::logged_in).
+    /// The connect timeout also limits each wait for the server until [`logged_in`](Self::logged_in).
     /// Cancelling closes the socket, which ends any call that is blocked on it.
-    pub fn connect(address: &Address, timeout: Duration, cancel: &Cancel) -> Result<Self> {
+    pub fn connect(address: &Address, access: &Access, cancel: &Cancel) -> Result<Self> {
         cancel.check()?;
-        let socket = open(address, timeout).map_err(|cause| {
+        let start = |tunnel| Ssh::start(tunnel, address, access.inactivity_timeout);
+        let (ssh, carried) = access.tunnel.as_ref().map(start).transpose()?.unzip();
+        let socket = open(address, carried.map(Into::into), access.connect_timeout).map_err(|cause| {
             Error::connection(format!("cannot connect to {address}: {cause}"))
                 .with_hint("check the host and the port, and that the server is running")
         })?;
@@ -93,6 +107,10 @@ impl Socket {
             start: 0,
             end: 0,
             is_logging_in: true,
+            inactivity_timeout: access.inactivity_timeout,
+            is_stalled: None,
+            silence: None,
+            ssh,
             streak: 0,
             last_read: 0,
             cancel: cancel.clone(),
@@ -133,10 +151,35 @@ impl Socket {
         certificate.digest(digest).ok().map(|hash| hash.to_vec())
     }
 
-    /// From now on a statement may take as long as it needs; keepalives notice a dead peer.
+    /// From now on the inactivity timeout applies.
     pub fn logged_in(&mut self) -> Result<()> {
         self.is_logging_in = false;
-        self.plain.0.set_read_timeout(None).map_err(|cause| self.lost(cause))
+        self.limit_reads(self.inactivity_timeout)
+    }
+
+    /// `is_stalled` asks the server, on another connection, whether this one is waiting for us or is gone.
+    pub fn on_silence(&mut self, is_stalled: impl Fn() -> Result<bool> + Send + 'static) {
+        self.is_stalled = Some(Box::new(is_stalled));
+    }
+
+    fn limit_reads(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.plain.0.set_read_timeout(limit).map_err(|cause| self.lost(cause))
+    }
+
+    /// Returns if the server is at work, or has spoken after all.
+    #[cold]
+    fn sit_out_silence(&mut self, wanted: usize) -> Result<()> {
+        let is_stalled = match self.is_stalled.as_ref().filter(|_| self.streak <= INBOX_BYTES).map(|ask| ask()) {
+            None => return Err(self.lost(ErrorKind::WouldBlock.into())),
+            Some(Ok(is_stalled)) => is_stalled,
+            // A server that turns the question down is at least there.
+            Some(Err(error)) => error.kind() == rowferry_core::ErrorKind::Connection && error.code().is_none(),
+        };
+        if is_stalled {
+            self.limit_reads(self.inactivity_timeout.min(Some(LAST_CHANCE)))?;
+            self.receive(wanted).map_err(|cause| self.lost(cause))?;
+        }
+        self.limit_reads(self.inactivity_timeout)
     }
 
     /// The input that has arrived and has not been consumed.
@@ -173,7 +216,10 @@ impl Socket {
             if self.streak > INBOX_BYTES && self.last_read < SMALL_READ_BYTES && self.tls.is_none() {
                 std::thread::sleep(GATHERING_PAUSE);
             }
-            self.receive(count).map_err(|cause| self.lost(cause))?;
+            match self.receive(count) {
+                Err(cause) if is_timeout(&cause) && !self.is_logging_in => self.sit_out_silence(count)?,
+                received => received.map_err(|cause| self.lost(cause))?,
+            }
         }
         Ok(())
     }
@@ -219,15 +265,22 @@ impl Socket {
 
     pub fn send(&mut self, mut bytes: &[u8]) -> Result<()> {
         self.streak = 0;
+        let mut blocked_at = None;
         while !bytes.is_empty() {
             let written = match &mut self.tls {
                 Some(tls) => tls.write(bytes),
                 None => self.plain.write(bytes),
             };
             match written {
-                Ok(count) => bytes = &bytes[count..],
-                // The server may be waiting for us to read its notices before it reads on.
-                Err(cause) if is_timeout(&cause) && !self.is_logging_in => drop(self.poll()?),
+                Ok(count) => (bytes, blocked_at) = (&bytes[count..], None),
+                Err(cause) if is_timeout(&cause) && !self.is_logging_in => {
+                    let waited = blocked_at.get_or_insert_with(Instant::now).elapsed();
+                    if self.inactivity_timeout.is_some_and(|limit| waited >= limit) {
+                        return Err(self.lost(cause));
+                    }
+                    // The server may be waiting for us to read its notices before it reads on.
+                    self.poll()?;
+                }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) => return Err(self.lost(cause)),
             }
@@ -255,15 +308,47 @@ impl Socket {
         }
     }
 
-    fn lost(&self, cause: io::Error) -> Error {
-        if self.cancel.is_cancelled() {
-            Error::cancelled()
-        } else if self.is_logging_in && is_timeout(&cause) {
-            Error::connection(format!("{} did not answer in time", self.address))
-                .with_hint("check that the port belongs to this kind of database")
-        } else {
-            Error::connection(format!("the connection to {} was lost: {cause}", self.address))
-                .with_hint("check the server's log and the network, then run the command again")
+    /// After a timeout it also shuts the connection, so that nothing waits on it a second time.
+    #[cold]
+    fn lost(&mut self, cause: io::Error) -> Error {
+        let address = &self.address;
+        let error = match (self.is_logging_in, is_timeout(&cause)) {
+            _ if self.cancel.is_cancelled() => return Error::cancelled(),
+            (true, true) => {
+                let way = self.ssh.as_ref().map(|ssh| format!(", through the SSH tunnel {},", ssh.destination));
+                Error::connection(format!("{address}{} did not answer in time", way.unwrap_or_default()))
+                    .with_hint("check that the port belongs to this kind of database, or raise --connect-timeout")
+            }
+            (false, true) => {
+                let limit = self.inactivity_timeout.unwrap_or_default();
+                Error::connection(format!("the connection to {address} was silent for {limit:?}"))
+                    .with_hint("check the network; if the server is only slow, raise --inactivity-timeout")
+            }
+            (_, false) => {
+                let complaint = |ssh: &mut Ssh| Some((ssh.complaint()?, ssh.destination.clone()));
+                match self.ssh.as_mut().and_then(complaint) {
+                    Some((said, destination)) => {
+                        Error::connection(format!("the SSH tunnel {destination} to {address} failed: {said}"))
+                            .with_hint("ssh must log in there without a prompt, and reach the server from there")
+                    }
+                    None => Error::connection(format!("the connection to {address} was lost: {cause}"))
+                        .with_hint("check the server's log and the network, then run the command again"),
+                }
+            }
+        };
+        if is_timeout(&cause) {
+            drop(self.plain.0.shutdown(Shutdown::Both));
+            self.silence = Some(error.clone());
+        }
+        self.silence.clone().unwrap_or(error)
+    }
+}
+
+impl Drop for Socket {
+    /// Tells `ssh` that nothing more will come.
+    fn drop(&mut self) {
+        if self.ssh.is_some() {
+            drop(self.plain.0.shutdown(Shutdown::Both));
         }
     }
 }
@@ -272,14 +357,16 @@ fn is_timeout(cause: &io::Error) -> bool {
     cause.kind() == ErrorKind::WouldBlock
 }
 
-fn open(address: &Address, timeout: Duration) -> io::Result<socket2::Socket> {
-    let socket = match address {
-        Address::Unix(path) => {
+/// `carried` is a connection that a tunnel has made already.
+fn open(address: &Address, carried: Option<socket2::Socket>, timeout: Duration) -> io::Result<socket2::Socket> {
+    let socket = match (carried, address) {
+        (Some(socket), _) => socket,
+        (None, Address::Unix(path)) => {
             let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
             socket.connect(&SockAddr::unix(path)?)?;
             socket
         }
-        Address::Tcp { host, port } => {
+        (None, Address::Tcp { host, port }) => {
             let mut outcome = Err(io::Error::other("the host has no address"));
             for candidate in (host.as_str(), *port).to_socket_addrs()? {
                 outcome = outcome.or_else(|_| std::net::TcpStream::connect_timeout(&candidate, timeout));

@@ -7,6 +7,8 @@ use rowferry_core::{Endpoint, Error, Result};
 #[derive(Clone, Default)]
 pub struct ServerUrl {
     pub is_jdbc: bool,
+    /// Whether the hosts are as another machine sees them, so that no socket of this one is a default.
+    pub is_tunnelled: bool,
     pub hosts: Vec<(String, Option<u16>)>,
     pub database: Option<String>,
     pub user: Option<String>,
@@ -30,6 +32,7 @@ impl ServerUrl {
         let (hosts, database) = location.split_once('/').unwrap_or((location, ""));
         let mut url = Self {
             is_jdbc,
+            is_tunnelled: endpoint.tunnel.is_some(),
             hosts: hosts.split(',').filter(|host| !host.is_empty()).map(parse_host).collect::<Result<_>>()?,
             database: non_empty(decode(database.trim_end_matches('?'))?),
             user: non_empty(decode(user)?).or_else(|| endpoint.user.clone()),
@@ -43,7 +46,7 @@ impl ServerUrl {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             Ok((decode(name)?, decode(value)?))
         });
-        for parameter in written.chain(endpoint.parameters.iter().cloned().map(Ok)) {
+        for parameter in written.chain(endpoint.connector_parameters().cloned().map(Ok)) {
             match parameter? {
                 (name, value) if name == "user" => url.user = Some(value),
                 (name, value) if name == "password" => url.password = Some(value),
@@ -61,10 +64,10 @@ impl ServerUrl {
     }
 
     /// Refuses the parameters that nothing took, since a misspelt `sslmode` must not pass. A JDBC URL may
-    /// carry any of its driver's tuning parameters, so there only those that speak of TLS are refused.
+    /// carry any of its driver's tuning parameters, so there only those that speak of TLS or of us are refused.
     pub fn refuse_unknown_parameters(&self) -> Result<()> {
-        let is_about_tls = |name: &str| ["ssl", "tls"].iter().any(|word| name.to_lowercase().contains(word));
-        match self.parameters.iter().find(|(name, _)| !self.is_jdbc || is_about_tls(name)) {
+        let matters = |name: &str| ["ssl", "tls", "rowferry."].iter().any(|word| name.to_lowercase().contains(word));
+        match self.parameters.iter().find(|(name, _)| !self.is_jdbc || matters(name)) {
             Some((name, value)) if !value.is_empty() => {
                 Err(Error::usage(format!("the connection parameter {name} is not supported"))
                     .with_hint("docs/connections.md lists the parameters"))

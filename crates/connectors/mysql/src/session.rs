@@ -80,7 +80,11 @@ impl Session for MySql {
                 .map_err(|error| error.context("sessionVariables"))?;
         }
         let server = Server::set_up(&mut connection, role)?;
-        connection.lift_timeout()?;
+        connection.lift_timeout({
+            let (settings, identity, id) = (settings.clone(), server.identity.clone(), connection.id);
+            let cancel = cancel.clone();
+            move || is_stalled(&settings, &identity, id, &cancel)
+        })?;
         let is_busy = Arc::new(AtomicBool::new(false));
         let hook = cancel.on_cancel({
             let (settings, identity, id) = (settings.clone(), server.identity.clone(), connection.id);
@@ -150,13 +154,27 @@ fn connect_to_first(settings: &Settings, cancel: &Cancel) -> Result<(Connection,
     Err(failure)
 }
 
-fn kill(mut settings: Settings, identity: &str, id: u32) -> Result<()> {
-    settings.timeout = KILL_TIMEOUT;
-    let (mut connection, _) = connect_to_first(&settings, &Cancel::default())?;
-    // Behind a load balancer this may be another server, where the id is somebody else's.
-    if Server::identity_of(&mut connection)? == identity {
-        connection.run(&format!("KILL {id}"))?;
-    }
+/// Runs a statement about another connection. Behind a load balancer it may reach another server, where the id
+/// is somebody else's; the statement is then not run.
+fn run_beside(settings: &Settings, identity: &str, statement: &str, cancel: &Cancel) -> Result<Option<Reply>> {
+    let (mut connection, _) = connect_to_first(settings, cancel)?;
+    let is_same = Server::identity_of(&mut connection)? == identity;
+    let reply = is_same.then(|| connection.run(statement)).transpose()?;
     connection.quit();
-    Ok(())
+    Ok(reply)
+}
+
+fn kill(mut settings: Settings, identity: &str, id: u32) -> Result<()> {
+    settings.access.hurry(KILL_TIMEOUT);
+    run_beside(&settings, identity, &format!("KILL {id}"), &Cancel::default()).map(drop)
+}
+
+/// Whether the server's end of a connection is waiting for the network. A proxy makes its ids up, so no row
+/// proves nothing.
+fn is_stalled(settings: &Settings, identity: &str, id: u32, cancel: &Cancel) -> Result<bool> {
+    let query = format!(
+        "SELECT 1 FROM information_schema.processlist WHERE id = {id} AND (command = 'Sleep' OR state IN \
+         ('Sending to client', 'Receiving from client', 'Writing to net', 'Reading from net', 'Reading file'))"
+    );
+    Ok(run_beside(settings, identity, &query, cancel)?.is_some_and(|reply| !reply.rows.is_empty()))
 }

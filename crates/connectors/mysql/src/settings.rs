@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use rowferry_core::value::parse_bool;
 use rowferry_core::{Endpoint, Error, Result, split_list};
-use rowferry_net::{Address, ServerUrl, Tls, TlsMode};
+use rowferry_net::{Access, Address, ServerUrl, Tls, TlsMode};
 
 const DEFAULT_PORT: u16 = 3306;
 const DEFAULT_SOCKETS: [&str; 3] =
     ["/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock", "/tmp/mysql.sock"];
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Has no `Debug`, because it holds the password.
 #[derive(Clone)]
@@ -21,7 +20,7 @@ pub struct Settings {
     pub password: String,
     pub database: Option<String>,
     pub tls: Tls,
-    pub timeout: Duration,
+    pub access: Access,
     pub allows_cleartext: bool,
     /// The RSA key under which a password travels without TLS.
     pub server_key: Option<PathBuf>,
@@ -44,13 +43,14 @@ impl Settings {
         let cleartext = ["enable-cleartext-plugin", "allowCleartextPasswords"];
         let key_retrieval = ["get-server-public-key", "allowPublicKeyRetrieval"];
         let local_infile = ["local-infile", "local_infile", "allowLoadLocalInfile", "allowLocalInfile"];
+        let timeout = timeout(&mut url)?;
         let settings = Self {
+            access: Access::new(endpoint, &url, timeout)?,
             addresses: addresses(&mut url, environment)?,
             user: url.user.take().or_else(|| environment("USER")).unwrap_or_else(|| "root".to_owned()),
             password: url.password.take().or_else(|| environment("MYSQL_PWD")).unwrap_or_default(),
             database: url.database.take(),
             tls: tls(&mut url, is_mariadb_driver)?,
-            timeout: timeout(&mut url)?,
             allows_cleartext: flag(&mut url, &cleartext)?.unwrap_or(false),
             server_key: path(&mut url, &["server-public-key-path", "serverRSAPublicKeyFile"]),
             may_fetch_server_key: flag(&mut url, &key_retrieval)?.unwrap_or(true),
@@ -75,12 +75,13 @@ fn addresses(url: &mut ServerUrl, environment: &dyn Fn(&str) -> Option<String>) 
         Some(port) => Some(port.parse().map_err(|_| Error::usage("MYSQL_TCP_PORT is not a port number"))?),
         None => None,
     };
+    let is_tunnelled = url.is_tunnelled;
     let address = |(host, port): &(String, Option<u16>)| {
         let port = port.or(default_port);
         let host = Some(host.clone()).filter(|host| !host.is_empty()).or_else(|| environment("MYSQL_HOST"));
         let socket = match &host {
             Some(host) => host.starts_with('/').then(|| host.clone()),
-            None if port.is_some() => None,
+            None if port.is_some() || is_tunnelled => None,
             None => environment("MYSQL_UNIX_PORT").or_else(|| {
                 DEFAULT_SOCKETS.into_iter().find(|path| Path::new(path).exists()).map(Into::into)
             }),
@@ -147,15 +148,13 @@ fn tls_mode(written: &str) -> Result<TlsMode> {
 }
 
 /// The clients count seconds, and the JDBC drivers milliseconds.
-fn timeout(url: &mut ServerUrl) -> Result<Duration> {
+fn timeout(url: &mut ServerUrl) -> Result<Option<Duration>> {
     let seconds = url.take(&["connect-timeout", "connect_timeout"]).map(|count| (count, 1000));
     let Some((count, unit)) = url.take(&["connectTimeout"]).map(|count| (count, 1)).or(seconds) else {
-        return Ok(DEFAULT_TIMEOUT);
+        return Ok(None);
     };
-    match count.parse::<u32>().map_err(|_| Error::usage("the connect timeout is not a whole number"))? {
-        0 => Ok(DEFAULT_TIMEOUT),
-        count => Ok(Duration::from_millis(u64::from(count) * unit)),
-    }
+    let count: u32 = count.parse().map_err(|_| Error::usage("the connect timeout is not a whole number"))?;
+    Ok(Some(Duration::from_millis(u64::from(count) * unit)))
 }
 
 fn flag(url: &mut ServerUrl, names: &[&str]) -> Result<Option<bool>> {

@@ -52,6 +52,7 @@ pub struct Postgres {
 impl Postgres {
     fn open_at(settings: &Settings, address: &Address, role: Role, cancel: &Cancel) -> Result<Self> {
         let mut connection = Connection::open(settings, address, cancel)?;
+        connection.watch(settings, cancel);
         let version = connection.major_version;
         if version < OLDEST_VERSION {
             return Err(Error::usage(format!(

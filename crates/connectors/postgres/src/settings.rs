@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rowferry_core::{Endpoint, Error, Result};
-use rowferry_net::{Address, ServerUrl, Tls, TlsMode};
+use rowferry_net::{Access, Address, ServerUrl, Tls, TlsMode};
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -33,7 +33,7 @@ pub struct Settings {
     pub application_name: String,
     pub options: Option<String>,
     pub search_path: Option<String>,
-    pub connect_timeout: Duration,
+    pub access: Access,
 }
 
 impl Settings {
@@ -46,14 +46,10 @@ impl Settings {
         })?;
         let database = url.take(&["dbname"]).or(url.database.clone()).or_else(|| variable("PGDATABASE"));
         let (tls, tries_plain_first) = tls(url)?;
-        let connect_timeout =
-            match setting(url, &["connect_timeout", "connectTimeout", "loginTimeout"], "PGCONNECT_TIMEOUT") {
-                Some(seconds) => seconds
-                    .trim()
-                    .parse::<u32>()
-                    .map_err(|_| invalid("connect_timeout", "a number of seconds"))?,
-                None => 0,
-            };
+        let timeout = url.take(&["connect_timeout", "connectTimeout", "loginTimeout"]).filter(|text| !text.is_empty());
+        let timeout = timeout.or_else(|| variable("PGCONNECT_TIMEOUT").filter(|_| endpoint.connect_timeout.is_none()));
+        let timeout = timeout.map(|seconds| seconds.trim().parse::<u32>()).transpose();
+        let timeout = timeout.map_err(|_| invalid("connect_timeout", "a number of seconds"))?;
         let settings = Self {
             addresses: addresses(url)?,
             database: database.unwrap_or_else(|| user.clone()),
@@ -89,11 +85,7 @@ impl Settings {
                 .unwrap_or("rowferry".into()),
             options: setting(url, &["options"], "PGOPTIONS"),
             search_path: url.take(&["currentSchema", "search_path"]),
-            connect_timeout: Duration::from_secs(if connect_timeout == 0 {
-                120
-            } else {
-                connect_timeout.into()
-            }),
+            access: Access::new(endpoint, url, timeout.map(|seconds| Duration::from_secs(seconds.into())))?,
         };
         // Keepalives are always on, text is always UTF-8, and a server that offers direct TLS offers the usual kind.
         url.take(&[
@@ -170,7 +162,7 @@ fn addresses(url: &mut ServerUrl) -> Result<Vec<Address>> {
             return Address::Unix(socket_in(&host));
         }
         let local = ["/var/run/postgresql", "/tmp"].map(socket_in);
-        match local.into_iter().find(|path| host.is_empty() && !url.is_jdbc && path.exists()) {
+        match local.into_iter().find(|path| host.is_empty() && !url.is_jdbc && !url.is_tunnelled && path.exists()) {
             Some(path) => Address::Unix(path),
             None => Address::Tcp { host: if host.is_empty() { "localhost".into() } else { host }, port },
         }

@@ -19,6 +19,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn parse(endpoint: &Endpoint) -> Result<Self> {
+        endpoint.refuse_login_options("an SQLite file")?;
         let after_jdbc = strip_scheme(endpoint.url.trim_start(), "jdbc:");
         let url = after_jdbc.unwrap_or(endpoint.url.trim_start());
         let (location, query) = match strip_scheme(url, "sqlite:") {
@@ -33,7 +34,7 @@ impl Settings {
         };
         let written = query.split('&').filter(|pair| !pair.is_empty());
         let written = written.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        let beside = endpoint.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let beside = endpoint.connector_parameters().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in written.chain(beside) {
             settings.set(&name.to_ascii_lowercase(), value, after_jdbc.is_some())?;
         }

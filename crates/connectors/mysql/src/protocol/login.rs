@@ -37,6 +37,8 @@ const CLEAR: &str = "mysql_clear_password";
 
 struct Login<'a> {
     settings: &'a Settings,
+    /// From the password command.
+    fresh_password: Option<String>,
     packets: Packets,
     plugin: String,
     nonce: Vec<u8>,
@@ -45,9 +47,10 @@ struct Login<'a> {
 
 impl Connection {
     pub fn open(settings: &Settings, address: &Address, cancel: &Cancel) -> Result<Self> {
-        let packets = Packets::new(Socket::connect(address, settings.timeout, cancel)?);
+        let fresh_password = settings.access.fresh_password(cancel)?;
+        let packets = Packets::new(Socket::connect(address, &settings.access, cancel)?);
         let mut login =
-            Login { settings, packets, plugin: NATIVE.into(), nonce: Vec::new(), awaits_key: false };
+            Login { settings, fresh_password, packets, plugin: NATIVE.into(), nonce: Vec::new(), awaits_key: false };
         let (id, offered) = login.read_greeting()?;
         login.introduce(offered)?;
         login.answer_challenges()?;
@@ -153,7 +156,7 @@ impl Login<'_> {
 
     fn first_proof(&mut self) -> Result<Vec<u8>> {
         const ASK_FOR_KEY: u8 = 1;
-        let (password, nonce) = (self.settings.password.as_bytes(), self.nonce.as_slice());
+        let (password, nonce) = (self.password(), self.nonce.as_slice());
         match self.plugin.as_str() {
             NATIVE | CACHING_SHA2 if password.is_empty() => Ok(Vec::new()),
             SHA256 if password.is_empty() => Ok(vec![0]),
@@ -203,12 +206,18 @@ impl Login<'_> {
         Ok(encrypted)
     }
 
-    fn terminated_password(&self) -> Vec<u8> {
-        [self.settings.password.as_bytes(), &[0]].concat()
+    fn password(&self) -> &[u8] {
+        self.fresh_password.as_ref().unwrap_or(&self.settings.password).as_bytes()
     }
 
+    fn terminated_password(&self) -> Vec<u8> {
+        [self.password(), &[0]].concat()
+    }
+
+    /// A cloud's short-lived token can be sent in no other way.
     fn may_send_cleartext(&self) -> bool {
-        self.settings.allows_cleartext || self.settings.tls.mode >= TlsMode::VerifyCa
+        let is_token = self.fresh_password.is_some() && self.packets.socket.is_encrypted();
+        is_token || self.settings.allows_cleartext || self.settings.tls.mode >= TlsMode::VerifyCa
     }
 
     fn is_local(&self) -> bool {

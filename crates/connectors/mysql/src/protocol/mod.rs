@@ -113,8 +113,9 @@ impl Connection {
         Ok(self.query("SHOW WARNINGS")?.into_iter().map(warning).collect())
     }
 
-    /// From now on the server may take as long as it needs.
-    pub fn lift_timeout(&mut self) -> Result<()> {
+    /// From now on the server may take as long as it needs, unless it is silent and `is_stalled`.
+    pub fn lift_timeout(&mut self, is_stalled: impl Fn() -> Result<bool> + Send + 'static) -> Result<()> {
+        self.packets.socket.on_silence(is_stalled);
         self.packets.socket.logged_in()
     }
 

@@ -24,11 +24,8 @@ impl Connection {
             _ => (mode, None),
         };
         let attempt = |mode| {
-            Self::log_in(
-                connect(settings, address, mode, settings.connect_timeout, cancel)?,
-                settings,
-                cancel,
-            )
+            let password = settings.access.fresh_password(cancel)?;
+            Self::log_in(connect(settings, address, mode, cancel)?, settings, password, cancel)
         };
         attempt(first).or_else(|error| match second {
             Some(mode) if error.code() == Some(NOT_AUTHORIZED) || error.message().contains("TLS") => {
@@ -38,9 +35,22 @@ impl Connection {
         })
     }
 
-    fn log_in(socket: Socket, settings: &Settings, cancel: &Cancel) -> Result<Self> {
+    /// Has a long silence looked into. A pooler makes its process ids up, so no row proves nothing.
+    pub fn watch(&mut self, settings: &Settings, cancel: &Cancel) {
+        let (settings, address, cancel) = (settings.clone(), self.socket.address().clone(), cancel.clone());
+        let query = format!(
+            "SELECT 1 FROM pg_stat_activity WHERE pid = {} AND usename = session_user \
+               AND datname = current_database() AND wait_event IN ('ClientRead', 'ClientWrite')",
+            self.process
+        );
+        self.socket.on_silence(move || {
+            Ok(!Self::open(&settings, &address, &cancel)?.results(&query)?.concat().is_empty())
+        });
+    }
+
+    fn log_in(socket: Socket, settings: &Settings, password: Option<String>, cancel: &Cancel) -> Result<Self> {
         let mut connection =
-            Self { socket, outbox: BytesMut::new(), major_version: 0, _cancel_statement: None };
+            Self { socket, outbox: BytesMut::new(), major_version: 0, process: 0, _cancel_statement: None };
         let parameters = [
             ("user", &*settings.user),
             ("database", &settings.database),
@@ -51,7 +61,7 @@ impl Connection {
         frontend::startup_message(parameters.into_iter().chain(options), &mut connection.outbox)
             .map_err(unsendable)?;
         connection.flush()?;
-        connection.authenticate(settings)?;
+        connection.authenticate(settings, password)?;
 
         let (mut key, mut major_version) = (None, 0);
         connection.until_ready(|tag, body| {
@@ -66,14 +76,16 @@ impl Connection {
         })?;
         connection.socket.logged_in()?;
         connection.major_version = major_version;
-        let (settings, address) = (settings.clone(), connection.socket.address().clone());
+        connection.process = key.map_or(0, |(process, _)| process);
+        let (mut settings, address) = (settings.clone(), connection.socket.address().clone());
+        settings.access.hurry(CANCEL_TIMEOUT);
         let mode = if connection.socket.is_encrypted() { TlsMode::Require } else { TlsMode::Disable };
         connection._cancel_statement = key.map(|(process, secret)| {
             cancel.on_cancel(move || {
                 let mut request = BytesMut::new();
                 frontend::cancel_request(process, secret, &mut request);
                 // The server closes the connection once it has passed the request on.
-                if let Ok(mut socket) = connect(&settings, &address, mode, CANCEL_TIMEOUT, &Cancel::default())
+                if let Ok(mut socket) = connect(&settings, &address, mode, &Cancel::default())
                 {
                     drop(socket.send(&request).and_then(|()| socket.fill(1).map(drop)));
                 }
@@ -96,7 +108,7 @@ impl Connection {
         }
     }
 
-    fn authenticate(&mut self, settings: &Settings) -> Result<()> {
+    fn authenticate(&mut self, settings: &Settings, fresh_password: Option<String>) -> Result<()> {
         const OK: i32 = 0;
         const CLEAR_PASSWORD: i32 = 3;
         const MD5_PASSWORD: i32 = 5;
@@ -106,7 +118,7 @@ impl Connection {
             return Err(no_channel_binding());
         }
         let password = || {
-            settings.password(self.socket.address()).ok_or_else(|| {
+            fresh_password.or_else(|| settings.password(self.socket.address())).ok_or_else(|| {
                 Error::usage(format!("the server wants a password for user {}", settings.user))
                     .with_hint("set PGPASSWORD, add it to ~/.pgpass, or put it in the URL")
             })
@@ -165,10 +177,9 @@ fn connect(
     settings: &Settings,
     address: &Address,
     mode: TlsMode,
-    timeout: Duration,
     cancel: &Cancel,
 ) -> Result<Socket> {
-    let mut socket = Socket::connect(address, timeout, cancel)?;
+    let mut socket = Socket::connect(address, &settings.access, cancel)?;
     if mode != TlsMode::Disable {
         let mut request = BytesMut::new();
         frontend::ssl_request(&mut request);

@@ -32,6 +32,8 @@ pub struct Connection {
     socket: Socket,
     outbox: BytesMut,
     pub major_version: u32,
+    /// The id of the server's process.
+    process: i32,
     _cancel_statement: Option<CancelHook>,
 }
 

@@ -1,0 +1,30 @@
+//! Applies what the user says about the source's character set and time zone, or refuses it.
+
+use rowferry_core::{Assumed, Column, Endpoint, Error, Kind, Pipeline, Result, RunPlan, Zone};
+
+use crate::planning::Load;
+
+/// Refuses a setting that is invalid, or that would have no effect.
+pub(crate) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
+    let mut names = [Endpoint::CHARSET, Endpoint::TIME_ZONE].into_iter();
+    if let Some(name) = names.find(|name| pipeline.sink.parameter(name).is_some()) {
+        return Err(Error::usage(format!("the parameter {name} is for the source, not the sink")));
+    }
+    let is_used = plan.loads.iter().flat_map(|load| &load.columns).any(holds_instants);
+    if Zone::of(&pipeline.source)?.is_some() && !is_used && !loads.iter().any(Load::is_finished) {
+        return Err(Error::usage("--source-time-zone would have no effect: no sink column holds instants")
+            .with_hint("leave it out, or give a column a type with a time zone by --column-type"));
+    }
+    Ok(())
+}
+
+pub(crate) fn for_route(pipeline: &Pipeline, source: &Column, sink: Option<&Column>) -> Assumed {
+    let zone = sink.filter(|sink| holds_instants(sink)).and_then(|_| {
+        Zone::of(&pipeline.source).expect("the zone is checked when the plan is made")
+    });
+    Assumed { charset: source.column_type.charset, zone }
+}
+
+fn holds_instants(column: &Column) -> bool {
+    matches!(column.kind(), Kind::Instant { .. })
+}
