@@ -62,3 +62,20 @@ RULES
 
   publish "postgres://rowferry:$password@127.0.0.1:$port/rowferry" "$psql" "$home"
 }
+
+# start_standby PG_BASEBACKUP PG_CTL: a hot standby of the server that was just started. It cancels a
+# conflicting query at once.
+start_standby() {
+  local standby=$home/standby primary_port=$port port
+  port=$(free_ports 1)
+  unprivileged mkdir "$standby"
+  PGPASSWORD=$password unprivileged "$1" --pgdata "$standby/data" --host 127.0.0.1 --port "$primary_port" \
+    --username rowferry --write-recovery-conf --checkpoint fast --no-sync --create-slot --slot standby
+  cat >>"$standby/data/postgresql.conf" <<SETTINGS
+port = $port
+external_pid_file = '$standby/pid'
+max_standby_streaming_delay = 0
+SETTINGS
+  unprivileged "$2" --pgdata "$standby/data" --log "$home/standby.log" --wait start
+  echo "export ROWFERRY_TEST_POSTGRES_REPLICATED_STANDBY_PORT=$port" >>"$home/env"
+}

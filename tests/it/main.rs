@@ -1,10 +1,12 @@
 //! Black-box tests of the built binary against real servers. `scripts/test` starts those and runs this.
 
+mod access;
 mod bad_input;
 mod connections;
 mod databases;
 mod files;
 mod fixtures;
+mod folders;
 mod interruption;
 mod linked;
 mod mixed;
@@ -27,10 +29,12 @@ use rowferry_testkit::Suite;
 
 fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_rowferry"), env!("CARGO_MANIFEST_DIR"));
+    access::register(&mut suite.topic("access"));
     bad_input::register(&mut suite.topic("bad_input"));
     connections::register(&mut suite.topic("connections"));
     databases::register(&mut suite.topic("databases"));
     files::register(&mut suite.topic("files"));
+    folders::register(&mut suite.topic("folders"));
     interruption::register(&mut suite.topic("interruption"));
     linked::register(&mut suite.topic("linked"));
     mixed::register(&mut suite.topic("mixed"));

@@ -7,7 +7,7 @@ use crate::mask::Masker;
 use crate::store::{Form, MAX_VALUE_BYTES, Store};
 use crate::value::{Date, Decimal, Timestamp, power_of_ten};
 use crate::{
-    Batch, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result, Value, row_label,
+    Assumed, Batch, Charset, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result, Value, row_label,
 };
 
 /// Where one source column goes.
@@ -18,6 +18,7 @@ pub struct Route {
     pub target: Option<usize>,
     pub allowed: Vec<Loss>,
     pub mask: Option<Masking>,
+    pub assumed: Assumed,
 }
 
 /// What every collector of one table is set up with.
@@ -99,6 +100,8 @@ struct Lane {
     /// The sink column's position and its converter; `None` drops the values.
     target: Option<(usize, Converter)>,
     masker: Option<Box<Masker>>,
+    /// With room for the text that it decodes.
+    charset: Option<Box<(Charset, String)>>,
 }
 
 impl Lane {
@@ -159,18 +162,19 @@ impl<'a> Collector<'a> {
     pub fn new(intake: &'a Intake, deliver: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
         let lane = |route: &Route| {
             let column = route.target.map(|position| &intake.columns[position]);
-            // A masked lane takes nothing as it is, so the others need not ask whether they are masked.
-            let unmasked = column.filter(|_| route.mask.is_none());
+            // A lane that masks or reinterprets takes nothing as it is, so the others need not ask.
+            let plain = column.filter(|_| route.mask.is_none() && route.assumed.is_nothing());
             let masker = |(mask, column): (_, &Column)| Masker::new(mask, &route.source, column.kind());
             Lane {
                 masker: route.mask.as_ref().zip(column).map(masker).map(Box::new),
-                accept: unmasked.map_or(Accept::Nothing, Accept::of),
+                charset: route.assumed.charset.map(|charset| Box::new((charset, String::new()))),
+                accept: plain.map_or(Accept::Nothing, Accept::of),
                 guard: column.and_then(|column| column.column_type.limits.guard.clone()),
                 nullable: column.is_some_and(|column| column.nullable),
                 store: Store::new(column.map_or(Form::Bytes, |column| Form::of(column.kind()))),
                 target: route
                     .target
-                    .zip(column.map(|column| Converter::new(&route.source, column, &route.allowed))),
+                    .zip(column.map(|column| Converter::new(&route.source, column, &route.allowed).in_zone(route.assumed.zone.clone()))),
             }
         };
         let lanes: Vec<Lane> = intake.routes.iter().map(lane).collect();
@@ -245,11 +249,15 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn push_converted(&mut self, column: usize, value: Value<'_>) {
-        let Lane { store, target: Some((position, converter)), masker, .. } = &mut self.lanes[column] else {
+        let Lane { store, target: Some((position, converter)), masker, charset, .. } = &mut self.lanes[column] else {
             return;
         };
-        let value = masker.as_mut().map_or(Ok(value), |masker| masker.apply(value));
-        let converted = value.and_then(|value| converter.convert(value));
+        let decoded = charset.as_deref_mut().map_or(Ok(value), |(charset, room)| charset.decode(value, room));
+        let value = match masker {
+            Some(masker) => decoded.and_then(|value| masker.apply(value)),
+            None => decoded.or(Ok(value)),
+        };
+        let converted = decoded.and(value).and_then(|value| converter.convert(value));
         let converted = converted.and_then(|converted| match variable_bytes(converted.0) {
             0..=MAX_VALUE_BYTES => Ok(converted),
             _ => Err(Refusal::new("is over the limit of 1.9 GiB")),

@@ -3,6 +3,7 @@
 //! A row's way: a [`Reader`] pushes borrowed [`Value`]s into a [`Collector`], which converts each to the
 //! sink column's type or refuses it, and gathers them into a [`Batch`] for a [`Writer`] to encode.
 
+mod assumed;
 mod batch;
 mod cancel;
 mod collect;
@@ -19,6 +20,7 @@ mod schema;
 mod store;
 pub mod value;
 
+pub use assumed::{Assumed, Charset, Zone};
 pub use batch::{Batch, Cells, row_label};
 pub use cancel::{Cancel, CancelHook};
 pub use collect::{Collector, Intake, OnRefusal, Route, Tally};

@@ -162,11 +162,13 @@ pub struct ColumnType {
     pub native: Option<Native>,
     /// Names an encoding and a type in it. If both ends agree on it for every column, rows pass undecoded.
     pub wire: Option<String>,
+    /// Present if a source's text is not in UTF-8, though the source cannot tell.
+    pub charset: Option<crate::Charset>,
 }
 
 impl ColumnType {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, limits: Limits::default(), native: None, wire: None }
+        Self { kind, limits: Limits::default(), native: None, wire: None, charset: None }
     }
 
     pub fn with_native(mut self, engine: &'static str, name: impl Into<String>) -> Self {

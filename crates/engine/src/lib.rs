@@ -5,6 +5,7 @@
 //! the plan's units to connections. For each table `transfer` runs readers and writers side by side, with a
 //! `funnel` between them. `state` is what lets a later attempt or run go on from there.
 
+mod assumed;
 mod copy;
 mod funnel;
 mod mapping;

@@ -212,7 +212,8 @@ pub(crate) fn routes(
         let is_existing_non_key =
             !plan.creates && target.is_some_and(|position| !plan.key.contains(&position));
         let allowed = allowed(pipeline, source, name.as_deref().unwrap_or_default(), is_existing_non_key);
-        Route { source: source.kind().clone(), target, allowed, mask: relation.masks.get(&position).cloned() }
+        let assumed = crate::assumed::for_route(pipeline, source, target.map(|target| &plan.columns[target]));
+        Route { source: source.kind().clone(), target, allowed, assumed, mask: relation.masks.get(&position).cloned() }
     };
     relation.columns.iter().zip(names).enumerate().map(route).collect()
 }

@@ -279,7 +279,7 @@ impl<'a> Planning<'a> {
         loop {
             let requests: Vec<LoadRequest<'_>> = loads.iter().map(|load| self.request(load)).collect();
             match sink.plan(&requests).map_err(|error| error.context("sink")) {
-                Ok(plan) => return Ok(plan),
+                Ok(plan) => return crate::assumed::check(self.pipeline, loads, &plan).map(|()| plan),
                 Err(error) => {
                     let position = error.subject().ok_or_else(|| error.clone())?;
                     self.set_aside(loads.remove(position).source_label(), error)?;
@@ -325,7 +325,7 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
         _ => OnRefusal::Stop,
     };
     let agree = |(source, sink): (&Column, &Column)| {
-        source.column_type.wire.is_some() && source.column_type.wire == sink.column_type.wire
+        source.column_type.charset.is_none() && source.column_type.wire.is_some() && source.column_type.wire == sink.column_type.wire
     };
     let columns = &part.relation.columns;
     let most_bytes = match pipeline.rate_limit {

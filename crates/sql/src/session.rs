@@ -1,7 +1,7 @@
 //! One connection to a database, as the shared code needs it.
 
 use rowferry_core::{
-    Batches, Cancel, Collector, Column, Error, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
+    Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
 };
 
 use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
@@ -116,6 +116,9 @@ pub trait Extract: Catalog {
 
     /// Checks a query without reading its rows. If it fails, the snapshot stays usable.
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>>;
+
+    /// Marks the types whose text the user says is in `charset`, or refuses if this database knows better.
+    fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: Charset) -> Result<()>;
 
     /// The planner's guess at the query's rows and bytes, if it has one worth having.
     fn estimate(&mut self, query: &str) -> Result<Option<(u64, u64)>>;

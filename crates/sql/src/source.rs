@@ -1,6 +1,6 @@
 //! A SQL database as a source.
 
-use rowferry_core::{
+use rowferry_core::{Charset, 
     Cancel, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, ReadOptions, Reader, Relation,
     Result, Selection, Slice, Slices, Source, SourceTraits, TableName, Wanted,
 };
@@ -10,6 +10,7 @@ use crate::{Dialect, Extract, ResultColumn, Role, Table, TableId, slicing};
 
 pub struct SqlSource<S> {
     session: S,
+    charset: Option<Charset>,
     /// By the relation's position.
     selects: Vec<Select>,
 }
@@ -27,8 +28,12 @@ impl<S: Extract> SqlSource<S> {
         Ok(Self::on(S::open(settings, Role::Source, cancel)?))
     }
 
+    pub fn with_charset(self, charset: Option<Charset>) -> Self {
+        Self { charset, ..self }
+    }
+
     fn on(session: S) -> Self {
-        Self { session, selects: Vec::new() }
+        Self { session, charset: None, selects: Vec::new() }
     }
 
     /// The table of each selection; `None` for a query.
@@ -191,6 +196,10 @@ impl<S: Extract> Source for SqlSource<S> {
             };
             relations.push(relation);
             self.selects.push(select);
+        }
+        if let Some(charset) = self.charset {
+            let columns = relations.iter_mut().flatten().flat_map(|relation: &mut Relation| &mut relation.columns);
+            self.session.assume_charset(columns.map(|column| &mut column.column_type).collect(), charset)?;
         }
         Ok(relations)
     }

@@ -10,6 +10,8 @@ use crate::suite::shared_data;
 pub enum Engine {
     Postgres,
     PostgresRecent,
+    /// With a [hot standby](crate::Store::standby_address).
+    PostgresReplicated,
     MariaDb,
     MySql,
     /// Without TLS, a binlog, `LOAD DATA LOCAL` or a strict SQL mode.
@@ -46,6 +48,7 @@ impl Engine {
         match self {
             Self::Postgres => "postgres",
             Self::PostgresRecent => "postgres_recent",
+            Self::PostgresReplicated => "postgres_replicated",
             Self::MariaDb => "mariadb",
             Self::MySql => "mysql",
             Self::MariaDbPlain => "mariadb_plain",
@@ -57,7 +60,7 @@ impl Engine {
 
     pub fn family(self) -> Family {
         match self {
-            Self::Postgres | Self::PostgresRecent => Family::Postgres,
+            Self::Postgres | Self::PostgresRecent | Self::PostgresReplicated => Family::Postgres,
             Self::MariaDb | Self::MySql | Self::MariaDbPlain | Self::MySqlPlain => Family::MySql,
             Self::Sqlite => Family::Sqlite,
             Self::Csv => Family::Csv,
@@ -92,6 +95,7 @@ impl Engine {
 pub enum Need {
     Engine(Engine),
     SharedData,
+    Ssh,
     Zstd,
 }
 
@@ -104,6 +108,7 @@ impl Need {
         match self {
             Self::Engine(engine) => engine.client().is_some(),
             Self::SharedData => shared_data("").is_dir(),
+            Self::Ssh => env::var_os("ROWFERRY_TEST_SSH").is_some(),
             Self::Zstd => Self::zstd_program().is_some(),
         }
     }
@@ -114,8 +119,27 @@ impl Need {
             Self::Engine(Engine::Csv) => "python3".into(),
             Self::Engine(engine) => format!("the {} server", engine.name().replace('_', "-")),
             Self::SharedData => "the sample data in ../shared/data".into(),
+            Self::Ssh => "the ssh server".into(),
             Self::Zstd => "zstd".into(),
         }
+    }
+}
+
+/// The server of [`Need::Ssh`], which forwards connections to loopback.
+pub struct SshServer {
+    /// `user@host:port`.
+    pub destination: String,
+    /// A client's configuration that trusts it, has its key, and calls it `bastion`.
+    pub config: String,
+    /// A `PATH` that has the client.
+    pub path: String,
+}
+
+impl SshServer {
+    pub fn get() -> Self {
+        let [destination, config, client] = ["", "_CONFIG", "_CLIENT"]
+            .map(|suffix| env::var(format!("ROWFERRY_TEST_SSH{suffix}")).expect("the test declares its needs"));
+        Self { destination, config, path: format!("{}:/usr/bin:/bin", client.trim_end_matches("/ssh")) }
     }
 }
 

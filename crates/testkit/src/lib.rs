@@ -14,7 +14,7 @@ mod suite;
 mod table;
 mod wait;
 
-pub use engine::{Engine, Family, Need, tls_file};
+pub use engine::{Engine, Family, Need, SshServer, tls_file};
 pub use proxy::Proxy;
 pub use rows::{NULL, Rows};
 pub use run::{Outcome, Run, Running, copy, copy_all, replicadb, rowferry};

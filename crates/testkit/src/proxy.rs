@@ -48,7 +48,10 @@ impl Proxy {
 
     /// Listens on another loopback address, such as one that the server's certificate does not name.
     pub fn listening_on(host: &str, store: &Store) -> Self {
-        let server = store.address();
+        Self::in_front_of(host, store.address())
+    }
+
+    pub fn in_front_of(host: &str, server: Address) -> Self {
         let listener = TcpListener::bind((host, 0)).expect("a free port");
         let port = listener.local_addr().expect("a bound socket").port();
         let proxy =

@@ -93,6 +93,11 @@ impl Store {
         Address { database: self.name.clone().unwrap_or(address.database), ..address }
     }
 
+    pub fn standby_address(&self) -> Address {
+        let port = self.engine.setting("_STANDBY_PORT").and_then(|port| port.parse().ok());
+        Address { port: port.expect("the server has a standby"), ..self.address() }
+    }
+
     /// The Unix socket of a MySQL server, or the folder that holds a PostgreSQL server's.
     pub fn socket(&self) -> String {
         self.engine.setting("_SOCKET").expect("the server has a socket")

@@ -53,7 +53,7 @@ pub struct Contents {
 }
 
 impl Folder {
-    pub fn named(endpoint: &Endpoint, location: &Location) -> Option<Self> {
+    fn named(endpoint: &Endpoint, location: &Location) -> Option<Self> {
         let Location::Path(path) = location else { return None };
         // ReplicaDB's command line, which declares a `format`, names a file whatever its extension.
         let has_format =

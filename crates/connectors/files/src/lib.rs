@@ -14,7 +14,7 @@ mod state;
 use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
 
 use crate::bytes::Location;
-use crate::folder::{Folder, Place};
+use crate::folder::Place;
 
 const ENGINE: &str = "file";
 
@@ -28,9 +28,4 @@ pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> 
     endpoint.refuse_login_options("a file")?;
     let place = Place::new(endpoint, Location::of_sink(&endpoint.url)?);
     Ok(Box::new(sink::FileSink::open(place, endpoint, cancel)?))
-}
-
-/// Whether the endpoint names a folder, which holds many tables, and not a single file.
-pub fn is_folder(endpoint: &Endpoint) -> bool {
-    Location::of_source(&endpoint.url).is_ok_and(|location| Folder::named(endpoint, &location).is_some())
 }

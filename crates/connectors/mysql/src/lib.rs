@@ -16,7 +16,7 @@ mod snapshot;
 mod types;
 mod write;
 
-use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::session::MySql;
@@ -26,7 +26,8 @@ use crate::settings::Settings;
 const ENGINE: &str = "mysql";
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
-    Ok(Box::new(SqlSource::<MySql>::open(&Settings::parse(endpoint)?, cancel)?))
+    let charset = Charset::of(endpoint)?;
+    Ok(Box::new(SqlSource::<MySql>::open(&Settings::parse(endpoint)?, cancel)?.with_charset(charset)))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {

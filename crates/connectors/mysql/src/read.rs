@@ -1,6 +1,6 @@
 //! Describing queries and streaming their rows.
 
-use rowferry_core::{Collector, Column, Error, ReadOptions, Result, Value};
+use rowferry_core::{ColumnType, Kind, Collector, Column, Error, ReadOptions, Result, Value};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Row, Session, Table, TableId};
 
 use crate::decode::RowDecoder;
@@ -41,6 +41,24 @@ impl Extract for MySql {
             Ok(ResultColumn { column: Column::new(&result.name, column_type), origin })
         };
         results.iter().map(describe).collect()
+    }
+
+    fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: rowferry_core::Charset) -> Result<()> {
+        let is_latin1 = |column_type: &&mut ColumnType| {
+            Declared::of(column_type).and_then(|declared| declared.charset()).is_some_and(|own| own.0 == "latin1")
+        };
+        let mislabelled: Vec<_> = types.into_iter().filter(is_latin1).collect();
+        if mislabelled.is_empty() {
+            return Err(Error::usage("--source-charset is for mislabelled latin1 columns, and none is copied")
+                .with_hint("leave it out: the server converts other text itself"));
+        }
+        for column_type in mislabelled {
+            // Neither latin1 nor the labels that the catalog shows would fit the true text.
+            let kind = Some(column_type.kind.clone()).filter(|kind| matches!(kind, Kind::Text { .. }));
+            *column_type = ColumnType::new(kind.unwrap_or(Kind::TEXT));
+            column_type.charset = Some(charset.through_latin1());
+        }
+        Ok(())
     }
 
     fn estimate(&mut self, query: &str) -> Result<Option<(u64, u64)>> {

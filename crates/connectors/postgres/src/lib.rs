@@ -12,7 +12,7 @@ mod snapshot;
 mod types;
 mod write;
 
-use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::session::Postgres;
@@ -21,7 +21,8 @@ use crate::settings::Settings;
 const ENGINE: &str = "postgres";
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
-    Ok(Box::new(SqlSource::<Postgres>::open(&Settings::parse(endpoint)?, cancel)?))
+    let charset = Charset::of(endpoint)?;
+    Ok(Box::new(SqlSource::<Postgres>::open(&Settings::parse(endpoint)?, cancel)?.with_charset(charset)))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {

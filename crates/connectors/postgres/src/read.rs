@@ -67,8 +67,11 @@ impl Postgres {
         let query = if out.wants_wire() { query.to_owned() } else { with_others_as_text(query, columns) };
         // Going back to the savepoint frees the locks that reading took, and keeps the snapshot after an error.
         const BACK: &str = "ROLLBACK TO slice; RELEASE slice";
+        // The server would refuse to send bytes that are not UTF-8.
+        let is_raw = columns.iter().any(|column| column.column_type.charset.is_some());
+        let raw = if is_raw { "SET LOCAL client_encoding = 'SQL_ASCII'; " } else { "" };
         self.connection
-            .send_query(&format!("SAVEPOINT slice; COPY ({query}\n) TO STDOUT (FORMAT binary); {BACK}"))?;
+            .send_query(&format!("SAVEPOINT slice; {raw}COPY ({query}\n) TO STDOUT (FORMAT binary); {BACK}"))?;
         let decoders: Vec<Decoder> = columns.iter().map(Decoder::of).collect();
         let (mut scratch, mut is_first, mut received) = (Vec::new(), true, 0);
         // The server sends one message for each row, with the stream's header in front of the first.

@@ -14,7 +14,7 @@ mod survey;
 mod types;
 mod write;
 
-use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::connection::Connection;
@@ -24,7 +24,8 @@ const ENGINE: &str = "sqlite";
 
 /// The file must exist.
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
-    Ok(Box::new(SqlSource::<Connection>::open(&Settings::parse(endpoint)?, cancel)?))
+    let charset = Charset::of(endpoint)?;
+    Ok(Box::new(SqlSource::<Connection>::open(&Settings::parse(endpoint)?, cancel)?.with_charset(charset)))
 }
 
 /// A missing file is created for the load, and stays only if that commits.

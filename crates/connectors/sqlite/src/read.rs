@@ -1,6 +1,6 @@
 //! Describing a query, settling its types and streaming its rows.
 
-use rowferry_core::{Collector, Column, Error, Kind, ReadOptions, Relation, Result, Value, Wanted};
+use rowferry_core::{Charset, ColumnType, Collector, Column, Error, Kind, ReadOptions, Relation, Result, Value, Wanted};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Table, TableId, slicing};
 
 use crate::connection::Connection;
@@ -44,6 +44,14 @@ impl Extract for Connection {
         Ok(statement.results().into_iter().map(describe).collect())
     }
 
+    fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: Charset) -> Result<()> {
+        if self.value("SELECT 1 FROM pragma_encoding WHERE encoding <> 'UTF-8'")?.is_some() {
+            return Err(Error::usage("--source-charset does not apply to a database in UTF-16"));
+        }
+        types.into_iter().for_each(|column_type| column_type.charset = Some(charset));
+        Ok(())
+    }
+
     fn estimate(&mut self, _query: &str) -> Result<Option<(u64, u64)>> {
         Ok(None)
     }
@@ -52,7 +60,9 @@ impl Extract for Connection {
         if matches!(wanted, Wanted::Anything) && self.is_compound(query)? {
             // A declared type then speaks for one branch only, and its affinity could alter another's values.
             let untyped = Declared::default().column_type(Kind::Dynamic);
-            relation.columns.iter_mut().for_each(|column| column.column_type = untyped.clone());
+            for Column { column_type, .. } in &mut relation.columns {
+                *column_type = ColumnType { charset: column_type.charset, ..untyped.clone() };
+            }
         }
         self.make_way_for_sink(query)?;
         let query = self.current_query(query);
@@ -114,9 +124,17 @@ impl Connection {
             Survey::new(Declared::of(&column.column_type).unwrap_or_default().natural_kind())
         };
         let mut surveys: Vec<Survey> = relation.columns.iter().map(start).collect();
+        let mut decoded = String::new();
         self.scan(query, |cells| {
             for (column, survey) in surveys.iter_mut().enumerate() {
-                survey.add(cells.get(column)?);
+                let cell = cells.get(column)?;
+                let charset = relation.columns[column].column_type.charset;
+                match charset.map(|charset| charset.decode(cell.value(), &mut decoded)) {
+                    Some(Ok(Value::Text(text))) => survey.add(Cell::Text(text)),
+                    // It stays text, to be refused with its key when it is read.
+                    Some(Err(_)) => survey.add(Cell::Text(b"?")),
+                    _ => survey.add(cell),
+                }
             }
             Ok(true)
         })?;

@@ -10,7 +10,7 @@ mod temporal;
 
 pub(crate) use accept::Accept;
 
-use crate::{Column, ColumnType, Kind, Value};
+use crate::{Column, ColumnType, Kind, Value, Zone};
 
 /// A lossy conversion that a user can allow by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +105,7 @@ pub struct Converter {
     target: ColumnType,
     nullable: bool,
     source_is_padded: bool,
+    zone: Option<Zone>,
     permits: Permits,
     spelling: Vec<u8>,
     result: Vec<u8>,
@@ -116,10 +117,16 @@ impl Converter {
             target: target.column_type.clone(),
             nullable: target.nullable,
             source_is_padded: matches!(source, Kind::Text { padded: true, .. }),
+            zone: None,
             permits: Permits { allowed: allowed.to_vec(), used: None },
             spelling: Vec::new(),
             result: Vec::new(),
         }
+    }
+
+    /// Takes timestamps that name no zone to be in this one, and not in UTC.
+    pub fn in_zone(self, zone: Option<Zone>) -> Self {
+        Self { zone, ..self }
     }
 
     /// The value in the form that the column's [`Kind`] names, and the allowed loss that it suffered, if any.
@@ -137,7 +144,7 @@ impl Converter {
             }
             Kind::Float32 | Kind::Float64 => number::to_float(value, target, permits, spelling, result)?,
             Kind::Date | Kind::Timestamp { .. } | Kind::Instant { .. } => {
-                temporal::to_dated(value, target, permits)?
+                temporal::to_dated(value, target, self.zone.as_ref(), permits)?
             }
             Kind::Time { .. } | Kind::Duration { .. } => temporal::to_time(value, target, permits)?,
             Kind::Uuid => string::to_uuid(value)?,

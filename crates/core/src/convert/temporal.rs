@@ -1,9 +1,10 @@
-//! Conversion to dates and times. Where one side has a zone and the other has none, the zone is UTC.
+//! Conversion to dates and times. Where one side has a zone and the other has none, the zone is UTC
+//! unless the user has named another.
 
 use super::{Loss, Permits, Refusal};
 use crate::store::fraction_unit;
 use crate::value::{Date, MICROS_PER_DAY, Parsed, Time, Timestamp};
-use crate::{ColumnType, Kind, Value};
+use crate::{ColumnType, Kind, Value, Zone};
 
 fn exactly<T>(value: T) -> Parsed<T> {
     Parsed { value, offset: None, finer_digit: None }
@@ -12,6 +13,7 @@ fn exactly<T>(value: T) -> Parsed<T> {
 pub(super) fn to_dated(
     value: Value<'_>,
     target: &ColumnType,
+    zone: Option<&Zone>,
     permits: &mut Permits,
 ) -> Result<Value<'static>, Refusal> {
     let precision = match target.kind {
@@ -25,7 +27,11 @@ pub(super) fn to_dated(
     }
     let timestamp = if date.is_real() {
         let rounded = round(time.0, parsed.finer_digit, precision, permits)?;
-        let micros = parsed.value.0.checked_add(rounded - time.0 - parsed.offset.unwrap_or(0));
+        let offset = match (parsed.offset, zone) {
+            (None, Some(zone)) if !matches!(value, Value::Instant(_)) => zone.offset_at(parsed.value)?,
+            (offset, _) => offset.unwrap_or(0),
+        };
+        let micros = parsed.value.0.checked_add(rounded - time.0 - offset);
         let timestamp =
             micros.map(Timestamp).filter(|timestamp| timestamp.is_real() && in_range(timestamp.0, target));
         timestamp.ok_or(Refusal::OUT_OF_RANGE)?
