@@ -4,7 +4,7 @@
 # PostgreSQL refuses to run as root.
 unprivileged() {
   if ((EUID == 0)); then
-    setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups "$@"
+    setpriv --reuid "${account:-nobody}" --regid "$(id -g "${account:-nobody}")" --clear-groups "$@"
   else
     "$@"
   fi

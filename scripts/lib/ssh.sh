@@ -2,7 +2,8 @@
 # Starts an SSH server that only forwards connections to loopback. Reads home and port from the caller.
 
 start_ssh() {
-  local sshd ssh keygen user helper
+  # Under root it runs as this account, since sshd takes nobody for a locked one on some systems.
+  local account=daemon sshd ssh keygen user helper
   sshd=$(debian_program sshd openssh-server)
   ssh=$(debian_program ssh openssh-client)
   keygen=$(debian_program ssh-keygen openssh-client)
@@ -44,7 +45,7 @@ Host *
   UpdateHostKeys no
   KexAlgorithms curve25519-sha256
 SETTINGS
-  if ((EUID == 0)); then chown -R nobody "$home"; fi
+  if ((EUID == 0)); then chown -R "$account" "$home"; fi
   unprivileged "$sshd" -f "$home/data/sshd_config" -E "$home/server.log"
   for _ in {1..200}; do [[ -s pid ]] || sleep 0.05; done
   [[ -s pid ]]

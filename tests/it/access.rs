@@ -59,7 +59,8 @@ fn tunnel_on_both_sides(source: &Store) {
 }
 
 fn tunnel_failures(source: &Store, sink: &Store) {
-    let run = |options: &[&str]| with_ssh(copy(source, sink, "people"), options).args(["--source-ssh", "bastion"]);
+    let run =
+        |options: &[&str]| with_ssh(copy(source, sink, "people"), options).args(["--source-ssh", "bastion"]);
     run(&["-oUserKnownHostsFile=/dev/null"]).fails_naming(&["bastion", "Host key verification failed"]);
     run(&["-oPubkeyAuthentication=no"]).fails_naming(&["Permission denied"]);
     run(&[]).env("PATH", &sink.path("")).fails_naming(&["cannot run ssh"]);
@@ -67,7 +68,8 @@ fn tunnel_failures(source: &Store, sink: &Store) {
 }
 
 fn is_running(word: &str) -> bool {
-    let mut commands = fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
+    let mut commands =
+        fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| fs::read(entry.path().join("cmdline")));
     commands.any(|command| command.starts_with(b"ssh\0") && String::from_utf8_lossy(&command).contains(word))
 }
 
@@ -77,7 +79,8 @@ fn tunnel_ends_with_the_run(source: &Store, sink: &Store) {
     let start = || {
         let run = copy(source, sink, "nap").args(["--query", query, "--source-ssh", "bastion"]);
         let mut running = with_ssh(run, &[&marker]).start();
-        let is_reading = |query: &String| query.contains("nap") && !query.contains("EXPLAIN") && !query.contains("LIMIT");
+        let is_reading =
+            |query: &String| query.contains("nap") && !query.contains("EXPLAIN") && !query.contains("LIMIT");
         running.wait_until("the query runs", || source.activity().iter().any(is_reading));
         assert!(is_running(&marker));
         running
@@ -97,7 +100,8 @@ fn tunnel_ends_with_the_run(source: &Store, sink: &Store) {
 fn password_command(source: &Store, sink: &Store) {
     source.create(&new_people());
     source.create(&bulky(1..=2));
-    let (secret, calls) = (source.write_file("secret", source.address().password + "\n"), source.path("calls"));
+    let (secret, calls) =
+        (source.write_file("secret", source.address().password + "\n"), source.path("calls"));
     let bare = Address { password: String::new(), ..source.address() }.to_string();
     let run = |url: &str, command: &str| {
         rowferry().args(["copy", url, &sink.path(""), "-j", "2", "--source-password-command", command])
@@ -131,7 +135,9 @@ fn silent(source: &Store, sink: &Store, proxied: &Store) {
     let log = source.path("log");
     let run = rowferry().args(["copy", &end(source), &end(sink), "--table", "bulky", "--log-file", &log]);
     let mut running = run.args(["--inactivity-timeout", "1", "--retry-pause", "1", "--retries", "9"]).start();
-    running.wait_until("the silence is noticed", || fs::read_to_string(&log).is_ok_and(|log| log.contains("retry")));
+    running.wait_until("the silence is noticed", || {
+        fs::read_to_string(&log).is_ok_and(|log| log.contains("retry"))
+    });
     proxy.cut();
     running.finish().exited(0);
     assert!(source.read_file("log").contains("silent"));
@@ -140,7 +146,9 @@ fn silent(source: &Store, sink: &Store, proxied: &Store) {
 
 fn work_is_no_silence(source: &Store, sink: &Store) {
     let query = pick(source, "SELECT length(pg_sleep(3)::text) AS nap", "SELECT SLEEP(3) AS nap");
-    copy(source, sink, "nap").args(["--query", query, "--inactivity-timeout", "1", "--retries", "0"]).succeeds();
+    copy(source, sink, "nap")
+        .args(["--query", query, "--inactivity-timeout", "1", "--retries", "0"])
+        .succeeds();
     assert_eq!(sink.read_file("nap.csv"), "nap\n0\n");
 }
 
@@ -151,15 +159,18 @@ fn charset_of_sql_ascii(server: &Store, sink: &Store) {
         "CREATE DATABASE {name} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0;\n\\connect {name}\n\
          CREATE TABLE words AS SELECT 1 AS id, E'\\xec\\xe8\\xf0'::text AS word, ARRAY[E'\\xff'] AS list;"
     ));
-    let outcomes = [None, Some("utf-8"), Some("windows-1251")]
-        .map(|charset| read(&old, sink, "words").args(charset.map(|name| format!("--source-charset={name}"))).finish());
+    let outcomes = [None, Some("utf-8"), Some("windows-1251")].map(|charset| {
+        read(&old, sink, "words").args(charset.map(|name| format!("--source-charset={name}"))).finish()
+    });
     server.sql(&format!("DROP DATABASE {name} WITH (FORCE)"));
     let [unnamed, wrong, right] = outcomes;
     unnamed.exited(1).naming(&["--source-charset"]);
     wrong.exited(1).naming(&["word", "--source-charset"]);
     right.exited(0);
     assert_eq!(sink.query("SELECT word, list[1] FROM words"), [["мир", "я"]]);
-    copy(sink, server, "words").args(["--source-charset", "windows-1251"]).fails_naming(&["SQL_ASCII", "UTF8"]);
+    copy(sink, server, "words")
+        .args(["--source-charset", "windows-1251"])
+        .fails_naming(&["SQL_ASCII", "UTF8"]);
 }
 
 fn charset_of_latin1(source: &Store, sink: &Store) {
@@ -227,7 +238,8 @@ fn hot_standby(primary: &Store, sink: &Store) {
     // Replaying the lock cancels the reader that holds the table, which sleeps only while row 1000 is there.
     let proxy = Proxy::in_front_of("127.0.0.1", standby);
     let run = read(&format!("{}?sslmode=disable", proxy.address), sink, "bulky").mode("complete");
-    let mut running = run.args(["--retry-pause", "1", "--where", "id < 1000 OR pg_sleep(600) IS NULL"]).start();
+    let mut running =
+        run.args(["--retry-pause", "1", "--where", "id < 1000 OR pg_sleep(600) IS NULL"]).start();
     running.wait_until("rows are flowing", || proxy.saw("r000000500"));
     primary.sql("BEGIN; LOCK bulky; DELETE FROM bulky WHERE id > 900; COMMIT");
     running.finish().exited(0).naming(&["conflict with recovery", "retry 1"]);
@@ -240,7 +252,9 @@ fn user_who_can_only_read(source: &Store, sink: &Store) {
     source.analyze("bulky");
     let reader = source.add_user("secret");
     source.sql(&format!("GRANT SELECT ON {0}.* TO {0}", reader.user));
-    rowferry().args(["copy", &reader.to_string(), &sink.endpoint(""), "-j", "3", "--slice-rows", "50"]).succeeds();
+    rowferry()
+        .args(["copy", &reader.to_string(), &sink.endpoint(""), "-j", "3", "--slice-rows", "50"])
+        .succeeds();
     sink.assert_holds(&new_people());
     sink.assert_holds(&bulky(1..=300));
 }

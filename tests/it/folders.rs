@@ -129,7 +129,9 @@ fn resume(source: &Store, sink: &Store) {
         rowferry().args([command, url, &sink.path(""), "--name", "nightly", "--state-dir", &state])
     };
     let run = |url: &str| {
-        pipeline("copy", url).mode("append").args(["--order", "listed", "--table", "people", "--table", "bulky"])
+        pipeline("copy", url)
+            .mode("append")
+            .args(["--order", "listed", "--table", "people", "--table", "bulky"])
     };
     let url = source.endpoint("");
     let mut running = run(&proxy.address.to_string()).start();

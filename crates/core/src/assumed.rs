@@ -80,8 +80,10 @@ impl Zone {
             // POSIX reads `UTC+3` as three hours west, which hardly anybody means.
             let is_plain = |zone: &TimeZone| zone.iana_name().is_some() || name.starts_with(['+', '-']);
             DateTimeParser::new().parse_time_zone(name).ok().filter(is_plain).map(Self).ok_or_else(|| {
-                Error::usage(format!("--source-time-zone {name:?} is not in this system's time zone database"))
-                    .with_hint("write a name such as Europe/Paris, or an offset such as +05:30")
+                Error::usage(format!(
+                    "--source-time-zone {name:?} is not in this system's time zone database"
+                ))
+                .with_hint("write a name such as Europe/Paris, or an offset such as +05:30")
             })
         };
         source.parameter(Endpoint::TIME_ZONE).map(parse).transpose()

@@ -7,7 +7,8 @@ use crate::mask::Masker;
 use crate::store::{Form, MAX_VALUE_BYTES, Store};
 use crate::value::{Date, Decimal, Timestamp, power_of_ten};
 use crate::{
-    Assumed, Batch, Charset, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result, Value, row_label,
+    Assumed, Batch, Charset, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result,
+    Value, row_label,
 };
 
 /// Where one source column goes.
@@ -172,9 +173,9 @@ impl<'a> Collector<'a> {
                 guard: column.and_then(|column| column.column_type.limits.guard.clone()),
                 nullable: column.is_some_and(|column| column.nullable),
                 store: Store::new(column.map_or(Form::Bytes, |column| Form::of(column.kind()))),
-                target: route
-                    .target
-                    .zip(column.map(|column| Converter::new(&route.source, column, &route.allowed).in_zone(route.assumed.zone.clone()))),
+                target: route.target.zip(column.map(|column| {
+                    Converter::new(&route.source, column, &route.allowed).in_zone(route.assumed.zone.clone())
+                })),
             }
         };
         let lanes: Vec<Lane> = intake.routes.iter().map(lane).collect();
@@ -249,7 +250,9 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn push_converted(&mut self, column: usize, value: Value<'_>) {
-        let Lane { store, target: Some((position, converter)), masker, charset, .. } = &mut self.lanes[column] else {
+        let Lane { store, target: Some((position, converter)), masker, charset, .. } =
+            &mut self.lanes[column]
+        else {
             return;
         };
         let decoded = charset.as_deref_mut().map_or(Ok(value), |(charset, room)| charset.decode(value, room));

@@ -19,9 +19,9 @@ pub(crate) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> 
 }
 
 pub(crate) fn for_route(pipeline: &Pipeline, source: &Column, sink: Option<&Column>) -> Assumed {
-    let zone = sink.filter(|sink| holds_instants(sink)).and_then(|_| {
-        Zone::of(&pipeline.source).expect("the zone is checked when the plan is made")
-    });
+    let zone = sink
+        .filter(|sink| holds_instants(sink))
+        .and_then(|_| Zone::of(&pipeline.source).expect("the zone is checked when the plan is made"));
     Assumed { charset: source.column_type.charset, zone }
 }
 

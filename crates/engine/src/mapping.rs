@@ -213,7 +213,13 @@ pub(crate) fn routes(
             !plan.creates && target.is_some_and(|position| !plan.key.contains(&position));
         let allowed = allowed(pipeline, source, name.as_deref().unwrap_or_default(), is_existing_non_key);
         let assumed = crate::assumed::for_route(pipeline, source, target.map(|target| &plan.columns[target]));
-        Route { source: source.kind().clone(), target, allowed, assumed, mask: relation.masks.get(&position).cloned() }
+        Route {
+            source: source.kind().clone(),
+            target,
+            allowed,
+            assumed,
+            mask: relation.masks.get(&position).cloned(),
+        }
     };
     relation.columns.iter().zip(names).enumerate().map(route).collect()
 }

@@ -325,7 +325,9 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
         _ => OnRefusal::Stop,
     };
     let agree = |(source, sink): (&Column, &Column)| {
-        source.column_type.charset.is_none() && source.column_type.wire.is_some() && source.column_type.wire == sink.column_type.wire
+        source.column_type.charset.is_none()
+            && source.column_type.wire.is_some()
+            && source.column_type.wire == sink.column_type.wire
     };
     let columns = &part.relation.columns;
     let most_bytes = match pipeline.rate_limit {

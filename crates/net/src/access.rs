@@ -33,7 +33,8 @@ impl Access {
             tunnel: endpoint.tunnel.clone(),
             password_command: endpoint.password_command.clone(),
             connect_timeout: connect_timeout.unwrap_or(CONNECT_TIMEOUT),
-            inactivity_timeout: Some(endpoint.inactivity_timeout.unwrap_or(INACTIVITY_TIMEOUT)).filter(is_set),
+            inactivity_timeout: Some(endpoint.inactivity_timeout.unwrap_or(INACTIVITY_TIMEOUT))
+                .filter(is_set),
         })
     }
 
@@ -45,6 +46,9 @@ impl Access {
 
     /// A password for one connection, if there is a command for it.
     pub fn fresh_password(&self, cancel: &Cancel) -> Result<Option<String>> {
-        self.password_command.as_ref().map(|script| password::run(script, self.connect_timeout, cancel)).transpose()
+        self.password_command
+            .as_ref()
+            .map(|script| password::run(script, self.connect_timeout, cancel))
+            .transpose()
     }
 }

@@ -17,7 +17,11 @@ pub fn run(script: &str, timeout: Duration, cancel: &Cancel) -> Result<String> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", "--", script]).stdin(Stdio::null()).stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
+        command
+            .args(["-c", "--", script])
+            .stdin(Stdio::null())
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::null());
         Ok((Program::start(command)?, ours))
     };
     let (mut program, output) = start().map_err(|cause| Error::io("run the password command", cause))?;
@@ -52,6 +56,7 @@ pub fn run(script: &str, timeout: Duration, cancel: &Cancel) -> Result<String> {
 }
 
 fn failed(how: &str) -> Error {
-    Error::usage(format!("the password command {how}"))
-        .with_hint("its output is never shown, so try it in a shell; it must print just the password, without prompting")
+    Error::usage(format!("the password command {how}")).with_hint(
+        "its output is never shown, so try it in a shell; it must print just the password, without prompting",
+    )
 }

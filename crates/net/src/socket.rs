@@ -169,12 +169,15 @@ impl Socket {
     /// Returns if the server is at work, or has spoken after all.
     #[cold]
     fn sit_out_silence(&mut self, wanted: usize) -> Result<()> {
-        let is_stalled = match self.is_stalled.as_ref().filter(|_| self.streak <= INBOX_BYTES).map(|ask| ask()) {
-            None => return Err(self.lost(ErrorKind::WouldBlock.into())),
-            Some(Ok(is_stalled)) => is_stalled,
-            // A server that turns the question down is at least there.
-            Some(Err(error)) => error.kind() == rowferry_core::ErrorKind::Connection && error.code().is_none(),
-        };
+        let is_stalled =
+            match self.is_stalled.as_ref().filter(|_| self.streak <= INBOX_BYTES).map(|ask| ask()) {
+                None => return Err(self.lost(ErrorKind::WouldBlock.into())),
+                Some(Ok(is_stalled)) => is_stalled,
+                // A server that turns the question down is at least there.
+                Some(Err(error)) => {
+                    error.kind() == rowferry_core::ErrorKind::Connection && error.code().is_none()
+                }
+            };
         if is_stalled {
             self.limit_reads(self.inactivity_timeout.min(Some(LAST_CHANCE)))?;
             self.receive(wanted).map_err(|cause| self.lost(cause))?;
@@ -315,9 +318,12 @@ impl Socket {
         let error = match (self.is_logging_in, is_timeout(&cause)) {
             _ if self.cancel.is_cancelled() => return Error::cancelled(),
             (true, true) => {
-                let way = self.ssh.as_ref().map(|ssh| format!(", through the SSH tunnel {},", ssh.destination));
+                let way =
+                    self.ssh.as_ref().map(|ssh| format!(", through the SSH tunnel {},", ssh.destination));
                 Error::connection(format!("{address}{} did not answer in time", way.unwrap_or_default()))
-                    .with_hint("check that the port belongs to this kind of database, or raise --connect-timeout")
+                    .with_hint(
+                        "check that the port belongs to this kind of database, or raise --connect-timeout",
+                    )
             }
             (false, true) => {
                 let limit = self.inactivity_timeout.unwrap_or_default();
@@ -329,7 +335,9 @@ impl Socket {
                 match self.ssh.as_mut().and_then(complaint) {
                     Some((said, destination)) => {
                         Error::connection(format!("the SSH tunnel {destination} to {address} failed: {said}"))
-                            .with_hint("ssh must log in there without a prompt, and reach the server from there")
+                            .with_hint(
+                                "ssh must log in there without a prompt, and reach the server from there",
+                            )
                     }
                     None => Error::connection(format!("the connection to {address} was lost: {cause}"))
                         .with_hint("check the server's log and the network, then run the command again"),
@@ -358,7 +366,11 @@ fn is_timeout(cause: &io::Error) -> bool {
 }
 
 /// `carried` is a connection that a tunnel has made already.
-fn open(address: &Address, carried: Option<socket2::Socket>, timeout: Duration) -> io::Result<socket2::Socket> {
+fn open(
+    address: &Address,
+    carried: Option<socket2::Socket>,
+    timeout: Duration,
+) -> io::Result<socket2::Socket> {
     let socket = match (carried, address) {
         (Some(socket), _) => socket,
         (None, Address::Unix(path)) => {

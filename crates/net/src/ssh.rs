@@ -24,7 +24,11 @@ pub struct Ssh {
 }
 
 impl Ssh {
-    pub fn start(tunnel: &Tunnel, address: &Address, inactivity: Option<Duration>) -> Result<(Self, UnixStream)> {
+    pub fn start(
+        tunnel: &Tunnel,
+        address: &Address,
+        inactivity: Option<Duration>,
+    ) -> Result<(Self, UnixStream)> {
         let (host, port) = split_destination(&tunnel.destination)?;
         let mut command = Command::new("ssh");
         // The first value of an option counts. A master that we started would stay behind.
@@ -34,7 +38,10 @@ impl Ssh {
         if let Some(limit) = inactivity {
             let interval = (limit.as_secs() / MISSED_PROBES).clamp(10, 30);
             command.arg(format!("-oServerAliveInterval={interval}"));
-            command.arg(format!("-oServerAliveCountMax={}", (limit.as_secs() / interval).clamp(MISSED_PROBES, 1 << 20)));
+            command.arg(format!(
+                "-oServerAliveCountMax={}",
+                (limit.as_secs() / interval).clamp(MISSED_PROBES, 1 << 20)
+            ));
         }
         command.args(["--", &host]);
         let start = || {
@@ -44,7 +51,8 @@ impl Ssh {
             let program = Program::start(command)?;
             Ok((Self { destination: tunnel.destination.clone(), program, messages }, ours))
         };
-        start().map_err(|cause| Error::io("run ssh", cause).with_hint("a tunnel needs OpenSSH's client on PATH"))
+        start()
+            .map_err(|cause| Error::io("run ssh", cause).with_hint("a tunnel needs OpenSSH's client on PATH"))
     }
 
     /// What `ssh` has reported, if it has failed or may be about to.

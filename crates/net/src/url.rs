@@ -66,7 +66,8 @@ impl ServerUrl {
     /// Refuses the parameters that nothing took, since a misspelt `sslmode` must not pass. A JDBC URL may
     /// carry any of its driver's tuning parameters, so there only those that speak of TLS or of us are refused.
     pub fn refuse_unknown_parameters(&self) -> Result<()> {
-        let matters = |name: &str| ["ssl", "tls", "rowferry."].iter().any(|word| name.to_lowercase().contains(word));
+        let matters =
+            |name: &str| ["ssl", "tls", "rowferry."].iter().any(|word| name.to_lowercase().contains(word));
         match self.parameters.iter().find(|(name, _)| !self.is_jdbc || matters(name)) {
             Some((name, value)) if !value.is_empty() => {
                 Err(Error::usage(format!("the connection parameter {name} is not supported"))

@@ -1,7 +1,8 @@
 //! One connection to a database, as the shared code needs it.
 
 use rowferry_core::{
-    Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation, Result, Wanted,
+    Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation,
+    Result, Wanted,
 };
 
 use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};

@@ -1,8 +1,8 @@
 //! A SQL database as a source.
 
-use rowferry_core::{Charset, 
-    Cancel, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, ReadOptions, Reader, Relation,
-    Result, Selection, Slice, Slices, Source, SourceTraits, TableName, Wanted,
+use rowferry_core::{
+    Cancel, Charset, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, ReadOptions, Reader,
+    Relation, Result, Selection, Slice, Slices, Source, SourceTraits, TableName, Wanted,
 };
 
 use crate::catalog::{find_tables, no_such_table};
@@ -198,7 +198,8 @@ impl<S: Extract> Source for SqlSource<S> {
             self.selects.push(select);
         }
         if let Some(charset) = self.charset {
-            let columns = relations.iter_mut().flatten().flat_map(|relation: &mut Relation| &mut relation.columns);
+            let columns =
+                relations.iter_mut().flatten().flat_map(|relation: &mut Relation| &mut relation.columns);
             self.session.assume_charset(columns.map(|column| &mut column.column_type).collect(), charset)?;
         }
         Ok(relations)

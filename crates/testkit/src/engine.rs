@@ -137,8 +137,9 @@ pub struct SshServer {
 
 impl SshServer {
     pub fn get() -> Self {
-        let [destination, config, client] = ["", "_CONFIG", "_CLIENT"]
-            .map(|suffix| env::var(format!("ROWFERRY_TEST_SSH{suffix}")).expect("the test declares its needs"));
+        let [destination, config, client] = ["", "_CONFIG", "_CLIENT"].map(|suffix| {
+            env::var(format!("ROWFERRY_TEST_SSH{suffix}")).expect("the test declares its needs")
+        });
         Self { destination, config, path: format!("{}:/usr/bin:/bin", client.trim_end_matches("/ssh")) }
     }
 }

@@ -1,6 +1,6 @@
 //! Describing queries and streaming their rows.
 
-use rowferry_core::{ColumnType, Kind, Collector, Column, Error, ReadOptions, Result, Value};
+use rowferry_core::{Collector, Column, ColumnType, Error, Kind, ReadOptions, Result, Value};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Row, Session, Table, TableId};
 
 use crate::decode::RowDecoder;
@@ -45,12 +45,16 @@ impl Extract for MySql {
 
     fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: rowferry_core::Charset) -> Result<()> {
         let is_latin1 = |column_type: &&mut ColumnType| {
-            Declared::of(column_type).and_then(|declared| declared.charset()).is_some_and(|own| own.0 == "latin1")
+            Declared::of(column_type)
+                .and_then(|declared| declared.charset())
+                .is_some_and(|own| own.0 == "latin1")
         };
         let mislabelled: Vec<_> = types.into_iter().filter(is_latin1).collect();
         if mislabelled.is_empty() {
-            return Err(Error::usage("--source-charset is for mislabelled latin1 columns, and none is copied")
-                .with_hint("leave it out: the server converts other text itself"));
+            return Err(Error::usage(
+                "--source-charset is for mislabelled latin1 columns, and none is copied",
+            )
+            .with_hint("leave it out: the server converts other text itself"));
         }
         for column_type in mislabelled {
             // Neither latin1 nor the labels that the catalog shows would fit the true text.

@@ -156,7 +156,12 @@ fn connect_to_first(settings: &Settings, cancel: &Cancel) -> Result<(Connection,
 
 /// Runs a statement about another connection. Behind a load balancer it may reach another server, where the id
 /// is somebody else's; the statement is then not run.
-fn run_beside(settings: &Settings, identity: &str, statement: &str, cancel: &Cancel) -> Result<Option<Reply>> {
+fn run_beside(
+    settings: &Settings,
+    identity: &str,
+    statement: &str,
+    cancel: &Cancel,
+) -> Result<Option<Reply>> {
     let (mut connection, _) = connect_to_first(settings, cancel)?;
     let is_same = Server::identity_of(&mut connection)? == identity;
     let reply = is_same.then(|| connection.run(statement)).transpose()?;

@@ -70,8 +70,9 @@ impl Postgres {
         // The server would refuse to send bytes that are not UTF-8.
         let is_raw = columns.iter().any(|column| column.column_type.charset.is_some());
         let raw = if is_raw { "SET LOCAL client_encoding = 'SQL_ASCII'; " } else { "" };
-        self.connection
-            .send_query(&format!("SAVEPOINT slice; {raw}COPY ({query}\n) TO STDOUT (FORMAT binary); {BACK}"))?;
+        self.connection.send_query(&format!(
+            "SAVEPOINT slice; {raw}COPY ({query}\n) TO STDOUT (FORMAT binary); {BACK}"
+        ))?;
         let decoders: Vec<Decoder> = columns.iter().map(Decoder::of).collect();
         let (mut scratch, mut is_first, mut received) = (Vec::new(), true, 0);
         // The server sends one message for each row, with the stream's header in front of the first.

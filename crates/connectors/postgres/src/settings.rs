@@ -46,8 +46,10 @@ impl Settings {
         })?;
         let database = url.take(&["dbname"]).or(url.database.clone()).or_else(|| variable("PGDATABASE"));
         let (tls, tries_plain_first) = tls(url)?;
-        let timeout = url.take(&["connect_timeout", "connectTimeout", "loginTimeout"]).filter(|text| !text.is_empty());
-        let timeout = timeout.or_else(|| variable("PGCONNECT_TIMEOUT").filter(|_| endpoint.connect_timeout.is_none()));
+        let timeout =
+            url.take(&["connect_timeout", "connectTimeout", "loginTimeout"]).filter(|text| !text.is_empty());
+        let timeout =
+            timeout.or_else(|| variable("PGCONNECT_TIMEOUT").filter(|_| endpoint.connect_timeout.is_none()));
         let timeout = timeout.map(|seconds| seconds.trim().parse::<u32>()).transpose();
         let timeout = timeout.map_err(|_| invalid("connect_timeout", "a number of seconds"))?;
         let settings = Self {
@@ -162,7 +164,10 @@ fn addresses(url: &mut ServerUrl) -> Result<Vec<Address>> {
             return Address::Unix(socket_in(&host));
         }
         let local = ["/var/run/postgresql", "/tmp"].map(socket_in);
-        match local.into_iter().find(|path| host.is_empty() && !url.is_jdbc && !url.is_tunnelled && path.exists()) {
+        match local
+            .into_iter()
+            .find(|path| host.is_empty() && !url.is_jdbc && !url.is_tunnelled && path.exists())
+        {
             Some(path) => Address::Unix(path),
             None => Address::Tcp { host: if host.is_empty() { "localhost".into() } else { host }, port },
         }

@@ -5,7 +5,7 @@
 //! snapshot. Slices are ranges of physical addresses, which need no key: a row version never moves while the
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
-use rowferry_core::{Charset, ColumnType, Error, Kind, Collector, Column, ReadOptions, Result};
+use rowferry_core::{Charset, Collector, Column, ColumnType, Error, Kind, ReadOptions, Result};
 use rowferry_sql::{Extract, ResultColumn, Role, Session, Table, TableId, slicing};
 
 use crate::catalog::{literal, regclasses};
@@ -74,11 +74,17 @@ impl Extract for Postgres {
     fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: Charset) -> Result<()> {
         let row = self.row("SELECT current_setting('server_encoding')")?;
         if text(&row, 0) != "SQL_ASCII" {
-            let message = format!("--source-charset is for a database in SQL_ASCII, and this one is in {}", text(&row, 0));
+            let message = format!(
+                "--source-charset is for a database in SQL_ASCII, and this one is in {}",
+                text(&row, 0)
+            );
             return Err(Error::usage(message).with_hint("leave it out: the server converts its text itself"));
         }
         for column_type in types {
-            if matches!(column_type.kind, Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other) {
+            if matches!(
+                column_type.kind,
+                Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other
+            ) {
                 column_type.charset = Some(charset);
             }
         }

@@ -1,6 +1,8 @@
 //! Describing a query, settling its types and streaming its rows.
 
-use rowferry_core::{Charset, ColumnType, Collector, Column, Error, Kind, ReadOptions, Relation, Result, Value, Wanted};
+use rowferry_core::{
+    Charset, Collector, Column, ColumnType, Error, Kind, ReadOptions, Relation, Result, Value, Wanted,
+};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Table, TableId, slicing};
 
 use crate::connection::Connection;

@@ -35,7 +35,13 @@ fn convert(value: Value<'_>, target: &Column, allowed: &[Loss]) -> Result<String
 /// The same, by way of the collector's short cut, its stores and a batch.
 fn collect(value: Value<'_>, target: &Column) -> crate::Result<String> {
     let intake = Intake {
-        routes: vec![Route { source: Kind::TEXT, target: Some(0), allowed: Vec::new(), mask: None, assumed: Default::default() }],
+        routes: vec![Route {
+            source: Kind::TEXT,
+            target: Some(0),
+            allowed: Vec::new(),
+            mask: None,
+            assumed: Default::default(),
+        }],
         columns: vec![target.clone()],
         key: Vec::new(),
         wire: false,

@@ -101,7 +101,13 @@ mod tests {
 
     fn batches(row_count: i64, batch_rows: usize) -> Vec<Batch> {
         let intake = Intake {
-            routes: vec![Route { source: Kind::INT64, target: Some(0), allowed: Vec::new(), mask: None, assumed: Default::default() }],
+            routes: vec![Route {
+                source: Kind::INT64,
+                target: Some(0),
+                allowed: Vec::new(),
+                mask: None,
+                assumed: Default::default(),
+            }],
             columns: vec![Column::new("n", ColumnType::new(Kind::INT64))],
             key: Vec::new(),
             wire: false,

@@ -170,8 +170,13 @@ impl Fixture {
 }
 
 fn collect(columns: &[Column], fill: impl FnOnce(&mut Collector<'_>) -> Result<()>) -> Result<Vec<Batch>> {
-    let route =
-        |position| Route { source: Kind::TEXT, target: Some(position), allowed: Vec::new(), mask: None, assumed: Default::default() };
+    let route = |position| Route {
+        source: Kind::TEXT,
+        target: Some(position),
+        allowed: Vec::new(),
+        mask: None,
+        assumed: Default::default(),
+    };
     let intake = Intake {
         routes: (0..columns.len()).map(route).collect(),
         columns: columns.to_vec(),

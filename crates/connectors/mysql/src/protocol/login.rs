@@ -49,8 +49,14 @@ impl Connection {
     pub fn open(settings: &Settings, address: &Address, cancel: &Cancel) -> Result<Self> {
         let fresh_password = settings.access.fresh_password(cancel)?;
         let packets = Packets::new(Socket::connect(address, &settings.access, cancel)?);
-        let mut login =
-            Login { settings, fresh_password, packets, plugin: NATIVE.into(), nonce: Vec::new(), awaits_key: false };
+        let mut login = Login {
+            settings,
+            fresh_password,
+            packets,
+            plugin: NATIVE.into(),
+            nonce: Vec::new(),
+            awaits_key: false,
+        };
         let (id, offered) = login.read_greeting()?;
         login.introduce(offered)?;
         login.answer_challenges()?;

@@ -28,7 +28,9 @@ pub fn parse(body: &[u8]) -> (Error, Option<CopyPlace>) {
     };
     let hint = field(b'H').or_else(|| {
         Some(match &*code {
-            "22021" => "if the source is an SQL_ASCII database, name its encoding with --source-charset".into(),
+            "22021" => {
+                "if the source is an SQL_ASCII database, name its encoding with --source-charset".into()
+            }
             "28P01" => "check the user and the password".into(),
             "55P03" => "another session holds a lock on the table; run again when it has ended".into(),
             "23505" => {

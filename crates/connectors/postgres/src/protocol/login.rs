@@ -48,7 +48,12 @@ impl Connection {
         });
     }
 
-    fn log_in(socket: Socket, settings: &Settings, password: Option<String>, cancel: &Cancel) -> Result<Self> {
+    fn log_in(
+        socket: Socket,
+        settings: &Settings,
+        password: Option<String>,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let mut connection =
             Self { socket, outbox: BytesMut::new(), major_version: 0, process: 0, _cancel_statement: None };
         let parameters = [
@@ -85,8 +90,7 @@ impl Connection {
                 let mut request = BytesMut::new();
                 frontend::cancel_request(process, secret, &mut request);
                 // The server closes the connection once it has passed the request on.
-                if let Ok(mut socket) = connect(&settings, &address, mode, &Cancel::default())
-                {
+                if let Ok(mut socket) = connect(&settings, &address, mode, &Cancel::default()) {
                     drop(socket.send(&request).and_then(|()| socket.fill(1).map(drop)));
                 }
             })
@@ -173,12 +177,7 @@ impl Connection {
     }
 }
 
-fn connect(
-    settings: &Settings,
-    address: &Address,
-    mode: TlsMode,
-    cancel: &Cancel,
-) -> Result<Socket> {
+fn connect(settings: &Settings, address: &Address, mode: TlsMode, cancel: &Cancel) -> Result<Socket> {
     let mut socket = Socket::connect(address, &settings.access, cancel)?;
     if mode != TlsMode::Disable {
         let mut request = BytesMut::new();
