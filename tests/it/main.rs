@@ -14,6 +14,7 @@ mod modes;
 mod mysql_only;
 mod names;
 mod refusals;
+mod rejects;
 mod replicadb;
 mod reports;
 mod resuming;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
     mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
     refusals::register(&mut suite.topic("refusals"));
+    rejects::register(&mut suite.topic("rejects"));
     replicadb::register(&mut suite.topic("replicadb"));
     reports::register(&mut suite.topic("reports"));
     resuming::register(&mut suite.topic("resuming"));

@@ -195,6 +195,9 @@ impl Run<'_> {
 
         let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
         let rejects = self.rejects;
+        if !is_retry {
+            self.report.count_earlier_rejects(&loads, &saved)?;
+        }
         rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
         self.may_repeat &= source.traits().is_repeatable
             && sink.traits().is_repeatable

@@ -1,10 +1,11 @@
 //! What a run did or, in a rehearsal, would do. Its serialised form is the output of `--json`.
 
-use rowferry_core::{Error, ErrorKind, LoadPlan, Pipeline, RunPlan, Step, Unit};
+use rowferry_core::{Error, ErrorKind, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
 use serde::Serialize;
 
 use crate::planning::Load;
 use crate::slicing::Work;
+use crate::state::Saved;
 use crate::transfer::Transferred;
 
 const TWO_POINTS_IN_TIME: &str =
@@ -28,6 +29,8 @@ pub struct Report {
     /// Rows that were skipped, and the file that lists them.
     pub rejected_rows: u64,
     pub rejects_file: Option<String>,
+    /// Rows missing from the tables that an interrupted run had finished.
+    pub rejected_earlier: u64,
     /// The sink's statements before and after all tables.
     pub before: Vec<String>,
     pub after: Vec<String>,
@@ -109,7 +112,18 @@ pub struct Refused {
 impl Report {
     /// Whether rows or tables were skipped.
     pub fn is_incomplete(&self) -> bool {
-        !self.failed.is_empty() || self.rejected_rows > 0
+        !self.failed.is_empty() || self.rejected_rows + self.rejected_earlier > 0
+    }
+
+    pub(crate) fn count_earlier_rejects(&mut self, loads: &[Load<'_>], saved: &Saved) -> Result<()> {
+        let finished = loads.iter().filter(|load| load.is_finished());
+        self.rejected_earlier = finished.map(|load| saved.rejected(&load.key)).sum::<Result<_>>()?;
+        if let count @ 1.. = self.rejected_earlier {
+            self.notes.push(format!(
+                "rows that the interrupted run rejected, and listed in its rejects file: {count}"
+            ));
+        }
+        Ok(())
     }
 
     /// Takes in what is known before any row is read.

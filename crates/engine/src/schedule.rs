@@ -174,6 +174,11 @@ impl Schedule<'_> {
     fn changes_when_done(&self, position: usize, transferred: &Transferred) -> Vec<StateChange> {
         let (load, plan) = (&self.loads[position], &self.plan.loads[position]);
         let rows = transferred.rows() + if plan.continues { load.earlier_rows } else { 0 };
-        vec![state::put_done(&load.key, Done { rows, created: plan.creates })]
+        let rejected = Some(transferred.rejected_rows()).filter(|&count| count > 0);
+        let rejected = rejected.map(|count| state::put_rejected(&load.key, count));
+        rejected
+            .into_iter()
+            .chain([state::put_done(&load.key, Done { rows, created: plan.creates })])
+            .collect()
     }
 }

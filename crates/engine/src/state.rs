@@ -6,6 +6,7 @@
 //! | a sink table | `progress bounds` | Where each of its shards was cut, if by key |
 //! | | `progress slice N[ W]` | The rows of slice N (that writer W took), committed with them |
 //! | | `progress done` | That the table is complete, committed with it. It makes the other two void |
+//! | | `progress done with rejects` | How many of its rows were skipped, if any |
 //! | a source table | `known columns` | Those that a masked pipeline copied in its first run |
 //!
 //! The `progress` entries are removed when a run succeeds, and the whole state with them if no others remain.
@@ -23,6 +24,7 @@ const HEADER: &str = "pipeline";
 const PROGRESS: &str = "progress";
 const BOUNDS: &str = "progress bounds";
 const SLICE: &str = "progress slice ";
+const REJECTED: &str = "progress done with rejects";
 const DONE: &str = "progress done";
 
 /// Whose state it is.
@@ -98,6 +100,10 @@ pub(crate) fn forget_done(table: &str) -> StateChange {
 
 pub(crate) fn put_done(table: &str, done: Done) -> StateChange {
     put(table, DONE, &done)
+}
+
+pub(crate) fn put_rejected(table: &str, row_count: u64) -> StateChange {
+    put(table, REJECTED, &row_count)
 }
 
 pub(crate) fn put_bounds(table: &str, shards: &[KeyBounds]) -> StateChange {
@@ -189,6 +195,11 @@ impl Saved {
 
     pub fn done(&self, table: &str) -> Result<Option<Done>> {
         self.get(table, DONE)
+    }
+
+    /// The rows that a complete table lacks.
+    pub fn rejected(&self, table: &str) -> Result<u64> {
+        Ok(self.get(table, REJECTED)?.unwrap_or(0))
     }
 
     pub fn bounds(&self, table: &str) -> Result<Option<Vec<KeyBounds>>> {

@@ -40,6 +40,10 @@ impl Transferred {
     pub fn rows(&self) -> u64 {
         self.rows_by_reader.iter().sum::<u64>() - self.refused_rows
     }
+
+    pub fn rejected_rows(&self) -> u64 {
+        self.unconverted_rows + self.refused_rows
+    }
 }
 
 /// A panic must stop the other threads too, rather than leave them waiting.
@@ -116,7 +120,7 @@ impl Transfer<'_> {
     }
 
     fn check_rejections(&self, transferred: &Transferred) -> Result<()> {
-        if transferred.unconverted_rows + transferred.refused_rows == 0 {
+        if transferred.rejected_rows() == 0 {
             return Ok(());
         }
         self.schedule.rejects.sync()?;

@@ -121,6 +121,9 @@ impl Marks {
         sink.read_state(&shared(&self.own))?;
         sink.create_state()?;
         sink.record(&changes)?;
+        if sink.read_state(&shared(&self.own))?.is_empty() {
+            sink.drop_state()?;
+        }
         sink.read_state(&self.own).map(drop)
     }
 

@@ -67,7 +67,8 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
         let entries = pipeline.tables.include.iter();
         entries.filter(|entry| !entry.masks.is_empty() && entry.selection.is_pattern())
     };
-    let mut used: HashSet<&str> = HashSet::new();
+    // By address, since entries may mask columns of the same name.
+    let mut used: HashSet<*const Name> = HashSet::new();
     for part in loads.iter_mut().flat_map(|load| &mut load.parts) {
         let (own, selection, relation) = (part.chosen.entry, &part.chosen.selection, &mut part.relation);
         let inherited: Vec<&TableCopy> = wildcards().filter(|entry| covers(entry, relation)).collect();
@@ -78,12 +79,15 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
         }
         for (name, mask) in inherited.iter().flat_map(|entry| &entry.masks) {
             if apply(pipeline, name, mask, selection, relation)? {
-                used.insert(&name.text);
+                used.insert(name);
             }
         }
         warn_of_computed_columns(selection, relation);
     }
-    match wildcards().flat_map(|entry| &entry.masks).find(|(name, _)| !used.contains(&*name.text)) {
+    match wildcards()
+        .flat_map(|entry| &entry.masks)
+        .find(|(name, _)| !used.contains(&std::ptr::from_ref(name)))
+    {
         Some((name, _)) => Err(matches_nothing(name, "any table")),
         None => Ok(()),
     }

@@ -126,8 +126,21 @@ impl CsvReader {
         Ok(relation)
     }
 
+    fn spool(&mut self) -> Result<()> {
+        if self.settings.hides_values && !self.input.is_repeatable() {
+            return Err(Error::usage(format!(
+                "{} would have to be saved to a temporary file, unmasked, and read twice",
+                self.input.location
+            ))
+            .with_hint(
+                "read it from a file, or create the sink table and give any --date-order and --decimal-mark",
+            ));
+        }
+        self.input.spool()
+    }
+
     fn infer_types(&mut self, relation: &mut Relation) -> Result<()> {
-        self.input.spool()?;
+        self.spool()?;
         let table = self.table();
         let mut profiles: Vec<_> =
             self.readings.iter().map(|reading| Profile::new(reading.field, None)).collect();
@@ -155,7 +168,7 @@ impl CsvReader {
         }
         let is_in_doubt = reading::sample_is_in_doubt(self.table(), &readings)?;
         if is_in_doubt.contains(&true) {
-            self.input.spool()?;
+            self.spool()?;
             let doubted = readings.iter_mut().zip(is_in_doubt).filter(|(_, is_in_doubt)| *is_in_doubt);
             reading::settle_spellings(self.table(), doubted.map(|(reading, _)| reading).collect())?;
         }
