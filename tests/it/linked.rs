@@ -15,6 +15,7 @@ pub fn register(topic: &mut Topic) {
     }
     let each_kind = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
     topic.routes("a_reader_sees_all_old_or_all_new", postgres, each_kind, all_old_or_all_new);
+    topic.routes("one_failure_keeps_all_old", sqlite, each_kind, one_failure_keeps_all_old);
     topic.routes("a_child_left_out_is_not_cascaded_away", sqlite, each_kind, child_left_out);
 }
 
@@ -109,6 +110,23 @@ fn all_old_or_all_new(source: &Store, sink: &Store) {
     proxy.release();
     running.finish().exited(0);
     assert_eq!(content(sink), content(source));
+}
+
+fn one_failure_keeps_all_old(source: &Store, sink: &Store) {
+    create(source, false, false);
+    fill(source, 2, "new");
+    create(sink, true, false);
+    sink.sql("CREATE UNIQUE INDEX one_other ON badges (other)");
+    fill(sink, 1, "old");
+    source.sql("UPDATE badges SET other = 7");
+    let old = content(sink);
+    copy_all(source, sink)
+        .mode("complete")
+        .args(["--on-error=next-table"])
+        .finish()
+        .exited(3)
+        .naming(&TABLES);
+    assert_eq!(content(sink), old);
 }
 
 fn child_left_out(source: &Store, sink: &Store) {

@@ -203,7 +203,7 @@ fn commit_that_outlives_its_run(source: &Store, sink: &Store) {
         store.sql("CREATE TABLE a (n INTEGER); CREATE TABLE b (n INTEGER); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)");
     }
     sink.sql(
-        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql SET client_connection_check_interval = 0
            AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END $$;
          CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON b INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()",
     );

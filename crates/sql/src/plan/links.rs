@@ -46,6 +46,14 @@ pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usiz
     };
     let mut parents: Vec<Vec<usize>> =
         (0..tasks.len()).map(|child| keys_of(child).map(|(_, parent)| parent).collect()).collect();
+    // A key that the engine does not enforce is known only to its parent, and ties the two together all the same.
+    for (parent, task) in tasks.iter().enumerate().filter(|(_, task)| is_to_do(task)) {
+        for &child in task.target.facts.referenced_by.iter().filter_map(|key| positions.get(&key.child)) {
+            if child != parent && !parents[child].contains(&parent) {
+                parents[child].push(parent);
+            }
+        }
+    }
     if !features.parallel_writers {
         // With one writer it costs nothing to replace all tables at once, whether keys are enforced or not.
         let atomic: Vec<usize> = positions
