@@ -13,6 +13,7 @@ mod mixed;
 mod modes;
 mod mysql_only;
 mod names;
+mod reading;
 mod refusals;
 mod rejects;
 mod replicadb;
@@ -23,6 +24,7 @@ mod slicing;
 mod sqlite_only;
 mod strategies;
 mod types;
+mod watermarks;
 
 use std::process::ExitCode;
 
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
     modes::register(&mut suite.topic("modes"));
     mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
+    reading::register(&mut suite.topic("reading"));
     refusals::register(&mut suite.topic("refusals"));
     rejects::register(&mut suite.topic("rejects"));
     replicadb::register(&mut suite.topic("replicadb"));
@@ -52,5 +55,6 @@ fn main() -> ExitCode {
     sqlite_only::register(&mut suite.topic("sqlite_only"));
     strategies::register(&mut suite.topic("strategies"));
     types::register(&mut suite.topic("types"));
+    watermarks::register(&mut suite.topic("watermarks"));
     suite.run()
 }

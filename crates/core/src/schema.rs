@@ -228,6 +228,8 @@ pub struct Relation {
     pub unnamed: bool,
     /// Positions of the primary key's columns, in key order; empty unless all of them are selected.
     pub key: Vec<usize>,
+    /// Whether a unique index on columns that take no NULL tells its rows apart, in place of a primary key.
+    pub has_unique_key: bool,
     pub default_case: Option<Case>,
     /// Equal for a source and a sink only if they are the same table or file.
     pub identity: Option<String>,

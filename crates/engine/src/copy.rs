@@ -19,7 +19,7 @@ use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::{self, Work};
 use crate::state::{self, Done, Header, Saved};
 use crate::transfer::Transferred;
-use crate::{Failed, Phase, Progress, Report, TableReport, selection};
+use crate::{Failed, Phase, Progress, Report, TableReport, selection, watermark};
 
 /// With this many tables, round trips and commits cost more than rows, and more connections hide them.
 const MANY_TABLES: usize = 16;
@@ -237,7 +237,7 @@ impl Run<'_> {
             || plan.loads.iter().any(|load| load.writers_commit);
         self.pipeline.rehearsal.is_none()
             && plan.can_keep_state
-            && (has_steps || !saved.is_empty() || masking::is_masked(self.pipeline))
+            && (has_steps || !saved.is_empty() || adds_lasting_state(self.pipeline, loads))
     }
 
     /// Opens further readers where they pay, and cuts the tables up for them.
@@ -286,7 +286,8 @@ impl Run<'_> {
         if keeps_state {
             let to_do: HashSet<&str> =
                 loads.iter().filter(|load| !load.is_finished()).map(|load| &*load.key).collect();
-            let changes = [vec![header.put()], saved.forget_unused(resumes, &to_do)].concat();
+            let mut changes = [vec![header.put()], saved.forget_unused(resumes, &to_do)].concat();
+            changes.extend(watermark::forget_stale(loads));
             sink.create_state().and_then(|()| sink.record(&changes)).map_err(in_sink)?;
         }
         self.owns_state = true;
@@ -321,7 +322,7 @@ impl Run<'_> {
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
             if keeps_state {
-                if saved.has_lasting() || masking::is_masked(pipeline) {
+                if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
                     sink.record(&[state::forget_progress(None)])
                 } else {
                     sink.drop_state()
@@ -417,6 +418,11 @@ impl Run<'_> {
         let left = Saved::new(sink.read_state(state_id)?);
         if !left.has_progress() && !left.has_lasting() { sink.drop_state() } else { Ok(()) }
     }
+}
+
+/// Whether the run saves entries that outlast it.
+fn adds_lasting_state(pipeline: &Pipeline, loads: &[Load<'_>]) -> bool {
+    masking::is_masked(pipeline) || loads.iter().any(|load| load.watermark.is_saved())
 }
 
 /// A cancellation is only an echo, and a fault that would come again must not hide behind one that may pass.

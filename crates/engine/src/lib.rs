@@ -21,6 +21,7 @@ mod slicing;
 mod state;
 mod throttle;
 mod transfer;
+mod watermark;
 
 pub use copy::{Connectors, copy};
 pub use progress::{Phase, Progress};

@@ -10,6 +10,7 @@ use rowferry_core::{
 
 use crate::selection::Chosen;
 use crate::state::{self, Done, Saved};
+use crate::watermark::{self, Advance};
 use crate::{Failed, mapping, masking};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
@@ -31,6 +32,7 @@ pub(crate) struct Load<'a> {
     /// The position of its lookup.
     lookup: usize,
     pub found: Found,
+    pub watermark: Advance,
 }
 
 pub(crate) struct Part<'a> {
@@ -42,7 +44,8 @@ pub(crate) struct Part<'a> {
 
 impl Load<'_> {
     pub fn mode(&self, pipeline: &Pipeline) -> Mode {
-        self.parts[0].chosen.entry.mode.unwrap_or(pipeline.load.mode)
+        let entry = self.parts[0].chosen.entry;
+        watermark::implied_mode(entry, entry.mode.unwrap_or(pipeline.load.mode))
     }
 
     pub fn estimated_bytes(&self) -> u64 {
@@ -141,6 +144,7 @@ impl<'a> Planning<'a> {
                         earlier_rows: 0,
                         lookup,
                         found,
+                        watermark: Advance::default(),
                     });
                 }
                 Some(load)
@@ -189,6 +193,7 @@ impl<'a> Planning<'a> {
             load.found = found;
             match self
                 .find_standing(&mut load)
+                .and_then(|()| watermark::narrow(self.pipeline, &mut load, self.saved, source, sink.traits()))
                 .and_then(|()| self.match_columns(&mut load, source, sink.traits()))
             {
                 Ok(()) => matched.push(load),
@@ -213,7 +218,9 @@ impl<'a> Planning<'a> {
             let can_go_on = has_bounds && self.pipeline.on_error != OnError::SkipRow;
             if can_go_on && self.saved.finished_slices(&load.key).is_some() {
                 (load.standing, load.earlier_rows) = (Standing::Partial, self.saved.own_rows(&load.key)?);
-            } else if self.pipeline.read.refuses_keyless_restart && load.parts[0].relation.key.is_empty() {
+            } else if self.pipeline.read.refuses_keyless_restart
+                && load.parts.iter().any(|part| part.relation.key.is_empty() && !part.relation.has_unique_key)
+            {
                 return Err(Error::usage(format!(
                     "{} has no key, so its interrupted copy cannot be gone on from",
                     load.source_label()
@@ -279,7 +286,10 @@ impl<'a> Planning<'a> {
         loop {
             let requests: Vec<LoadRequest<'_>> = loads.iter().map(|load| self.request(load)).collect();
             match sink.plan(&requests).map_err(|error| error.context("sink")) {
-                Ok(plan) => return crate::assumed::check(self.pipeline, loads, &plan).map(|()| plan),
+                Ok(plan) => {
+                    watermark::check_sink(loads, plan.can_keep_state)?;
+                    return crate::assumed::check(self.pipeline, loads, &plan).map(|()| plan);
+                }
                 Err(error) => {
                     let position = error.subject().ok_or_else(|| error.clone())?;
                     self.set_aside(loads.remove(position).source_label(), error)?;

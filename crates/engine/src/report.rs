@@ -7,6 +7,7 @@ use crate::planning::Load;
 use crate::slicing::Work;
 use crate::state::Saved;
 use crate::transfer::Transferred;
+use crate::watermark;
 
 const TWO_POINTS_IN_TIME: &str =
     "the result spans two points in time: some rows were read before an interruption, and the rest after it";
@@ -157,6 +158,7 @@ impl Failed {
 
 impl TableReport {
     pub(crate) fn new(load: &Load<'_>, plan: &LoadPlan, work: &Work, transferred: Transferred) -> Self {
+        let held_back = watermark::held_back(load, plan, &transferred);
         let (
             rows,
             Transferred { rows_by_reader, bytes, writers, seconds, tally, unconverted_rows, refused_rows },
@@ -180,7 +182,7 @@ impl TableReport {
             bytes,
             seconds,
             estimated_rows: load.estimated_rows(),
-            watermark: None,
+            watermark: load.watermark.shown.clone().filter(|_| held_back.is_none()),
             created: plan.creates,
             strategy: plan.strategy.name(),
             readers: rows_by_reader.len(),
@@ -213,7 +215,11 @@ impl TableReport {
                     hint: first.hint().map(str::to_owned),
                 })
                 .collect(),
-            notes: plan.notes.iter().cloned().chain(dropped).chain(masked).collect(),
+            notes: (plan.notes.iter().chain(&load.watermark.notes).cloned())
+                .chain(held_back.map(str::to_owned))
+                .chain(dropped)
+                .chain(masked)
+                .collect(),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::slicing::Work;
 use crate::state::{self, Done};
 use crate::throttle::Throttled;
 use crate::transfer::{Transfer, Transferred, without_panic};
-use crate::{Failed, Phase, Progress};
+use crate::{Failed, Phase, Progress, watermark};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Schedule<'a> {
@@ -179,6 +179,7 @@ impl Schedule<'_> {
         rejected
             .into_iter()
             .chain([state::put_done(&load.key, Done { rows, created: plan.creates })])
+            .chain(watermark::when_done(load, plan, transferred))
             .collect()
     }
 }

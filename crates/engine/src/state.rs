@@ -7,6 +7,7 @@
 //! | | `progress slice N[ W]` | The rows of slice N (that writer W took), committed with them |
 //! | | `progress done` | That the table is complete, committed with it. It makes the other two void |
 //! | | `progress done with rejects` | How many of its rows were skipped, if any |
+//! | | `watermark` | How far its shards have been read, committed with the rows |
 //! | a source table | `known columns` | Those that a masked pipeline copied in its first run |
 //!
 //! The `progress` entries are removed when a run succeeds, and the whole state with them if no others remain.

@@ -35,6 +35,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// Positions of the primary key's columns, in key order.
     pub key: Vec<usize>,
+    /// For a source without a primary key, the same of a unique index whose columns take no NULL.
+    pub unique_key: Vec<usize>,
     /// False for a view or a foreign table, which is never sliced.
     pub is_stored: bool,
     /// See [`Relation::identity`](rowferry_core::Relation::identity).
@@ -48,6 +50,11 @@ pub struct Table {
 }
 
 impl Table {
+    /// The columns that tell its rows apart, if any do.
+    pub fn slicing_key(&self) -> &[usize] {
+        if self.key.is_empty() { &self.unique_key } else { &self.key }
+    }
+
     /// The table as a statement that looks at its rows names it.
     pub(crate) fn scope(&self, dialect: &impl Dialect, own_rows_only: bool) -> String {
         format!("{}{}", if own_rows_only && self.has_heirs { "ONLY " } else { "" }, dialect.table(&self.id))

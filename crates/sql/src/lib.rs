@@ -15,6 +15,6 @@ mod source;
 pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
 pub use dialect::{Dialect, Features};
 pub use sent_rows::SentRows;
-pub use session::{Catalog, Extract, Load, Role, Row, Session, open_several};
+pub use session::{Catalog, Extract, Load, OpenTransactions, Role, Row, Session, open_several};
 pub use sink::SqlSink;
 pub use source::SqlSource;

@@ -1,5 +1,7 @@
 //! One connection to a database, as the shared code needs it.
 
+use std::collections::BTreeSet;
+
 use rowferry_core::{
     Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation,
     Result, Wanted,
@@ -110,8 +112,24 @@ pub trait Catalog: Session {
     fn may_trust(&mut self, record: &TableId, table: &TableId) -> Result<bool>;
 }
 
+/// Names that mean the same to a later connection, and are never used again.
+#[derive(Clone, Debug, Default)]
+pub struct OpenTransactions {
+    pub running: BTreeSet<String>,
+    /// Those that await a second phase, under names that they did not have while running.
+    pub prepared: BTreeSet<String>,
+}
+
 pub trait Extract: Catalog {
-    /// Starts a read-only transaction that sees one point in time, and keeps `tables` from being rewritten.
+    /// Every other transaction that could yet write to this database; `None` if they cannot all be seen.
+    fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {
+        Ok(None)
+    }
+
+    /// Opens a session that keeps writers out of the tables for as long as it lasts.
+    fn lock_out_writers(&mut self, tables: &[TableId]) -> Result<Self>;
+
+    /// Starts a read-only transaction at the isolation level asked for, and keeps `tables` from being rewritten.
     /// `is_alone` says that just one table or query will be read.
     fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, options: &ReadOptions) -> Result<()>;
 
@@ -133,7 +151,16 @@ pub trait Extract: Catalog {
     /// No row has been read yet, so this session may move to a newer snapshot with them.
     fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>>;
 
-    /// Whether ranges of the primary key read as fast as any other slices.
+    /// Whether several statements see the table's rows alike.
+    fn holds_still(&self, table: &Table) -> bool;
+
+    /// Whether the table can be sliced without a key.
+    fn has_addresses(&mut self, table: &Table) -> Result<bool>;
+
+    /// What follows the table's name to make ranges be read as such: those of its key, or else the engine's own.
+    fn index_hint(&mut self, table: &Table, is_by_key: bool) -> Result<Option<String>>;
+
+    /// Whether ranges of the slicing key read as fast as any other slices.
     fn is_in_key_order(&mut self, table: &Table) -> Result<bool>;
 
     /// About `count` conditions, each a range scan, of which every row meets exactly one; none to read it whole.

@@ -4,6 +4,28 @@
 //! bound with `<` on one side and `>=` on the other, NULL has a place, and the server does the comparing.
 //! Statistics only decide how even the ranges are.
 
+use rowferry_core::Result;
+
+use crate::{Dialect, Session, TableId};
+
+/// Even bounds on an indexed column, if it holds integers.
+pub fn integer_bounds(
+    session: &mut impl Session,
+    table: &TableId,
+    column: &str,
+    count: usize,
+) -> Result<Vec<i128>> {
+    let (name, from) = (session.dialect().quote(column), session.dialect().table(table));
+    let extremes = session
+        .query(&format!("SELECT (SELECT MIN({name}) FROM {from}), (SELECT MAX({name}) FROM {from})"))?
+        .concat();
+    let extreme = |position: usize| {
+        let number: i128 = extremes.get(position)?.as_ref()?.parse().ok()?;
+        (number.unsigned_abs() <= u64::MAX.into()).then_some(number)
+    };
+    Ok(extreme(0).zip(extreme(1)).map(|(least, most)| even_bounds(least, most, count)).unwrap_or_default())
+}
+
 /// One condition for each gap around `bounds`, which are SQL expressions in the column's rising order.
 pub fn ranges(column: &str, bounds: &[String], nullable: bool) -> Vec<String> {
     let (Some(first), Some(last)) = (bounds.first(), bounds.last()) else { return Vec::new() };

@@ -3,6 +3,8 @@
 use rowferry_core::{Column, Error, Kind, Listed, ListedKind, Result};
 use rowferry_sql::{Catalog, Dialect, LoadFacts, Rights, Role, Row, Session, Table, TableId};
 
+use crate::indexes::Index;
+use crate::many::PerTable;
 use crate::protocol::{number, text, unless_refused};
 use crate::session::MySql;
 use crate::{indexes, types};
@@ -27,70 +29,69 @@ impl Storage {
 }
 
 impl MySql {
-    /// The condition that picks one table's rows from a view of information_schema.
-    pub fn about(&self, id: &TableId) -> String {
-        let [schema, name] = [&id.schema, &id.name].map(|name| self.dialect.literal(name));
-        format!("table_schema = {schema} AND table_name = {name}")
+    pub fn storages(&mut self, ids: &[&TableId]) -> Result<Vec<Storage>> {
+        let found =
+            self.per_table(ids, PerTable::new("tables", "table_type, engine, table_rows, data_length"))?;
+        let storage = |(id, rows): (&&TableId, Vec<Row>)| {
+            let row =
+                rows.first().ok_or_else(|| Error::usage(format!("the table {id} has just been dropped")))?;
+            Ok(Storage {
+                is_view: text(row, 0).contains("VIEW"),
+                is_versioned: text(row, 0) == "SYSTEM VERSIONED",
+                engine: text(row, 1).to_lowercase(),
+                row_count: number(row, 2).unwrap_or(0),
+                byte_count: number(row, 3).unwrap_or(0),
+            })
+        };
+        ids.iter().zip(found).map(storage).collect()
     }
 
-    pub fn storage(&mut self, id: &TableId) -> Result<Storage> {
-        let rows = self.query(&format!(
-            "SELECT table_type, engine, table_rows, data_length FROM information_schema.tables WHERE {}",
-            self.about(id)
-        ))?;
-        let row =
-            rows.first().ok_or_else(|| Error::usage(format!("the table {id} has just been dropped")))?;
-        Ok(Storage {
-            is_view: text(row, 0).contains("VIEW"),
-            is_versioned: text(row, 0) == "SYSTEM VERSIONED",
-            engine: text(row, 1).to_lowercase(),
-            row_count: number(row, 2).unwrap_or(0),
-            byte_count: number(row, 3).unwrap_or(0),
-        })
-    }
-
-    fn table(&mut self, id: &TableId) -> Result<Table> {
-        let (storage, columns) = (self.storage(id)?, self.columns(id)?);
-        let indexes = if storage.is_view { Vec::new() } else { self.indexes(id)? };
+    fn table(&self, id: &TableId, storage: &Storage, columns: Vec<Column>, indexes: &[Index]) -> Table {
         let position = |part: &indexes::Part| columns.iter().position(|column| column.name == part.column);
         // A versioned table's key ends in the time at which the row was replaced, which is the same for all we see.
         let is_period = |part: &&indexes::Part| {
             storage.is_versioned && position(part).is_none_or(|position| columns[position].generated)
         };
-        let primary = indexes.iter().filter(|index| index.is_primary()).flat_map(|index| &index.parts);
-        let mut table = Table {
+        let parts =
+            |index: &Index| index.parts.iter().filter(|part| !is_period(part)).map(position).collect();
+        let [key, unique_key] = [true, false].map(|is_primary| {
+            let index = Index::clustered(indexes).filter(|index| index.is_primary() == is_primary);
+            index.and_then(parts).unwrap_or_default()
+        });
+        Table {
             id: id.clone(),
-            key: primary
-                .filter(|part| !is_period(part))
-                .map(position)
-                .collect::<Option<_>>()
-                .unwrap_or_default(),
+            key,
+            unique_key,
             columns,
             is_stored: !storage.is_view,
             identity: format!("{} {}", self.server().identity, self.dialect.table(id)),
             estimated_rows: None,
             estimated_bytes: None,
             has_heirs: false,
-            unreadable: None,
-        };
-        if self.role == Role::Source {
-            self.survey(&mut table, &storage, &indexes)?;
+            unreadable: self.reading.refusals.get(id).cloned(),
         }
-        Ok(table)
     }
 
-    fn columns(&mut self, id: &TableId) -> Result<Vec<Column>> {
+    fn columns_of(&mut self, ids: &[&TableId]) -> Result<Vec<Vec<Column>>> {
         let srid = if self.server().is_mysql_from([8, 0, 3]) { "srs_id" } else { "NULL" };
-        let rows = self.query(&format!(
-            "SELECT column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, {srid} \
-             FROM information_schema.columns WHERE {} ORDER BY ordinal_position",
-            self.about(id)
-        ))?;
-        let may_be_json = |row: &Row| text(row, 1) == "longtext" && text(row, 2) == "utf8mb4_bin";
-        let checks = match self.server().is_mariadb && rows.iter().any(may_be_json) {
-            true => self.checks(id)?,
-            false => Vec::new(),
-        };
+        let columns = format!(
+            "column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, {srid}"
+        );
+        let found = self.per_table(
+            ids,
+            PerTable { rest: "ORDER BY ordinal_position", ..PerTable::new("columns", &columns) },
+        )?;
+        let mut checks = Vec::new();
+        if self.server().is_mariadb && found.iter().flatten().any(may_be_json) {
+            let names = ["constraint_schema", "table_name"];
+            let query = PerTable { names, ..PerTable::new("check_constraints", "check_clause") };
+            checks = unless_refused(self.per_table(ids, query))?.unwrap_or_default();
+        }
+        let mut checks = checks.into_iter().map(first_cells);
+        Ok(found.iter().map(|rows| self.columns(rows, &checks.next().unwrap_or_default())).collect())
+    }
+
+    fn columns(&self, rows: &[Row], checks: &[String]) -> Vec<Column> {
         let column = |row: &Row| {
             let (name, extra) = (text(row, 0), text(row, 5).to_lowercase());
             let declaration = match (text(row, 2), text(row, 6)) {
@@ -121,14 +122,7 @@ impl MySql {
                     .any(|word| extra.contains(word)),
             }
         };
-        Ok(rows.iter().map(column).collect())
-    }
-
-    fn checks(&mut self, id: &TableId) -> Result<Vec<String>> {
-        let about = self.about(id).replacen("table_schema", "constraint_schema", 1);
-        let rows = self
-            .query(&format!("SELECT check_clause FROM information_schema.check_constraints WHERE {about}"));
-        Ok(first_cells(unless_refused(rows)?.unwrap_or_default()))
+        rows.iter().map(column).collect()
     }
 
     fn schemas_meant(&mut self, schema: Option<&str>) -> Result<Vec<String>> {
@@ -200,10 +194,8 @@ impl Catalog for MySql {
     }
 
     fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
-        let probe = |id| format!("(SELECT COUNT(*) FROM information_schema.tables WHERE {})", self.about(id));
-        let probes: Vec<String> = ids.iter().map(probe).collect();
-        let counts = self.query(&format!("SELECT {}", probes.join(", ")))?.concat();
-        Ok((0..ids.len()).map(|position| text(&counts, position) != "0").collect())
+        let found = self.per_table(&ids.iter().collect::<Vec<_>>(), PerTable::new("tables", "1"))?;
+        Ok(found.iter().map(|rows| !rows.is_empty()).collect())
     }
 
     fn default_schema(&mut self) -> Result<String> {
@@ -218,15 +210,34 @@ impl Catalog for MySql {
     }
 
     fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
-        ids.iter().map(|id| self.table(id)).collect()
+        let ids: Vec<&TableId> = ids.iter().collect();
+        let (storages, columns) = (self.storages(&ids)?, self.columns_of(&ids)?);
+        let (mut tables, mut all_indexes) = (Vec::new(), Vec::new());
+        for (((id, storage), columns), indexes) in
+            ids.iter().zip(&storages).zip(columns).zip(self.indexes_of(&ids)?)
+        {
+            // Where a source table cannot be opened, the attempt to read it tells why.
+            let indexes = if storage.is_view || self.role == Role::Source {
+                indexes.unwrap_or_default()
+            } else {
+                indexes?
+            };
+            tables.push(self.table(id, storage, columns, &indexes));
+            all_indexes.push(indexes);
+        }
+        if self.role == Role::Source {
+            self.survey(&mut tables, &storages, &all_indexes)?;
+        }
+        Ok(tables)
     }
 
     fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
-        tables.iter().map(|table| self.facts(&table.id, Some(table))).collect()
+        self.gather_facts(tables)
     }
 
     fn rights_to_create(&mut self, id: &TableId) -> Result<Rights> {
-        Ok(self.facts(id, None)?.rights)
+        let grants = self.grants()?;
+        Ok(Rights { truncate: false, ..self.rights(grants.as_ref(), id) })
     }
 
     fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>> {
@@ -243,6 +254,10 @@ impl Catalog for MySql {
 
 pub fn first_cells(rows: Vec<Row>) -> Vec<String> {
     rows.iter().map(|row| text(row, 0).to_owned()).collect()
+}
+
+fn may_be_json(row: &Row) -> bool {
+    text(row, 1) == "longtext" && text(row, 2) == "utf8mb4_bin"
 }
 
 fn is_json_check(check: &str, column: &str) -> bool {

@@ -1,7 +1,7 @@
 //! A table's indexes, and which of them can be dropped for a load and made again exactly.
 
 use rowferry_core::Result;
-use rowferry_sql::{Dialect, Rebuildable, Row, Session, TableId};
+use rowferry_sql::{Dialect, Rebuildable, Row, TableId};
 
 use crate::dialect::MySqlDialect;
 use crate::protocol::{text, unless_denied};
@@ -48,8 +48,11 @@ impl Index {
 impl MySql {
     /// In the table's own order, which information_schema does not keep.
     pub fn indexes(&mut self, id: &TableId) -> Result<Vec<Index>> {
-        let rows = self.query(&format!("SHOW INDEX FROM {}", self.dialect.table(id)));
-        let rows = unless_denied(rows)?.unwrap_or_default();
+        self.indexes_of(&[id])?.remove(0)
+    }
+
+    pub fn indexes_of(&mut self, ids: &[&TableId]) -> Result<Vec<Result<Vec<Index>>>> {
+        let replies = self.ask_each(ids, |table| format!("SHOW INDEX FROM {table}"))?;
         let index = |rows: &[Row]| Index {
             name: text(&rows[0], 2).to_owned(),
             is_unique: text(&rows[0], 1) == "0",
@@ -63,7 +66,11 @@ impl MySql {
                 })
                 .collect(),
         };
-        Ok(rows.chunk_by(|left, right| text(left, 2) == text(right, 2)).map(index).collect())
+        let indexes = |reply| {
+            let rows: Vec<Row> = unless_denied(reply)?.unwrap_or_default();
+            Ok(rows.chunk_by(|left, right| text(left, 2) == text(right, 2)).map(index).collect())
+        };
+        Ok(replies.into_iter().map(indexes).collect())
     }
 }
 

@@ -7,6 +7,7 @@ mod encode;
 mod facts;
 mod grants;
 mod indexes;
+mod many;
 mod protocol;
 mod read;
 mod server;

@@ -13,8 +13,12 @@ const LOSSY_WARNINGS: [u16; 6] = [1260, 1300, 1301, 1931, 1977, 3854];
 const GUESSED_ROW_BYTES: u64 = 128;
 
 impl Extract for MySql {
-    fn begin_snapshot(&mut self, tables: &[TableId], _: bool, _: &ReadOptions) -> Result<()> {
-        self.begin(tables)
+    fn lock_out_writers(&mut self, tables: &[TableId]) -> Result<Self> {
+        self.open_lock_holder(tables)
+    }
+
+    fn begin_snapshot(&mut self, tables: &[TableId], _: bool, options: &ReadOptions) -> Result<()> {
+        self.begin(tables, options)
     }
 
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {
@@ -74,8 +78,20 @@ impl Extract for MySql {
         self.more_readers(tables, most)
     }
 
+    fn holds_still(&self, table: &Table) -> bool {
+        self.is_still(table)
+    }
+
+    fn has_addresses(&mut self, _: &Table) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn index_hint(&mut self, table: &Table, _: bool) -> Result<Option<String>> {
+        Ok(self.force_index(table))
+    }
+
     fn is_in_key_order(&mut self, table: &Table) -> Result<bool> {
-        Ok(self.is_ordered_by(table, table.key.first()))
+        Ok(self.is_ordered_by(table, table.slicing_key().first()))
     }
 
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

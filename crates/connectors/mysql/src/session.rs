@@ -12,7 +12,7 @@ use crate::dialect::MySqlDialect;
 use crate::protocol::{Connection, Reply, Warning, code, unless_refused};
 use crate::server::Server;
 use crate::settings::Settings;
-use crate::snapshot::Layout;
+use crate::snapshot::{Layout, Reading};
 
 const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Remarks on deprecated syntax and the binlog, and MariaDB's on bad JSON, which a failed check follows.
@@ -25,7 +25,8 @@ pub struct MySql {
     /// With the one address that answered.
     pub settings: Settings,
     pub cancel: Cancel,
-    /// Of the source table that was described last.
+    pub reading: Reading,
+    /// Of the source tables that have been described.
     pub layouts: std::collections::HashMap<rowferry_sql::TableId, Layout>,
     /// Whether the server may be at work on a long statement of ours.
     is_busy: Arc<AtomicBool>,
@@ -103,6 +104,7 @@ impl Session for MySql {
             role,
             settings,
             cancel: cancel.clone(),
+            reading: Reading::default(),
             layouts: Default::default(),
             is_busy,
             _kill_on_cancel: hook,

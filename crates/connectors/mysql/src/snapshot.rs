@@ -6,11 +6,13 @@
 //! - A read lock waits for the table's open writers and keeps new ones out, so snapshots taken under it agree
 //!   on that table.
 //!
-//! With neither proof there is one reader.
+//! With neither proof there is one reader. A table whose engine has no snapshots is read by one statement.
+
+use std::collections::{BTreeSet, HashMap};
 
 use rowferry_core::value::Timestamp;
-use rowferry_core::{Column, Kind, Result};
-use rowferry_sql::{Dialect, Role, Session, Table, TableId, open_several, slicing};
+use rowferry_core::{Column, Error, Isolation, Kind, Locking, ReadOptions, Result};
+use rowferry_sql::{Dialect, Role, Row, Session, Table, TableId, open_several, slicing};
 
 use crate::catalog::Storage;
 use crate::indexes::Index;
@@ -19,20 +21,28 @@ use crate::session::MySql;
 use crate::types::Declared;
 
 const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+const EXPLAIN: &str = "EXPLAIN FORMAT=TRADITIONAL";
 const POSITION_ATTEMPTS: usize = 20;
-/// The table's writers queue behind the lock for as long as we wait for it. InnoDB takes part in LOCK TABLES
-/// only inside a transaction.
-const LOCKING_SETTINGS: &str =
-    "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1";
+/// The table's writers queue behind the lock for as long as we wait for it.
+const BRIEF_WAIT_SECONDS: u32 = 1;
+const REQUESTED_WAIT_SECONDS: u32 = 30;
 /// Statistics that claim fewer bytes are checked, since they lag behind a load.
 const TRUSTED_BYTES: u64 = 64 << 20;
 const SAMPLE_ROWS: usize = 8;
+
+/// What a source was asked to do, and what it has found that it may not read.
+#[derive(Default)]
+pub struct Reading {
+    options: ReadOptions,
+    pub refusals: HashMap<TableId, Error>,
+}
 
 /// How a source table lies in storage.
 pub struct Layout {
     /// The column by which the rows are ordered, if ranges of it can be read safely.
     order: Option<Order>,
     has_snapshots: bool,
+    is_transactional: bool,
     pub row_bytes: Option<u64>,
 }
 
@@ -44,21 +54,37 @@ struct Order {
 }
 
 impl MySql {
-    /// Estimates a source table's size, and notes how it can be sliced.
-    pub fn survey(&mut self, table: &mut Table, storage: &Storage, indexes: &[Index]) -> Result<()> {
-        if storage.is_view {
-            return Ok(());
+    /// Estimates the source tables' sizes, and notes how they can be sliced.
+    pub fn survey(
+        &mut self,
+        tables: &mut [Table],
+        storages: &[Storage],
+        indexes: &[Vec<Index>],
+    ) -> Result<()> {
+        let is_doubted = |storage: &Storage| storage.byte_count < TRUSTED_BYTES && storage.engine == "innodb";
+        let doubted = tables.iter().zip(storages).filter(|(_, storage)| is_doubted(storage));
+        let queries: Vec<String> = doubted.flat_map(|(table, _)| self.sampling_queries(table)).collect();
+        let mut replies = self.query_each(queries)?.into_iter().map(Result::unwrap_or_default);
+        for ((table, storage), indexes) in tables.iter_mut().zip(storages).zip(indexes) {
+            let (mut row_count, mut byte_count) = (storage.row_count, storage.byte_count);
+            if is_doubted(storage) {
+                let [sample, steps] = std::array::from_fn(|_| replies.next().unwrap_or_default());
+                row_count = self.expected_rows(&steps).unwrap_or(0).max(sample.len() as u64);
+                byte_count = byte_count.max(row_count.saturating_mul(row_bytes(table, &sample)));
+            }
+            if !storage.is_view {
+                (table.estimated_rows, table.estimated_bytes) = (Some(row_count), Some(byte_count));
+                self.note_layout(table, storage, indexes, byte_count.checked_div(row_count));
+            }
         }
-        let (mut row_count, mut byte_count) = (storage.row_count, storage.byte_count);
-        if byte_count < TRUSTED_BYTES && storage.engine == "innodb" {
-            let (counted_rows, row_bytes) = self.sample(table)?;
-            row_count = counted_rows;
-            byte_count = byte_count.max(row_count.saturating_mul(row_bytes));
-        }
-        (table.estimated_rows, table.estimated_bytes) = (Some(row_count), Some(byte_count));
+        Ok(())
+    }
+
+    fn note_layout(&mut self, table: &Table, storage: &Storage, indexes: &[Index], row_bytes: Option<u64>) {
         let mut layout = Layout {
-            row_bytes: byte_count.checked_div(row_count),
+            row_bytes,
             has_snapshots: storage.engine == "innodb",
+            is_transactional: storage.is_transactional(),
             order: None,
         };
         // Only InnoDB has both snapshots and rows stored in key order.
@@ -73,7 +99,6 @@ impl MySql {
             });
         }
         self.layouts.insert(table.id.clone(), layout);
-        Ok(())
     }
 
     pub fn only_layout(&self) -> Option<&Layout> {
@@ -84,13 +109,21 @@ impl MySql {
         self.layouts.get(&table.id)?.order.clone()
     }
 
+    pub fn is_still(&self, table: &Table) -> bool {
+        self.reading.options.locking == Locking::AllTables
+            || self.layouts.get(&table.id).is_some_and(|layout| layout.is_transactional)
+    }
+
+    pub fn force_index(&self, table: &Table) -> Option<String> {
+        Some(format!("FORCE INDEX ({})", self.dialect.quote(&self.order(table)?.index)))
+    }
+
     pub fn is_ordered_by(&self, table: &Table, position: Option<&usize>) -> bool {
         self.order(table).is_some_and(|order| Some(&order.position) == position && !order.is_descending)
     }
 
-    /// The optimiser's count of rows, which follows every insert, and the size of the first few.
-    fn sample(&mut self, table: &Table) -> Result<(u64, u64)> {
-        const FIXED_BYTES: u64 = 8;
+    /// For the size of the first few rows, and for the optimiser's count of them all, which follows every insert.
+    fn sampling_queries(&self, table: &Table) -> [String; 2] {
         let is_string = |column: &&Column| {
             !column.generated
                 && matches!(column.kind(), Kind::Text { .. } | Kind::Bytes { .. } | Kind::Json { .. })
@@ -98,23 +131,22 @@ impl MySql {
         let lengths = table.columns.iter().filter(is_string).map(|column| self.dialect.quote(&column.name));
         let lengths: String = lengths.map(|name| format!(", LENGTH({name})")).collect();
         let name = self.dialect.table(&table.id);
-        let rows = self.query(&format!("SELECT 0{lengths} FROM {name} LIMIT {SAMPLE_ROWS}"));
-        let rows = unless_refused(rows)?.unwrap_or_default();
-        let string_bytes: u64 =
-            rows.iter().flatten().flatten().filter_map(|length| length.parse::<u64>().ok()).sum();
-        let row_bytes =
-            string_bytes / rows.len().max(1) as u64 + FIXED_BYTES * (table.columns.len() as u64 + 2);
-        let row_count = self.explained_rows(&format!("SELECT 1 FROM {name}"))?.unwrap_or(0);
-        Ok((row_count.max(rows.len() as u64), row_bytes))
+        [
+            format!("SELECT 0{lengths} FROM {name} LIMIT {SAMPLE_ROWS}"),
+            format!("{EXPLAIN} SELECT 1 FROM {name}"),
+        ]
+    }
+
+    pub fn explained_rows(&mut self, query: &str) -> Result<Option<u64>> {
+        let steps = unless_refused(self.query(&format!("{EXPLAIN} {query}")))?.unwrap_or_default();
+        Ok(self.expected_rows(&steps))
     }
 
     /// The rows that the optimiser expects the outermost SELECT to look at.
-    pub fn explained_rows(&mut self, query: &str) -> Result<Option<u64>> {
-        let steps =
-            unless_refused(self.query(&format!("EXPLAIN FORMAT=TRADITIONAL {query}")))?.unwrap_or_default();
+    fn expected_rows(&self, steps: &[Row]) -> Option<u64> {
         let rows_position = if self.server().is_mariadb { 8 } else { 9 };
         let outermost = steps.iter().filter(|step| text(step, 0) == "1");
-        Ok(outermost.filter_map(|step| number(step, rows_position)).reduce(u64::saturating_mul))
+        outermost.filter_map(|step| number(step, rows_position)).reduce(u64::saturating_mul)
     }
 
     /// Whether the column's index is ordered exactly as comparisons with its values say.
@@ -128,39 +160,97 @@ impl MySql {
         })
     }
 
-    pub fn begin(&mut self, tables: &[TableId]) -> Result<()> {
-        self.execute(BEGIN)?;
-        for id in tables {
-            if unless_denied(self.query(&format!("SELECT * FROM {} LIMIT 0", self.dialect.table(id))))?
-                .is_none()
-            {
-                self.hold(&[id])?;
-                tracing::warn!("the user may read only some columns of {id}, and does not see the others");
+    pub fn begin(&mut self, tables: &[TableId], options: &ReadOptions) -> Result<()> {
+        self.begin_at(options)?;
+        let ids: Vec<&TableId> = tables.iter().collect();
+        let mut denied = Vec::new();
+        for (&id, reply) in
+            ids.iter().zip(self.ask_each(&ids, |table| format!("SELECT * FROM {table} LIMIT 0"))?)
+        {
+            match unless_denied(reply) {
+                Ok(rows) => denied.extend(rows.is_none().then_some(id)),
+                Err(error) => drop(self.reading.refusals.insert(id.clone(), error)),
+            }
+        }
+        for (&id, reply) in denied.iter().zip(self.ask_each(&denied, holding)?) {
+            match reply {
+                Ok(_) => {
+                    tracing::warn!("the user may read only some columns of {id}, and does not see the others")
+                }
+                Err(error) => {
+                    self.reading
+                        .refusals
+                        .insert(id.clone(), error.with_hint("grant SELECT, or leave the table out"));
+                }
             }
         }
         Ok(())
     }
 
-    /// Keeps DDL away from the tables until the transaction ends.
+    fn begin_at(&mut self, options: &ReadOptions) -> Result<()> {
+        self.reading.options = options.clone();
+        let level = match options.isolation {
+            Isolation::Snapshot | Isolation::RepeatableRead => return self.execute(BEGIN),
+            Isolation::ReadUncommitted => "READ UNCOMMITTED",
+            Isolation::ReadCommitted => "READ COMMITTED",
+            Isolation::Serializable => "SERIALIZABLE",
+        };
+        self.execute(&format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}"))?;
+        self.execute("START TRANSACTION READ ONLY")
+    }
+
     fn hold(&mut self, ids: &[&TableId]) -> Result<()> {
-        ids.iter()
-            .try_for_each(|id| self.execute(&format!("SELECT 1 FROM {} LIMIT 0", self.dialect.table(id))))
+        self.ask_each(ids, holding)?.into_iter().try_for_each(|reply| reply.map(drop))
+    }
+
+    /// InnoDB takes part in LOCK TABLES only inside a transaction.
+    fn lock(&mut self, ids: &[&TableId], wait_seconds: u32) -> Result<()> {
+        let tables: BTreeSet<String> =
+            ids.iter().map(|id| format!("{} READ", self.dialect.table(id))).collect();
+        self.execute(&format!(
+            "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = {wait_seconds}, \
+             innodb_lock_wait_timeout = {wait_seconds}"
+        ))?;
+        self.execute(&format!("LOCK TABLES {}", Vec::from_iter(tables).join(", ")))
+    }
+
+    pub fn open_lock_holder(&self, tables: &[TableId]) -> Result<Self> {
+        let mut holder = Self::open(&self.settings, Role::Source, &self.cancel)?;
+        if holder.server().identity != self.server().identity {
+            return Err(Error::connection("a second connection reached another server"));
+        }
+        holder.lock(&tables.iter().collect::<Vec<_>>(), REQUESTED_WAIT_SECONDS).map(|()| holder)
     }
 
     pub fn more_readers(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {
-        let has_snapshots =
-            |table: &&Table| self.layouts.get(&table.id).is_some_and(|layout| layout.has_snapshots);
-        if !tables.iter().all(has_snapshots) || matches!(tables, [only] if self.order(only).is_none()) {
+        let options = self.reading.options.clone();
+        let is_unprovable = |table: &&Table| {
+            self.layouts.get(&table.id).is_some_and(|layout| layout.is_transactional && !layout.has_snapshots)
+        };
+        // Serializable reads lock rows. The server could not see a deadlock that ran through two of our connections.
+        if options.isolation == Isolation::Serializable
+            || tables.iter().any(is_unprovable)
+            || matches!(tables, [only] if self.order(only).is_none())
+        {
             return Ok(Vec::new());
         }
         let mut others = self.open_more(most)?;
         if others.is_empty() {
             return Ok(others);
         }
-        let mut ids: Vec<&TableId> = tables.iter().map(|table| &table.id).collect();
-        ids.sort_by_key(|id| (&id.schema, &id.name));
-        ids.dedup();
-        if !self.agree_by_position(&mut others)? && !self.agree_under_lock(&mut others, &ids)? {
+        let ids: Vec<&TableId> = tables.iter().map(|table| &table.id).collect();
+        // A view has no layout, and locking it locks its tables.
+        let may_have_snapshots =
+            |id: &&TableId| self.layouts.get(*id).is_none_or(|layout| layout.has_snapshots);
+        let with_snapshots: Vec<&TableId> = ids.iter().copied().filter(may_have_snapshots).collect();
+        if matches!(options.isolation, Isolation::ReadUncommitted | Isolation::ReadCommitted)
+            || options.locking == Locking::AllTables
+            || with_snapshots.is_empty()
+        {
+            others.retain_mut(|session| session.begin_at(&options).is_ok());
+        } else if !self.agree_by_position(&mut others)?
+            && !self.agree_under_lock(&mut others, &with_snapshots)?
+        {
             tracing::info!("reading on one connection: several would need a read lock on the tables");
             others.clear();
         }
@@ -211,12 +301,7 @@ impl MySql {
     /// Starting a transaction releases table locks, so the lock needs a connection of its own for a moment.
     fn agree_under_lock(&mut self, others: &mut Vec<Self>, ids: &[&TableId]) -> Result<bool> {
         let Some(mut holder) = self.open_more(1)?.pop().or_else(|| others.pop()) else { return Ok(false) };
-        let tables: Vec<String> = ids.iter().map(|id| self.dialect.table(id)).collect();
-        let lock = format!("LOCK TABLES {} READ", tables.join(" READ, "));
-        if others.is_empty()
-            || unless_refused(holder.execute(LOCKING_SETTINGS).and_then(|()| holder.execute(&lock)))?
-                .is_none()
-        {
+        if others.is_empty() || unless_refused(holder.lock(ids, BRIEF_WAIT_SECONDS))?.is_none() {
             return Ok(false);
         }
         self.begin_together(others)?;
@@ -228,16 +313,13 @@ impl MySql {
         let Some(order) = self.order(table) else { return Ok(Vec::new()) };
         let column = &table.columns[order.position];
         let name = self.dialect.quote(&column.name);
-        let from = format!(
-            "FROM {} FORCE INDEX ({})",
-            self.dialect.table(&table.id),
-            self.dialect.quote(&order.index)
-        );
+        let hint = self.force_index(table).filter(|_| !self.reading.options.without_index_hints);
+        let from = format!("FROM {} {}", self.dialect.table(&table.id), hint.unwrap_or_default());
         let bounds = if matches!(column.kind(), Kind::Int { .. }) {
-            let rows = self.query(&format!("SELECT MIN({name}), MAX({name}) {from}"))?;
-            let extremes = rows.first().and_then(|row| number(row, 0).zip(number(row, 1)));
-            let bounds = extremes.map(|(least, most)| slicing::even_bounds(least, most, count));
-            bounds.unwrap_or_default().iter().map(i128::to_string).collect()
+            slicing::integer_bounds(self, &table.id, &column.name, count)?
+                .iter()
+                .map(i128::to_string)
+                .collect()
         } else {
             self.step_through(column, &from, table.estimated_rows.unwrap_or(0) / count as u64, count)?
         };
@@ -279,4 +361,16 @@ impl MySql {
             _ => Some(format!("'{shown}'")),
         }
     }
+}
+
+/// Keeps DDL away from the table until the transaction ends.
+fn holding(table: String) -> String {
+    format!("SELECT 1 FROM {table} LIMIT 0")
+}
+
+fn row_bytes(table: &Table, sample: &[Row]) -> u64 {
+    const FIXED_BYTES: u64 = 8;
+    let string_bytes: u64 =
+        sample.iter().flatten().flatten().filter_map(|length| length.parse::<u64>().ok()).sum();
+    string_bytes / sample.len().max(1) as u64 + FIXED_BYTES * (table.columns.len() as u64 + 2)
 }

@@ -32,10 +32,18 @@ pub fn regclass(id: &TableId) -> String {
     format!("{}::regclass", literal(&PostgresDialect.table(id)))
 }
 
-/// The tables' ids, as an SQL array.
+/// The tables' ids, as an SQL array. Unlike a cast, this needs no right over their schemas.
 pub fn regclasses<'a>(ids: impl IntoIterator<Item = &'a TableId>) -> String {
-    let names: Vec<String> = ids.into_iter().map(|id| literal(&PostgresDialect.table(id))).collect();
-    format!("ARRAY[{}]::regclass[]", names.join(", "))
+    let (schemas, names): (Vec<String>, Vec<String>) =
+        ids.into_iter().map(|id| (literal(&id.schema), literal(&id.name))).unzip();
+    format!(
+        "ARRAY(SELECT (SELECT oid FROM pg_class WHERE relname = w.name AND relnamespace = \
+                         (SELECT oid FROM pg_namespace WHERE nspname = w.schema)) \
+               FROM unnest(ARRAY[{}]::name[], ARRAY[{}]::name[]) WITH ORDINALITY AS w(schema, name, place) \
+               ORDER BY place)::regclass[]",
+        schemas.join(", "),
+        names.join(", ")
+    )
 }
 
 /// Groups rows whose first cell is a table's oid.
@@ -67,8 +75,9 @@ impl Postgres {
             });
         }
         let key_numbers = text(class, 6).split(' ').take(number(class, 7));
-        let key =
+        let parts =
             key_numbers.filter_map(|part| attributes.iter().position(|row| text(row, 1) == part)).collect();
+        let (key, unique_key) = if is_true(class, 11) { (parts, Vec::new()) } else { (Vec::new(), parts) };
 
         let (kind, has_children) = (text(class, 1), is_true(class, 2));
         let mut is_stored = matches!(kind, "r" | "p" | "m");
@@ -100,16 +109,21 @@ impl Postgres {
             Error::usage("permission denied: the user lacks SELECT on it")
                 .with_hint("grant it, or leave the table out")
         });
+        let temporary = is_true(class, 12).then(|| {
+            Error::usage("it is a temporary table of another session, which only that session can read")
+                .with_hint("leave it out, or have that session store its rows in an ordinary table")
+        });
         Ok(Table {
             id: id.clone(),
             columns,
             key,
+            unique_key,
             is_stored,
             identity: format!("{ENGINE} {}", text(class, 5)),
             estimated_rows: Some(number(&size, 0)).filter(|&rows| rows > 0),
             estimated_bytes: Some(number(&size, 1)),
             has_heirs: has_children && kind == "r",
-            unreadable: denied.or(hidden),
+            unreadable: temporary.or(denied).or(hidden),
         })
     }
 
@@ -250,16 +264,25 @@ impl Catalog for Postgres {
         let all = regclasses(ids);
         let [classes, attributes] = self.results(&format!(
             "SELECT oid, relkind, relhassubclass, row_security_active(oid), \
-                    has_any_column_privilege(oid, 'SELECT'), concat_ws(' ', pg_postmaster_start_time(), current_database(), oid), \
+                    has_any_column_privilege(oid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'), \
+                    concat_ws(' ', pg_postmaster_start_time(), current_database(), oid), \
                     indkey, indnkeyatts, reltuples::int8, pg_table_size(oid), \
-                    pg_relation_size(oid) / current_setting('block_size')::int8 \
+                    pg_relation_size(oid) / current_setting('block_size')::int8, indisprimary, relpersistence = 't' \
              FROM unnest({all}) WITH ORDINALITY AS wanted(id, position) JOIN pg_class ON oid = id \
-             LEFT JOIN pg_index ON indrelid = oid AND indisprimary ORDER BY position; \
+             LEFT JOIN LATERAL ( \
+                 SELECT indkey, indnkeyatts, indisprimary FROM pg_index WHERE indrelid = oid AND (indisprimary \
+                     OR indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS ( \
+                         SELECT FROM pg_attribute WHERE attrelid = indrelid AND NOT attnotnull \
+                         AND attnum = ANY (indkey[:indnkeyatts - 1]))) \
+                 ORDER BY indisprimary DESC, indnkeyatts, indexrelid LIMIT 1) AS key ON true ORDER BY position; \
              SELECT attrelid, attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod), attnotnull, \
                     atthasdef OR attidentity <> '', attgenerated <> '' \
              FROM pg_attribute WHERE attrelid = ANY ({all}::oid[]) AND attnum > 0 AND NOT attisdropped \
              ORDER BY attrelid, attnum"
         ))?;
+        if classes.len() < ids.len() {
+            return Err(Error::new(ErrorKind::Conflict, "one of the tables has just been dropped"));
+        }
         let attributes = by_table(attributes);
         let table =
             |(id, class): (&TableId, &Row)| self.table(id, class, rows_of(&attributes, number(class, 0)));

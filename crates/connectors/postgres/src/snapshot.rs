@@ -5,13 +5,18 @@
 //! snapshot. Slices are ranges of physical addresses, which need no key: a row version never moves while the
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
-use rowferry_core::{Charset, Collector, Column, ColumnType, Error, Kind, ReadOptions, Result};
-use rowferry_sql::{Extract, ResultColumn, Role, Session, Table, TableId, slicing};
+use rowferry_core::{Charset, Collector, Column, ColumnType, Error, Isolation, Kind, ReadOptions, Result};
+use rowferry_sql::{
+    Dialect, Extract, OpenTransactions, ResultColumn, Role, Session, Table, TableId, slicing,
+};
 
 use crate::catalog::{literal, regclasses};
-use crate::session::{Postgres, text};
+use crate::session::{Postgres, is_true, text};
 
 const BEGIN_LASTING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const BEGIN_FLEETING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
+/// Waits for a snapshot that no other transaction can make inconsistent, which others can then import.
+const BEGIN_SERIALIZABLE: &str = "BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE";
 /// Before this version, a range of addresses costs a scan of the whole table.
 const FIRST_WITH_RANGE_SCANS: u32 = 14;
 
@@ -27,20 +32,46 @@ fn lock(tables: &[String], waiting: &str) -> String {
 }
 
 impl Extract for Postgres {
-    fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, _: &ReadOptions) -> Result<()> {
+    /// Only the lock on its virtual id shows a transaction that has not written yet. Those ids start afresh with
+    /// the server. A standby and a subscriber apply transactions that are open elsewhere.
+    fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {
+        // In this order, one that is being prepared is in at least one of the lists.
+        let [is_follower, running, prepared] = self.results(
+            "SELECT pg_is_in_recovery() OR EXISTS (SELECT FROM pg_subscription_rel); \
+             SELECT concat(extract(epoch FROM pg_postmaster_start_time())::int8, ' ', virtualxid) FROM pg_locks l \
+             WHERE locktype = 'virtualxid' AND mode = 'ExclusiveLock' AND pid <> pg_backend_pid() \
+               AND NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = l.pid \
+                               AND (datname <> current_database() OR backend_type = 'autovacuum worker')); \
+             SELECT transaction FROM pg_prepared_xacts WHERE database = current_database()",
+        )?;
+        let [running, prepared] =
+            [running, prepared].map(|rows| rows.into_iter().flatten().flatten().collect());
+        Ok((!is_true(&is_follower.concat(), 0)).then_some(OpenTransactions { running, prepared }))
+    }
+
+    fn lock_out_writers(&mut self, tables: &[TableId]) -> Result<Self> {
+        let names: Vec<String> = tables.iter().map(|id| self.dialect().table(id)).collect();
+        let mut holder = Self::open(&self.settings, Role::Source, &self.cancel)?;
+        holder.execute(&format!("{BEGIN_FLEETING}; LOCK {} IN SHARE MODE", names.join(", ")))?;
+        Ok(holder)
+    }
+
+    fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, options: &ReadOptions) -> Result<()> {
         let lockable = self.query(&format!(
             "SELECT oid::regclass FROM pg_class WHERE oid = ANY ({}::oid[]) AND relkind IN ('r', 'p', 'v') \
-               AND relpersistence <> 't' AND has_table_privilege(oid, 'SELECT') ORDER BY oid",
+               AND relpersistence <> 't' AND has_table_privilege(oid, 'SELECT') \
+               AND has_schema_privilege(relnamespace, 'USAGE') ORDER BY oid",
             regclasses(tables)
         ))?;
         self.locked = lockable.into_iter().flatten().flatten().collect();
         // What cannot be locked in advance is best read by one statement, which takes its snapshot after its locks.
-        self.has_lasting_snapshot = !(is_alone && self.locked.is_empty());
-        let begin = if self.has_lasting_snapshot {
-            BEGIN_LASTING
-        } else {
-            "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
+        let begin = match options.isolation {
+            Isolation::Snapshot if is_alone && self.locked.is_empty() => BEGIN_FLEETING,
+            Isolation::Snapshot | Isolation::RepeatableRead => BEGIN_LASTING,
+            Isolation::ReadUncommitted | Isolation::ReadCommitted => BEGIN_FLEETING,
+            Isolation::Serializable => BEGIN_SERIALIZABLE,
         };
+        self.has_lasting_snapshot = begin != BEGIN_FLEETING;
         self.execute(&format!("{begin}; {}", lock(&self.locked, "")))
     }
 
@@ -102,18 +133,34 @@ impl Extract for Postgres {
     }
 
     fn share_snapshot(&mut self, _: &[&Table], most: usize) -> Result<Vec<Self>> {
-        if !self.has_lasting_snapshot {
-            return Ok(Vec::new());
-        }
         // To wait for a lock would be to wait behind DDL that waits for the first connection.
         let locks = lock(if self.locked.len() <= MOST_SHARED_LOCKS { &self.locked } else { &[] }, "NOWAIT");
-        let snapshot = literal(text(&self.row("SELECT pg_export_snapshot()")?, 0));
-        let join = format!("{BEGIN_LASTING}; SET TRANSACTION SNAPSHOT {snapshot}; {locks}");
+        let join = match self.has_lasting_snapshot {
+            true => {
+                let snapshot = literal(text(&self.row("SELECT pg_export_snapshot()")?, 0));
+                format!("{BEGIN_LASTING}; SET TRANSACTION SNAPSHOT {snapshot}; {locks}")
+            }
+            false if self.locked.is_empty() => return Ok(Vec::new()),
+            false => format!("{BEGIN_FLEETING}; {locks}"),
+        };
         let (settings, cancel) = (&self.settings, &self.cancel);
         rowferry_sql::open_several(most, cancel, || {
             let mut session = Self::open(settings, Role::Source, cancel)?;
             session.execute(&join).map(|()| session)
         })
+    }
+
+    /// A weaker isolation level is only sliced under a lock that keeps writers out.
+    fn holds_still(&self, _: &Table) -> bool {
+        self.has_lasting_snapshot || !self.locked.is_empty()
+    }
+
+    fn has_addresses(&mut self, _: &Table) -> Result<bool> {
+        Ok(self.connection.major_version >= FIRST_WITH_RANGE_SCANS)
+    }
+
+    fn index_hint(&mut self, _: &Table, _: bool) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Even where they are, reading through the index is slower than reading by address.

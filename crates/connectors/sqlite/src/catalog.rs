@@ -1,6 +1,8 @@
 //! What the schema table and the pragmas say about a table.
 
-use rowferry_core::{Column, Error, Kind, Listed, ListedKind, Result};
+use std::collections::{HashMap, HashSet};
+
+use rowferry_core::{Column, Error, ErrorKind, Kind, Listed, ListedKind, Result};
 use rowferry_sql::{Catalog, Dialect, ForeignKey, LoadFacts, Rebuildable, Rights, Role, Table, TableId};
 
 use crate::connection::Connection;
@@ -8,6 +10,7 @@ use crate::dialect::{SCHEMA, sink_type};
 use crate::types::Declared;
 use crate::write::Target;
 
+#[derive(Clone)]
 pub(crate) struct Shape {
     /// `table`, `view`, `virtual` or `shadow`.
     kind: String,
@@ -21,6 +24,17 @@ impl Shape {
     }
 }
 
+/// What the schema table holds about one table. It has no index, so it is read once for all of them.
+#[derive(Default)]
+struct Definitions {
+    table: String,
+    /// Names and statements, in the order of their making.
+    indexes: Vec<(String, String)>,
+    has_triggers: bool,
+    referenced_by: Vec<ForeignKey>,
+}
+
+const ALL_NAMES: &str = "SELECT name FROM main.sqlite_schema WHERE type IN ('table', 'view')";
 const RIGHTS: Rights = Rights { truncate: false, ..Rights::ALL };
 
 fn table_id(name: String) -> TableId {
@@ -61,8 +75,13 @@ impl Catalog for Connection {
             return Ok(Vec::new());
         }
         let wanted = name.to_lowercase();
-        let all = self.records::<1>("SELECT name FROM main.sqlite_schema WHERE type IN ('table', 'view')")?;
+        let all = self.records::<1>(ALL_NAMES)?;
         Ok(all.into_iter().flatten().filter(|name| name.to_lowercase() == wanted).map(table_id).collect())
+    }
+
+    fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
+        let names: HashSet<String> = self.records::<1>(ALL_NAMES)?.into_iter().flatten().collect();
+        Ok(ids.iter().map(|id| id.schema == SCHEMA && names.contains(&id.name)).collect())
     }
 
     fn default_schema(&mut self) -> Result<String> {
@@ -74,11 +93,28 @@ impl Catalog for Connection {
     }
 
     fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
-        ids.iter().map(|id| self.table(id)).collect()
+        let shape = |[name, kind, without_rowid, strict]: [String; 4]| {
+            (name, Shape { kind, has_rowid: without_rowid == "0", is_strict: strict == "1" })
+        };
+        let shapes =
+            self.records("SELECT name, type, wr, strict FROM pragma_table_list WHERE schema = 'main'")?;
+        self.shapes = shapes.into_iter().map(shape).collect();
+        let table = |id| match self.table(id) {
+            // A view may name a table that has gone, and a virtual table a module that we lack.
+            Err(error) if self.role == Role::Source && error.kind() == ErrorKind::Server => {
+                Ok(Table { unreadable: Some(error), ..self.bare_table(id) })
+            }
+            table => table,
+        };
+        ids.iter().map(table).collect()
     }
 
     fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
-        tables.iter().map(|table| self.facts(table)).collect()
+        let mut all = self.definitions()?;
+        let facts = |table: &Table| {
+            self.facts(table, all.remove(&table.id.name.to_ascii_lowercase()).unwrap_or_default())
+        };
+        tables.iter().map(facts).collect()
     }
 
     fn rights_to_create(&mut self, _: &TableId) -> Result<Rights> {
@@ -97,7 +133,23 @@ impl Catalog for Connection {
 }
 
 impl Connection {
-    fn table(&mut self, id: &TableId) -> Result<Table> {
+    fn bare_table(&self, id: &TableId) -> Table {
+        let file = self.file_id().map(|file| file.to_string()).unwrap_or_default();
+        Table {
+            id: id.clone(),
+            columns: Vec::new(),
+            key: Vec::new(),
+            unique_key: Vec::new(),
+            is_stored: false,
+            identity: format!("sqlite:{file}:{}", id.name),
+            estimated_rows: None,
+            estimated_bytes: None,
+            has_heirs: false,
+            unreadable: None,
+        }
+    }
+
+    fn table(&self, id: &TableId) -> Result<Table> {
         let (shape, name) = (self.shape(id)?, self.dialect.literal(&id.name));
         // A key that is the rowid has no index.
         let key_collations: Vec<[String; 2]> = self.records(&format!(
@@ -133,33 +185,65 @@ impl Connection {
             });
         }
         key.sort_unstable();
-        let file = self.file_id().map(|file| file.to_string()).unwrap_or_default();
-        let mut table = Table {
-            id: id.clone(),
-            columns,
-            key: key.into_iter().map(|(_, position)| position).collect(),
-            is_stored: shape.is_stored(),
-            identity: format!("sqlite:{file}:{}", id.name),
-            estimated_rows: None,
-            estimated_bytes: None,
-            has_heirs: false,
-            unreadable: None,
-        };
+        let key = key.into_iter().map(|(_, position)| position).collect();
+        let mut table = Table { columns, key, is_stored: shape.is_stored(), ..self.bare_table(id) };
         if self.role == Role::Source && table.is_stored {
+            if table.key.is_empty() {
+                table.unique_key = self.unique_index(&table)?.map(|(_, parts)| parts).unwrap_or_default();
+            }
             (table.estimated_rows, table.estimated_bytes) = Some(self.estimate_table(&table)?).unzip();
         }
         Ok(table)
     }
 
-    fn facts(&mut self, table: &Table) -> Result<LoadFacts> {
+    /// The name and the columns of an index that tells all rows apart.
+    fn unique_index(&self, table: &Table) -> Result<Option<(String, Vec<usize>)>> {
+        let parts: Vec<[String; 2]> = self.records(&format!(
+            "SELECT list.name, part.name FROM pragma_index_list({}) AS list, pragma_index_info(list.name) AS part \
+             WHERE list.\"unique\" AND NOT list.partial ORDER BY list.name, part.seqno",
+            self.dialect.literal(&table.id.name)
+        ))?;
+        let position = |[_, name]: &[String; 2]| {
+            table.columns.iter().position(|column| column.name == *name && !column.nullable)
+        };
+        let index = |parts: &[[String; 2]]| {
+            Some((parts[0][0].clone(), parts.iter().map(position).collect::<Option<_>>()?))
+        };
+        Ok(parts.chunk_by(|left, right| left[0] == right[0]).find_map(index))
+    }
+
+    /// The index of the slicing key, which has none if it is the rowid.
+    pub fn key_index(&self, table: &Table) -> Result<Option<String>> {
+        if table.key.is_empty() {
+            return Ok(self.unique_index(table)?.map(|(name, _)| name));
+        }
+        let name = self.dialect.literal(&table.id.name);
+        self.value(&format!("SELECT name FROM pragma_index_list({name}) WHERE origin = 'pk'"))
+    }
+
+    /// By the table's name in lower case.
+    fn definitions(&self) -> Result<HashMap<String, Definitions>> {
+        let mut all: HashMap<String, Definitions> = HashMap::new();
+        for [table, kind, name, sql] in
+            self.records("SELECT tbl_name, type, name, sql FROM main.sqlite_schema ORDER BY rowid")?
+        {
+            let definitions = all.entry(table.to_ascii_lowercase()).or_default();
+            match &*kind {
+                "table" => definitions.table = sql,
+                "index" => definitions.indexes.push((name, sql)),
+                kind => definitions.has_triggers |= kind == "trigger",
+            }
+        }
+        for key in self.references()? {
+            all.entry(key.parent.name.to_ascii_lowercase()).or_default().referenced_by.push(key);
+        }
+        Ok(all)
+    }
+
+    fn facts(&mut self, table: &Table, definitions: Definitions) -> Result<LoadFacts> {
         let id = &table.id;
         let name = self.dialect.literal(&id.name);
-        let definitions = |kind: &str| {
-            format!(
-                "SELECT sql FROM main.sqlite_schema WHERE type = '{kind}' AND tbl_name = {name} COLLATE NOCASE"
-            )
-        };
-        let definition = self.value(&definitions("table"))?.unwrap_or_default().to_ascii_uppercase();
+        let definition = definitions.table.to_ascii_uppercase();
         let words: Vec<&str> = definition.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
         let kind = self.shape(id)?.kind;
         if kind == "virtual" && !["FTS3", "FTS4", "FTS5"].iter().any(|module| words.contains(module)) {
@@ -167,9 +251,11 @@ impl Connection {
                 .with_hint("copy into an ordinary table, and fill this one from there"));
         }
         let facts = LoadFacts {
-            indexes: self.rebuildable_indexes(id)?,
-            referenced_by: self.references_to(id)?,
-            has_triggers: self.value(&definitions("trigger"))?.is_some(),
+            indexes: self.rebuildable_indexes(id, definitions.indexes)?,
+            referenced_by: (definitions.referenced_by.into_iter())
+                .map(|key| ForeignKey { parent: id.clone(), ..key })
+                .collect(),
+            has_triggers: definitions.has_triggers,
             hides_conflicts: words.contains(&"CONFLICT")
                 && (words.contains(&"IGNORE") || words.contains(&"REPLACE")),
             defaults: (self.records(&format!(
@@ -192,12 +278,7 @@ impl Connection {
     }
 
     fn shape(&self, id: &TableId) -> Result<Shape> {
-        let name = self.dialect.literal(&id.name);
-        let query =
-            format!("SELECT type, wr, strict FROM pragma_table_list({name}) WHERE schema = '{SCHEMA}'");
-        let [kind, without_rowid, strict] =
-            self.records(&query)?.pop().ok_or_else(|| Error::usage(format!("{id} has just been dropped")))?;
-        Ok(Shape { kind, has_rowid: without_rowid == "0", is_strict: strict == "1" })
+        self.shapes.get(&id.name).cloned().ok_or_else(|| Error::usage(format!("{id} has just been dropped")))
     }
 
     /// Empty for a column of a view.
@@ -207,50 +288,55 @@ impl Connection {
         name.map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
-    /// A name for the rowid that no column hides, with its least and greatest value, if the table has any.
-    pub fn rowid_range(&self, table: &Table) -> Result<Option<(&'static str, i64, i64)>> {
+    /// A name for the rowid that no column hides.
+    pub fn rowid_name(&self, table: &Table) -> Result<Option<&'static str>> {
         let is_free =
             |name: &&str| !table.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
         let has_rowid = self.shape(&table.id)?.has_rowid;
-        let Some(rowid) = ["rowid", "_rowid_", "oid"].into_iter().find(is_free).filter(|_| has_rowid) else {
-            return Ok(None);
-        };
+        Ok(["rowid", "_rowid_", "oid"].into_iter().find(is_free).filter(|_| has_rowid))
+    }
+
+    /// That name, with the least and the greatest rowid, if the table has any.
+    pub fn rowid_range(&self, table: &Table) -> Result<Option<(&'static str, i64, i64)>> {
+        let Some(rowid) = self.rowid_name(table)? else { return Ok(None) };
         let end =
             |which| self.integer(&format!("SELECT {which}({rowid}) FROM {}", self.dialect.table(&table.id)));
         Ok(end("min")?.zip(end("max")?).map(|(least, most)| (rowid, least, most)))
     }
 
     /// Unique indexes stay in place, so that a duplicate is reported with its row.
-    fn rebuildable_indexes(&self, id: &TableId) -> Result<Vec<Rebuildable>> {
-        let indexes = self.records(&format!(
-            "SELECT name, sql FROM main.sqlite_schema WHERE type = 'index' \
-             AND name IN (SELECT name FROM pragma_index_list({}) WHERE NOT \"unique\") ORDER BY rowid",
-            self.dialect.literal(&id.name)
-        ))?;
-        let rebuildable = |[name, restore]: [String; 2]| {
+    fn rebuildable_indexes(
+        &self,
+        id: &TableId,
+        mut indexes: Vec<(String, String)>,
+    ) -> Result<Vec<Rebuildable>> {
+        let name = self.dialect.literal(&id.name);
+        let plain =
+            self.records::<1>(&format!("SELECT name FROM pragma_index_list({name}) WHERE NOT \"unique\""))?;
+        indexes.retain(|(name, _)| plain.as_flattened().contains(name));
+        let rebuildable = |(name, restore): (String, String)| {
             let drop = format!("DROP INDEX {}", self.dialect.table(&id.sibling(name.clone())));
             Rebuildable { name, drop, restore }
         };
         Ok(indexes.into_iter().map(rebuildable).collect())
     }
 
-    /// The foreign keys of other tables that name this one.
-    fn references_to(&self, id: &TableId) -> Result<Vec<ForeignKey>> {
-        let parts: Vec<[String; 4]> = self.records(&format!(
-            "SELECT child.name, part.id, part.\"from\", part.\"to\" \
+    /// All foreign keys from one table to another, with the parent's name as the child spells it.
+    fn references(&self) -> Result<Vec<ForeignKey>> {
+        let parts: Vec<[String; 5]> = self.records(
+            "SELECT child.name, part.id, part.\"table\", part.\"from\", part.\"to\" \
              FROM main.sqlite_schema AS child, pragma_foreign_key_list(child.name) AS part \
-             WHERE child.type = 'table' AND child.name <> {0} AND part.\"table\" = {0} COLLATE NOCASE \
+             WHERE child.type = 'table' AND child.name <> part.\"table\" COLLATE NOCASE \
              ORDER BY child.name, part.id, part.seq",
-            self.dialect.literal(&id.name)
-        ))?;
-        let foreign_key = |parts: &[[String; 4]]| {
+        )?;
+        let foreign_key = |parts: &[[String; 5]]| {
             let (child_columns, parent_columns): (Vec<String>, Vec<String>) =
                 parts.iter().map(|[.., from, to]| (from.clone(), to.clone())).unzip();
             ForeignKey {
                 name: format!("a foreign key on {}", child_columns.join(", ")),
                 child: table_id(parts[0][0].clone()),
                 child_columns,
-                parent: id.clone(),
+                parent: table_id(parts[0][2].clone()),
                 parent_columns,
                 is_deferred: false,
                 rebuild: None,

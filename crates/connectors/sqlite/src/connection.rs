@@ -13,8 +13,10 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
 use rusqlite::{OpenFlags, ffi};
 
+use crate::catalog::Shape;
 use crate::dialect::{IS_NEGATIVE_ZERO, SqliteDialect};
 use crate::file::{FileId, OpenFile};
+use crate::run_lock::RunLock;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::statement::{Cell, Failure, Statement};
@@ -38,8 +40,10 @@ pub(crate) struct Connection {
     pub snapshot: Snapshot,
     /// By quoted name.
     pub targets: std::collections::HashMap<String, Target>,
+    /// By name, as they were when tables were last described.
+    pub shapes: std::collections::HashMap<String, Shape>,
+    pub run_lock: Option<RunLock>,
     waits: Arc<Waits>,
-
     has_been_turned_away: bool,
     /// The file, if it was missing when this connection came to open it.
     created: Option<PathBuf>,
@@ -69,8 +73,9 @@ impl Session for Connection {
             file: None,
             snapshot: Snapshot::default(),
             targets: Default::default(),
+            shapes: Default::default(),
+            run_lock: None,
             waits: Arc::default(),
-
             has_been_turned_away: false,
             created: None,
         };

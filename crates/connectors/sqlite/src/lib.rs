@@ -6,6 +6,7 @@ mod dialect;
 mod estimate;
 mod file;
 mod read;
+mod run_lock;
 mod settings;
 mod snapshot;
 mod statement;

@@ -12,6 +12,11 @@ use crate::survey::Survey;
 use crate::types::Declared;
 
 impl Extract for Connection {
+    fn lock_out_writers(&mut self, _: &[TableId]) -> Result<Self> {
+        self.open_lock_holder()
+    }
+
+    /// Every transaction is serializable, which meets any level.
     fn begin_snapshot(&mut self, _: &[TableId], _: bool, _: &ReadOptions) -> Result<()> {
         self.start_snapshot()
     }
@@ -87,13 +92,26 @@ impl Extract for Connection {
         }
     }
 
+    fn holds_still(&self, _: &Table) -> bool {
+        !self.snapshot.is_spooled()
+    }
+
+    fn has_addresses(&mut self, table: &Table) -> Result<bool> {
+        Ok(self.rowid_name(table)?.is_some())
+    }
+
+    /// A search by rowid counts as none by an index.
+    fn index_hint(&mut self, table: &Table, is_by_key: bool) -> Result<Option<String>> {
+        let index = if is_by_key { self.key_index(table)? } else { None };
+        Ok(Some(
+            index
+                .map_or("NOT INDEXED".to_owned(), |name| format!("INDEXED BY {}", self.dialect.quote(&name))),
+        ))
+    }
+
     /// Only a key that is the rowid cannot be NULL without saying so, and it orders the table.
     fn is_in_key_order(&mut self, table: &Table) -> Result<bool> {
-        let query = format!(
-            "SELECT 1 FROM pragma_index_list({}) WHERE origin = 'pk'",
-            self.dialect.literal(&table.id.name)
-        );
-        Ok(table.key.len() == 1 && self.value(&query)?.is_none())
+        Ok(table.key.len() == 1 && self.key_index(table)?.is_none())
     }
 
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

@@ -5,8 +5,10 @@
 //! `data_version` before the first snapshot starts and again after the last one has: if the two are equal,
 //! nothing was committed in between, and all the snapshots are one. If not, the first reader reads alone.
 
-use rowferry_core::Result;
-use rowferry_sql::{Role, Session};
+use std::collections::HashMap;
+
+use rowferry_core::{Error, Result};
+use rowferry_sql::{Dialect, Role, Session};
 
 use crate::connection::Connection;
 use crate::file::OpenFile;
@@ -16,7 +18,14 @@ const SPOOL: &str = "temp._rowferry_spool";
 #[derive(Default)]
 pub(crate) struct Snapshot {
     witness: Option<(Box<Connection>, Option<i64>)>,
-    is_spooled: bool,
+    /// The temporary table that holds each query's rows.
+    spools: HashMap<String, String>,
+}
+
+impl Snapshot {
+    pub fn is_spooled(&self) -> bool {
+        !self.spools.is_empty()
+    }
 }
 
 impl Connection {
@@ -34,7 +43,7 @@ impl Connection {
 
     /// Up to `most` more readers of this snapshot; none if that cannot be proved.
     pub fn join_snapshot(&self, most: usize) -> Result<Vec<Self>> {
-        if self.snapshot.is_spooled {
+        if self.snapshot.is_spooled() {
             return Ok(Vec::new());
         }
         let join = |_| {
@@ -54,23 +63,44 @@ impl Connection {
 
     /// With a rollback journal, a sink can write no page to the file while anyone reads it. So if the sink is in
     /// this very file, the rows are first copied to a temporary table, and the snapshot is given up.
+    /// Later tables are still of the same moment, because the sink holds the write lock.
     pub fn make_way_for_sink(&mut self, query: &str) -> Result<()> {
-        if !self.file.as_ref().is_some_and(OpenFile::is_claimed) || self.is_in_wal_mode()? {
+        if !self.is_the_sink() || self.snapshot.spools.contains_key(query) || self.is_in_wal_mode()? {
             return Ok(());
         }
+        let spool = format!("{SPOOL}_{}", self.snapshot.spools.len());
         // Columns with no type keep every value as it is.
         let columns = numbered_columns(self.prepare(query)?.column_count());
         self.execute("PRAGMA query_only = OFF")?;
-        self.execute(&format!("CREATE TABLE {SPOOL} ({columns})"))?;
-        self.execute(&format!("INSERT INTO {SPOOL} {query}"))?;
-        self.execute("COMMIT")?;
-        self.snapshot.is_spooled = true;
+        self.execute(&format!("CREATE TABLE {spool} ({columns})"))?;
+        self.execute(&format!("INSERT INTO {spool} {query}"))?;
+        if !self.db.is_autocommit() {
+            self.execute("COMMIT")?;
+        }
+        self.snapshot.spools.insert(query.to_owned(), spool);
         self.execute("PRAGMA query_only = ON")
     }
 
     /// The query that now gives the rows of `query`.
     pub fn current_query(&self, query: &str) -> String {
-        if self.snapshot.is_spooled { format!("SELECT * FROM {SPOOL}") } else { query.to_owned() }
+        self.snapshot.spools.get(query).map_or(query.to_owned(), |spool| format!("SELECT * FROM {spool}"))
+    }
+
+    /// A file has one lock for all its tables.
+    pub fn open_lock_holder(&self) -> Result<Self> {
+        if self.is_the_sink() || self.settings.read_only || self.settings.immutable {
+            return Err(Error::usage(
+                "writers cannot be kept out of a file that is read-only, or is the sink too",
+            )
+            .with_hint("leave the option out"));
+        }
+        let mut holder = self.reopen()?;
+        holder.execute("PRAGMA query_only = OFF")?;
+        holder.execute(self.dialect.begin()).map(|()| holder)
+    }
+
+    fn is_the_sink(&self) -> bool {
+        self.file.as_ref().is_some_and(OpenFile::is_claimed)
     }
 
     /// BEGIN alone takes no snapshot: the first read does.

@@ -7,6 +7,7 @@ use rowferry_sql::{Dialect, Load};
 use rusqlite::ffi;
 
 use crate::connection::Connection;
+use crate::run_lock::RunLock;
 use crate::statement::{Failure, Insert, Parameter};
 use crate::storage::Storage;
 use crate::types::Declared;
@@ -15,6 +16,8 @@ use crate::types::Declared;
 const PARAMETERS_PER_STATEMENT: usize = 512;
 const MOST_ROWS_PER_STATEMENT: usize = 64;
 const WRITEBACK_BYTES: usize = 24 << 20;
+/// Starts the name of a pipeline's lock.
+const RUN_LOCK: &str = "run ";
 
 /// What the catalog said about the existing sink table.
 pub(crate) struct Target {
@@ -25,8 +28,23 @@ pub(crate) struct Target {
 }
 
 impl Load for Connection {
-    fn try_lock(&mut self, _names: &[String]) -> Result<bool> {
-        Ok(!self.db.is_autocommit() || self.lock_for_writing()?)
+    fn lock_name(&self, name: &str) -> String {
+        format!("{RUN_LOCK}{name}")
+    }
+
+    /// The file's write lock stands for those of its tables. It ends with each commit, so a pipeline has its own.
+    fn try_lock(&mut self, names: &[String]) -> Result<bool> {
+        let wanted =
+            names.iter().find_map(|name| name.strip_prefix(RUN_LOCK)).filter(|_| self.run_lock.is_none());
+        let run_lock = wanted.map(|name| RunLock::take(&self.settings.path, name));
+        // What keeps the database from being written explains more than what keeps a file beside it from being made.
+        if matches!(run_lock, Some(Ok(None))) || self.db.is_autocommit() && !self.lock_for_writing()? {
+            return Ok(false);
+        }
+        if let Some(run_lock) = run_lock {
+            self.run_lock = run_lock?;
+        }
+        Ok(true)
     }
 
     /// A file has one writer at a time, so there is nothing to gain by letting go.

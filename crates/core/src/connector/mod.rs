@@ -7,5 +7,7 @@ mod state;
 
 pub use plan::{Chunks, LoadPlan, LoadRequest, RunPlan, Standing, Step, StepKind, Unit};
 pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer};
-pub use source::{Cut, KeyBounds, Listed, ListedKind, Reader, Slice, Slices, Source, SourceTraits, Wanted};
+pub use source::{
+    Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,
+};
 pub use state::{Entry, StateChange, StateId, state_folder};

@@ -1,4 +1,4 @@
-use crate::{Collector, Column, ReadOptions, Relation, Result, Selection};
+use crate::{Collector, Column, Error, ReadOptions, Relation, Result, Selection, Watermark};
 
 /// One part of a relation, in a form that only its own source reads: a statement, a range of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +94,16 @@ impl Slices {
     }
 }
 
+/// What came of applying a watermark.
+#[derive(Clone, Debug, Default)]
+pub struct Narrowed {
+    /// The column's greatest value among the rows that will be read, as text.
+    pub greatest: Option<String>,
+    /// What the next run must be given, once these rows have been committed.
+    pub to_save: Option<String>,
+    pub notes: Vec<String>,
+}
+
 /// An open source, which is also its own first reader. It never changes what it reads.
 pub trait Source: Reader {
     fn traits(&self) -> SourceTraits;
@@ -107,6 +117,12 @@ pub trait Source: Reader {
 
     /// Takes one snapshot of all the selections, checks that each can be read, and describes it. Called once.
     fn describe(&mut self, selections: &[Selection], options: &ReadOptions) -> Result<Vec<Result<Relation>>>;
+
+    /// Leaves out the rows that the watermark of the relation's selection shows to be unchanged.
+    fn narrow(&mut self, _relation: &mut Relation, _watermark: &Watermark) -> Result<Narrowed> {
+        Err(Error::usage("only a database's table can be read by a watermark, and not a file")
+            .with_hint("leave the watermark out, and merge all rows with --mode incremental"))
+    }
 
     /// Lets a source whose columns have no fixed types decide them, reading every row if it must.
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()>;

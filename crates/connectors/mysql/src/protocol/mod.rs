@@ -182,7 +182,12 @@ fn server_error(packet: &[u8]) -> Error {
     };
     // The server hangs up after a network error, a KILL or an idle timeout.
     let is_fatal = state.starts_with(b"08") || matches!(code, 1927 | 3169 | 4031);
-    let kind = if is_fatal { ErrorKind::Connection } else { ErrorKind::Server };
+    let kind = match code {
+        _ if is_fatal => ErrorKind::Connection,
+        // A deadlock, or a row that changed under MariaDB's snapshot isolation.
+        1213 | 1020 => ErrorKind::Conflict,
+        _ => ErrorKind::Server,
+    };
     let error = Error::new(kind, String::from_utf8_lossy(message)).with_code(code.to_string());
     match code {
         1045 | 1698 => error.with_hint("check the user and the password, which may also come from MYSQL_PWD"),

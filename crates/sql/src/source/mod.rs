@@ -1,9 +1,19 @@
 //! A SQL database as a source.
 
+mod options;
+mod select;
+mod watermark;
+
+use std::collections::HashMap;
+
+use options::Hold;
 use rowferry_core::{
-    Cancel, Charset, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, ReadOptions, Reader,
-    Relation, Result, Selection, Slice, Slices, Source, SourceTraits, TableName, Wanted,
+    Cancel, Charset, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, Locking, Narrowed,
+    ReadOptions, Reader, Relation, Result, Selection, Since, Slice, Slices, Source, SourceTraits, TableName,
+    Wanted, Watermark,
 };
+use select::{OpenEnded, Select};
+use watermark::{Gauge, Horizon};
 
 use crate::catalog::{find_tables, no_such_table};
 use crate::{Dialect, Extract, ResultColumn, Role, Table, TableId, slicing};
@@ -11,29 +21,46 @@ use crate::{Dialect, Extract, ResultColumn, Role, Table, TableId, slicing};
 pub struct SqlSource<S> {
     session: S,
     charset: Option<Charset>,
+    cancel: Cancel,
+    options: ReadOptions,
     /// By the relation's position.
     selects: Vec<Select>,
-}
-
-#[derive(Default)]
-struct Select {
-    query: String,
-    table: Option<Table>,
-    /// The query up to where a further condition goes, if adding one only picks rows.
-    open_ended: Option<String>,
+    gauges: HashMap<usize, Result<Gauge>>,
+    horizon: Option<Horizon>,
+    /// On all the tables.
+    hold: Option<Hold<S>>,
 }
 
 impl<S: Extract> SqlSource<S> {
     pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
-        Ok(Self::on(S::open(settings, Role::Source, cancel)?))
+        Ok(Self::on(S::open(settings, Role::Source, cancel)?, cancel, None))
     }
 
     pub fn with_charset(self, charset: Option<Charset>) -> Self {
         Self { charset, ..self }
     }
 
-    fn on(session: S) -> Self {
-        Self { session, charset: None, selects: Vec::new() }
+    fn on(session: S, cancel: &Cancel, hold: Option<Hold<S>>) -> Self {
+        let (options, selects, gauges) = Default::default();
+        Self { session, charset: None, cancel: cancel.clone(), options, selects, gauges, horizon: None, hold }
+    }
+
+    /// Does what watermarks need done before the snapshot.
+    fn gauge(&mut self, selections: &[Selection], ids: &[Result<Option<TableId>>]) -> Result<()> {
+        let marked = selections.iter().zip(ids).enumerate().filter_map(|(position, (selection, id))| {
+            Some(((position, selection, selection.watermark.as_ref()?), id.clone().ok()??))
+        });
+        let (marked, ids): (Vec<_>, Vec<_>) = marked.unzip();
+        let tables = if ids.is_empty() { Vec::new() } else { self.session.tables(&ids)? };
+        for (&(position, selection, watermark), table) in marked.iter().zip(tables) {
+            let from = format!("FROM {}", table.scope(self.session.dialect(), selection.own_rows_only));
+            let from = OpenEnded::new(from, selection.filter.as_deref()).start(None);
+            self.gauges.insert(position, Gauge::new(&mut self.session, &table, from, watermark));
+        }
+        if marked.iter().any(|(.., watermark)| matches!(watermark.since, Since::LastRun(_))) {
+            self.horizon = Horizon::wait_for(&mut self.session, &self.cancel)?;
+        }
+        Ok(())
     }
 
     /// The table of each selection; `None` for a query.
@@ -79,12 +106,8 @@ impl<S: Extract> SqlSource<S> {
             None => dialect.list(wanted().map(|(_, column)| column.name.as_str())) + " ",
         };
         let select = format!("SELECT {list}FROM {}", table.scope(&dialect, selection.own_rows_only));
-        let (mut query, mut open_ended) = match &selection.filter {
-            Some(filter) => {
-                (format!("{select} WHERE ({filter}\n)"), Some(format!("{select} WHERE ({filter}\n) AND ")))
-            }
-            None => (select.clone(), Some(format!("{select} WHERE "))),
-        };
+        let open = OpenEnded::new(select.clone(), selection.filter.as_deref());
+        let (mut query, mut open_ended) = (open.whole(), Some(open));
         let is_whole = selection.filter.is_none() && table.is_stored;
         let mut described = if is_whole && selection.columns.is_none() {
             Ok(wanted()
@@ -105,10 +128,13 @@ impl<S: Extract> SqlSource<S> {
         // An expression might be an aggregate or a window, which slices would compute piece by piece.
         let picks_columns =
             results.iter().all(|result| result.origin.is_some()) && !list.to_lowercase().contains("distinct");
-        let is_sliceable = table.is_stored && (selection.columns.is_none() || picks_columns);
+        let is_sliceable = table.is_stored
+            && open_ended.is_some()
+            && (selection.columns.is_none() || picks_columns)
+            && options::against_slices(&self.options).is_none();
         let key = table.key.iter().map(|&part| results.iter().position(|result| result.origin == Some(part)));
         let estimate = if is_whole { None } else { self.session.estimate(&query)? };
-        let relation = Relation {
+        let mut relation = Relation {
             label: table.id.to_string(),
             table: Some(table.id.name.clone()),
             schema: Some(table.id.schema.clone()),
@@ -120,40 +146,39 @@ impl<S: Extract> SqlSource<S> {
                     None => result.column,
                 })
                 .collect(),
+            has_unique_key: !table.unique_key.is_empty(),
             identity: Some(table.identity.clone()),
             own_rows_only: selection.own_rows_only,
             estimated_rows: estimate.map(|(rows, _)| rows).or(table.estimated_rows),
             estimated_bytes: estimate.map(|(_, bytes)| bytes).or(table.estimated_bytes),
             ..Relation::default()
         };
-        Ok((relation, Select { query, table: Some(table), open_ended: open_ended.filter(|_| is_sliceable) }))
+        let select = Select { query, table: Some(table), open_ended, is_sliceable };
+        self.measure(&mut relation, &select)?;
+        Ok((relation, select))
     }
 }
 
 /// Even bounds on the key's first column, if it holds integers.
 fn key_bounds(session: &mut impl Extract, table: &Table, count: usize) -> Result<Option<KeyBounds>> {
-    let first = table.key.first().map(|&part| &table.columns[part]);
+    let first = table.slicing_key().first().map(|&part| &table.columns[part]);
     let Some(column) = first.filter(|column| matches!(column.kind(), Kind::Int { .. } | Kind::Dynamic))
     else {
         return Ok(None);
     };
-    let (name, from) = (session.dialect().quote(&column.name), session.dialect().table(&table.id));
-    let extremes = session
-        .query(&format!("SELECT (SELECT MIN({name}) FROM {from}), (SELECT MAX({name}) FROM {from})"))?
-        .concat();
-    let extreme = |position: usize| {
-        let number: i128 = extremes.get(position)?.as_ref()?.parse().ok()?;
-        (number.unsigned_abs() <= u64::MAX.into()).then_some(number)
-    };
-    let bounds = extreme(0).zip(extreme(1)).map(|(least, most)| slicing::even_bounds(least, most, count));
-    Ok(bounds
-        .filter(|bounds| !bounds.is_empty())
-        .map(|bounds| KeyBounds { column: column.name.clone(), bounds }))
+    let bounds = slicing::integer_bounds(session, &table.id, &column.name, count)?;
+    Ok((!bounds.is_empty()).then(|| KeyBounds { column: column.name.clone(), bounds }))
 }
 
 impl<S: Extract> Reader for SqlSource<S> {
     fn read(&mut self, relation: &Relation, slice: &Slice, out: &mut Collector<'_>) -> Result<()> {
-        self.session.read(&slice.0, &relation.columns, out)
+        let table = self.selects.get(relation.position).and_then(|select| select.table.as_ref());
+        let own_hold = match table.filter(|_| self.options.locking == Locking::EachTable) {
+            Some(table) => Some(Hold::take(&mut self.session, std::slice::from_ref(&table.id))?),
+            None => None,
+        };
+        self.session.read(&slice.0, &relation.columns, out)?;
+        own_hold.iter().chain(&self.hold).try_for_each(Hold::confirm)
     }
 }
 
@@ -176,8 +201,14 @@ impl<S: Extract> Source for SqlSource<S> {
     }
 
     fn describe(&mut self, selections: &[Selection], options: &ReadOptions) -> Result<Vec<Result<Relation>>> {
+        options::check(options, selections)?;
+        self.options = options.clone();
         let resolved = self.resolve(selections)?;
         let ids: Vec<TableId> = resolved.iter().flatten().flatten().cloned().collect();
+        self.gauge(selections, &resolved)?;
+        if options.locking == Locking::AllTables && !ids.is_empty() {
+            self.hold = Some(Hold::take(&mut self.session, &ids)?);
+        }
         self.session.begin_snapshot(&ids, selections.len() == 1, options)?;
         let mut tables = if ids.is_empty() { Vec::new() } else { self.session.tables(&ids)? }.into_iter();
         let default_case = self.session.dialect().features().default_case;
@@ -205,6 +236,25 @@ impl<S: Extract> Source for SqlSource<S> {
         Ok(relations)
     }
 
+    fn narrow(&mut self, relation: &mut Relation, watermark: &Watermark) -> Result<Narrowed> {
+        let select = &mut self.selects[relation.position];
+        let gauge = self.gauges.remove(&relation.position).transpose()?;
+        let (Some(gauge), Some(open)) = (gauge, &mut select.open_ended) else {
+            return Err(Error::usage("a watermark cannot be added to a query")
+                .with_hint("choose the rows with --table, --columns and a plain --where"));
+        };
+        let (condition, narrowed) =
+            gauge.narrow(&mut self.session, relation, watermark, self.horizon.as_ref())?;
+        if let Some(condition) = condition {
+            open.conditions.push(condition);
+            (select.query, open.is_narrowed) = (open.whole(), true);
+            if let Some((rows, bytes)) = self.session.estimate(&select.query)? {
+                (relation.estimated_rows, relation.estimated_bytes) = (Some(rows), Some(bytes));
+            }
+        }
+        Ok(narrowed)
+    }
+
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
         self.session.settle(&self.selects[relation.position].query, relation, wanted)
     }
@@ -213,16 +263,22 @@ impl<S: Extract> Source for SqlSource<S> {
         let selects = || relations.iter().map(|relation| &self.selects[relation.position]);
         // What a query or a view reads is not known, so it cannot be held still while snapshots are made to agree.
         let tables: Option<Vec<&Table>> = selects().map(|select| select.table.as_ref()).collect();
-        let would_help = relations.len() > 1 || selects().any(|select| select.open_ended.is_some());
+        let would_help = self.options.locking != Locking::EachTable
+            && (relations.len() > 1 || selects().any(|select| select.is_sliceable));
         let Some(tables) = tables.filter(|_| would_help) else { return Ok(Vec::new()) };
         let sessions = self.session.share_snapshot(&tables, most)?;
-        Ok(sessions.into_iter().map(|session| Box::new(Self::on(session)) as _).collect())
+        let reader =
+            |session| Box::new(Self::on(session, &self.cancel, self.hold.as_ref().map(Hold::share))) as _;
+        Ok(sessions.into_iter().map(reader).collect())
     }
 
     fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices> {
         let select = &self.selects[relation.position];
         let whole = || Slices::whole(Slice(select.query.clone()));
-        let (Some(table), Some(start)) = (&select.table, &select.open_ended) else { return Ok(whole()) };
+        let (Some(table), Some(open)) = (&select.table, &select.open_ended) else { return Ok(whole()) };
+        if !select.is_sliceable || !self.session.holds_still(table) {
+            return Ok(whole());
+        }
         let (bounds, count) = match cut {
             Cut::Fastest(..=1) | Cut::Resumable(..=1) => return Ok(whole()),
             Cut::Again(bounds) => (Some(bounds.clone()), 1),
@@ -242,6 +298,9 @@ impl<S: Extract> Source for SqlSource<S> {
             None if count > 1 => self.session.slice_conditions(table, count)?,
             None => Vec::new(),
         };
+        let wants_hint = !self.options.without_index_hints && !conditions.is_empty();
+        let hint = if wants_hint { self.session.index_hint(table, bounds.is_some())? } else { None };
+        let start = open.start(hint.as_deref());
         let slices: Vec<Slice> =
             conditions.iter().map(|condition| Slice(format!("{start}{condition}"))).collect();
         Ok(if slices.is_empty() { whole() } else { Slices { slices, bounds } })
