@@ -1,6 +1,8 @@
 //! Tunnels, password commands, timeouts, replicas, and what the user says about a source's values.
 
-use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use rowferry_testkit::{
     Address, Engine, Family, Need, Proxy, Run, SshServer, Store, Topic, copy, rowferry, tls_file, wait_until,
@@ -17,6 +19,7 @@ pub fn register(topic: &mut Topic) {
     tunnelled.routes("tunnel_failures", postgres, csv, tunnel_failures);
     tunnelled.routes("tunnel_ends_with_the_run", SERVERS, csv, tunnel_ends_with_the_run);
     topic.routes("password_command", &[Engine::Postgres, Engine::MySql], csv, password_command);
+    topic.routes("token_travels_only_over_tls", &[Engine::MySql], csv, token_travels_only_over_tls);
     topic.routes("not_for_files", &[Engine::Csv, Engine::Sqlite], csv, not_for_files);
     topic.routes("connect_timeout", SERVERS, csv, connect_timeout);
     topic.routes("silent_source", SERVERS, csv, |source, sink| silent(source, sink, source));
@@ -114,6 +117,24 @@ fn password_command(source: &Store, sink: &Store) {
     run(&bare, &format!("echo >>{calls}; cat {secret}")).succeeds();
     sink.assert_holds(&new_people());
     assert!(source.read_file("calls").len() >= 2, "the second connection had no password of its own");
+}
+
+fn token_travels_only_over_tls(_: &Store, sink: &Store) {
+    let token = "t".repeat(1500);
+    let received = |tls_files: &[String], message| {
+        let mut server = Command::new(env::var("ROWFERRY_TEST_PYTHON").unwrap());
+        server.args(["-c", include_str!("token_server.py")]).args(tls_files).stdout(Stdio::piped());
+        let mut server = server.spawn().unwrap();
+        let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let run = read(&format!("mysql://app@127.0.0.1:{}/shop", lines.next().unwrap()), sink, "people");
+        run.args(["--source-password-command", &format!("echo {token}")])
+            .fails_naming(&[message])
+            .assert_hides(&token);
+        server.wait().unwrap();
+        lines.next()
+    };
+    assert_eq!(received(&[], "clear text"), None);
+    assert_eq!(received(&["server.crt", "server.key"].map(tls_file), "that is all"), Some(token.clone()));
 }
 
 fn not_for_files(source: &Store, sink: &Store) {

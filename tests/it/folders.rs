@@ -18,6 +18,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("names_stay_data", &[Engine::Postgres], &[Engine::Postgres], names_stay_data);
     topic.each("its_own_sink", csv, its_own_sink);
     topic.routes("few_descriptors", csv, csv, few_descriptors);
+    topic.routes("masks_are_remembered", sqlite, csv, masks_are_remembered);
     topic.routes("resume_never_doubles_an_append", &[Engine::Postgres], csv, resume);
 }
 
@@ -118,6 +119,17 @@ fn few_descriptors(source: &Store, sink: &Store) {
         assert_eq!(sink.read_file(&format!("t{id}.csv")), format!("id\n{id}\n"));
     }
     assert!(state.tables().is_empty(), "a finished run left state behind");
+}
+
+fn masks_are_remembered(source: &Store, sink: &Store) {
+    source.create(&new_people());
+    let run = || {
+        let run = copy(&source.endpoint(""), &sink.path("")).mode("complete");
+        run.args(["--mask", "name=null", "--state-dir", &source.path("state")])
+    };
+    run().succeeds();
+    source.sql("ALTER TABLE people ADD email text");
+    run().fails_naming(&["email"]);
 }
 
 fn resume(source: &Store, sink: &Store) {

@@ -4,14 +4,22 @@ use rowferry_core::{Assumed, Column, Endpoint, Error, Kind, Pipeline, Result, Ru
 
 use crate::planning::Load;
 
-/// Refuses a setting that is invalid, or that would have no effect.
-pub(crate) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
+/// Refuses a setting that is invalid or on the wrong side.
+pub(crate) fn check(pipeline: &Pipeline) -> Result<()> {
     let mut names = [Endpoint::CHARSET, Endpoint::TIME_ZONE].into_iter();
     if let Some(name) = names.find(|name| pipeline.sink.parameter(name).is_some()) {
         return Err(Error::usage(format!("the parameter {name} is for the source, not the sink")));
     }
+    Zone::of(&pipeline.source).map(drop)
+}
+
+/// Refuses a zone that would have no effect.
+pub(crate) fn check_use(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
     let is_used = plan.loads.iter().flat_map(|load| &load.columns).any(holds_instants);
-    if Zone::of(&pipeline.source)?.is_some() && !is_used && !loads.iter().any(Load::is_finished) {
+    if pipeline.source.parameter(Endpoint::TIME_ZONE).is_some()
+        && !is_used
+        && !loads.iter().any(Load::is_finished)
+    {
         return Err(Error::usage("--source-time-zone would have no effect: no sink column holds instants")
             .with_hint("leave it out, or give a column a type with a time zone by --column-type"));
     }
@@ -21,7 +29,7 @@ pub(crate) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> 
 pub(crate) fn for_route(pipeline: &Pipeline, source: &Column, sink: Option<&Column>) -> Assumed {
     let zone = sink
         .filter(|sink| holds_instants(sink))
-        .and_then(|_| Zone::of(&pipeline.source).expect("the zone is checked when the plan is made"));
+        .and_then(|_| Zone::of(&pipeline.source).expect("the zone is checked before the source is opened"));
     Assumed { charset: source.column_type.charset, zone }
 }
 

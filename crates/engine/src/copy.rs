@@ -94,6 +94,7 @@ pub(crate) fn open(
     connectors: &dyn Connectors,
     cancel: &Cancel,
 ) -> Result<(Box<dyn Source>, Box<dyn Sink>)> {
+    crate::assumed::check(pipeline)?;
     std::thread::scope(|scope| {
         let sink = scope.spawn(|| connectors.sink(&pipeline.sink, cancel));
         let source = connectors.source(&pipeline.source, cancel).inspect_err(|_| cancel.cancel());

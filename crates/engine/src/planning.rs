@@ -288,7 +288,7 @@ impl<'a> Planning<'a> {
             match sink.plan(&requests).map_err(|error| error.context("sink")) {
                 Ok(plan) => {
                     watermark::check_sink(loads, plan.can_keep_state)?;
-                    return crate::assumed::check(self.pipeline, loads, &plan).map(|()| plan);
+                    return crate::assumed::check_use(self.pipeline, loads, &plan).map(|()| plan);
                 }
                 Err(error) => {
                     let position = error.subject().ok_or_else(|| error.clone())?;

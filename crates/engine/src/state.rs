@@ -15,7 +15,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rowferry_core::{
-    Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName, short_hash,
+    Endpoint, Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName, short_hash,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,9 @@ fn hash_selection(pipeline: &Pipeline) -> String {
     parts.extend(
         pipeline.tables.schemas.iter().map(|(from, to): &(Name, Name)| format!("schema {from} {to}")),
     );
+    for name in [Endpoint::CHARSET, Endpoint::TIME_ZONE] {
+        parts.extend(pipeline.source.parameter(name).map(|value| format!("{name} {value}")));
+    }
     short_hash(parts.iter().map(String::as_str))
 }
 

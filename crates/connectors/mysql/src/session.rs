@@ -156,19 +156,19 @@ fn connect_to_first(settings: &Settings, cancel: &Cancel) -> Result<(Connection,
     Err(failure)
 }
 
-/// Runs a statement about another connection. Behind a load balancer it may reach another server, where the id
-/// is somebody else's; the statement is then not run.
+/// Runs a statement about another connection on a new one, and returns the new one's id too. Behind a load
+/// balancer that may be another server, where the id is somebody else's; the statement is then not run.
 fn run_beside(
     settings: &Settings,
     identity: &str,
     statement: &str,
     cancel: &Cancel,
-) -> Result<Option<Reply>> {
+) -> Result<Option<(u32, Reply)>> {
     let (mut connection, _) = connect_to_first(settings, cancel)?;
     let is_same = Server::identity_of(&mut connection)? == identity;
     let reply = is_same.then(|| connection.run(statement)).transpose()?;
     connection.quit();
-    Ok(reply)
+    Ok(reply.map(|reply| (connection.id, reply)))
 }
 
 fn kill(mut settings: Settings, identity: &str, id: u32) -> Result<()> {
@@ -176,12 +176,14 @@ fn kill(mut settings: Settings, identity: &str, id: u32) -> Result<()> {
     run_beside(&settings, identity, &format!("KILL {id}"), &Cancel::default()).map(drop)
 }
 
-/// Whether the server's end of a connection is waiting for the network. A proxy makes its ids up, so no row
-/// proves nothing.
+/// Whether the server's end of a connection is waiting for the network, or is gone. That cannot be told through
+/// a proxy that makes its ids up.
 fn is_stalled(settings: &Settings, identity: &str, id: u32, cancel: &Cancel) -> Result<bool> {
     let query = format!(
-        "SELECT 1 FROM information_schema.processlist WHERE id = {id} AND (command = 'Sleep' OR state IN \
+        "SELECT CONNECTION_ID() FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM information_schema.processlist \
+         WHERE id = {id} AND command <> 'Sleep' AND COALESCE(state, '') NOT IN \
          ('Sending to client', 'Receiving from client', 'Writing to net', 'Reading from net', 'Reading file'))"
     );
-    Ok(run_beside(settings, identity, &query, cancel)?.is_some_and(|reply| !reply.rows.is_empty()))
+    let answer = run_beside(settings, identity, &query, cancel)?;
+    Ok(answer.is_some_and(|(own_id, reply)| reply.rows == [[Some(own_id.to_string())]]))
 }

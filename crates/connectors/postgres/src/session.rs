@@ -8,7 +8,7 @@ use rowferry_sql::{Dialect, Role, Row, Session};
 
 use crate::catalog::Storage;
 use crate::dialect::PostgresDialect;
-use crate::protocol::Connection;
+use crate::protocol::{Connection, STARTED_AT};
 use crate::settings::Settings;
 
 const OLDEST_VERSION: u32 = 12;
@@ -52,7 +52,6 @@ pub struct Postgres {
 impl Postgres {
     fn open_at(settings: &Settings, address: &Address, role: Role, cancel: &Cancel) -> Result<Self> {
         let mut connection = Connection::open(settings, address, cancel)?;
-        connection.watch(settings, cancel);
         let version = connection.major_version;
         if version < OLDEST_VERSION {
             return Err(Error::usage(format!(
@@ -74,8 +73,10 @@ impl Postgres {
         if let Some(path) = &settings.search_path {
             setup += &format!("SELECT set_config('search_path', {}, false);", PostgresDialect.literal(path));
         }
-        setup += "SELECT pg_is_in_recovery()";
-        let is_standby = is_true(&connection.results(&setup)?.pop().unwrap_or_default().concat(), 0);
+        setup += &format!("SELECT pg_is_in_recovery(), {STARTED_AT}");
+        let server = connection.results(&setup)?.pop().unwrap_or_default().concat();
+        connection.watch(settings, text(&server, 1).to_owned(), cancel);
+        let is_standby = is_true(&server, 0);
         if settings.wants_standby.is_some_and(|wanted| wanted != is_standby) {
             return Err(Error::connection(format!(
                 "{address} is {}",

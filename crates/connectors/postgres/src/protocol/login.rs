@@ -8,7 +8,7 @@ use postgres_protocol::message::frontend;
 use rowferry_core::{Cancel, Error, ErrorKind, Result};
 use rowferry_net::{Address, Socket, TlsMode};
 
-use super::{Body, Connection, error, malformed, tag, unsendable};
+use super::{Body, Connection, STARTED_AT, error, malformed, tag, unsendable};
 use crate::settings::{ChannelBinding, Settings};
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,16 +35,19 @@ impl Connection {
         })
     }
 
-    /// Has a long silence looked into. A pooler makes its process ids up, so no row proves nothing.
-    pub fn watch(&mut self, settings: &Settings, cancel: &Cancel) {
+    /// Has a long silence looked into: the session is stalled if it is waiting for us, or is gone. That cannot be
+    /// told through a pooler, which makes its process ids up, nor by a server that `started_at` another time.
+    pub fn watch(&mut self, settings: &Settings, started_at: String, cancel: &Cancel) {
         let (settings, address, cancel) = (settings.clone(), self.socket.address().clone(), cancel.clone());
         let query = format!(
-            "SELECT 1 FROM pg_stat_activity WHERE pid = {} AND usename = session_user \
-               AND datname = current_database() AND wait_event IN ('ClientRead', 'ClientWrite')",
+            "SELECT pg_backend_pid(), {STARTED_AT} WHERE NOT EXISTS (SELECT FROM pg_stat_activity \
+               WHERE pid = {} AND coalesce(wait_event, '') NOT IN ('ClientRead', 'ClientWrite'))",
             self.process
         );
         self.socket.on_silence(move || {
-            Ok(!Self::open(&settings, &address, &cancel)?.results(&query)?.concat().is_empty())
+            let mut beside = Self::open(&settings, &address, &cancel)?;
+            let stalled = [Some(beside.process.to_string()), Some(started_at.clone())];
+            Ok(beside.results(&query)?.concat().concat() == stalled)
         });
     }
 

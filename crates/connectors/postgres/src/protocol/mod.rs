@@ -28,6 +28,9 @@ pub mod tag {
 pub const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const COPY_TRAILER: &[u8] = &[0xff, 0xff];
 
+/// Tells one run of one server from any other, in the same spelling under any settings.
+pub const STARTED_AT: &str = "encode(timestamptz_send(pg_postmaster_start_time()), 'hex')";
+
 pub struct Connection {
     socket: Socket,
     outbox: BytesMut,
