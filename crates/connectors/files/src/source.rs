@@ -26,7 +26,9 @@ pub struct FileSource {
 
 /// By the relation's position; `None` for a selection that could not be described.
 #[derive(Clone, Default)]
-struct Tables(Arc<[Option<Mutex<Box<dyn ReadTable>>>]>);
+struct Tables(Arc<[Option<SharedTable>]>);
+
+type SharedTable = Mutex<Box<dyn ReadTable>>;
 
 impl Tables {
     fn with<T>(&self, position: usize, work: impl FnOnce(&mut dyn ReadTable) -> Result<T>) -> Result<T> {
