@@ -123,7 +123,7 @@ impl Dialect for SqliteDialect {
         }
         let key = self.list(key.iter().map(|column| column.name.as_str()));
         let name = rowferry_core::short_hash([staging]);
-        vec![format!("CREATE INDEX temp._rowferry_keys_{name} ON {staging} ({key})")]
+        vec![format!("CREATE INDEX IF NOT EXISTS temp._rowferry_keys_{name} ON {staging} ({key})")]
     }
 
     /// A primary key may have a collation other than its column's.

@@ -106,10 +106,10 @@ pub struct LoadPlan {
 /// The statements for each chunk of rows.
 #[derive(Clone, Debug, Default)]
 pub struct Chunks {
-    /// Moves its rows on from the destination.
+    /// Moves its rows on from the destination, if that is a staging table.
     pub apply: Vec<String>,
-    /// Makes room for the next one.
-    pub clear: Vec<String>,
+    /// Empties that staging table, and frees its room.
+    pub renew: Vec<String>,
 }
 
 impl LoadPlan {

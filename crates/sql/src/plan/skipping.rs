@@ -53,7 +53,7 @@ impl<D: Dialect> Planner<'_, D> {
 
     /// Has the staged rows applied after each chunk. A second table remembers their keys, so that a key which
     /// comes twice is refused however the chunks fall.
-    pub(super) fn apply_by_chunk(&mut self, statements: Vec<String>, clear: Vec<String>) {
+    pub(super) fn apply_by_chunk(&mut self, statements: Vec<String>, renew: Vec<String>) {
         let (dialect, staging) = (self.dialect, self.plan.destination.clone());
         let mut apply = Vec::new();
         if self.request.mode.merges() {
@@ -64,8 +64,9 @@ impl<D: Dialect> Planner<'_, D> {
                 dialect.quote(&format!("key_is_repeated_{}", rowferry_core::short_hash([&*seen.table])));
             self.before_staging(format!("CREATE UNIQUE INDEX {index} ON {} ({list})", seen.table));
             apply.push(format!("INSERT INTO {} ({list}) SELECT {list} FROM {staging}", seen.table));
+            apply.extend(dialect.prepare_merge(&staging, &key.iter().collect::<Vec<_>>()));
         }
         apply.extend(statements);
-        self.plan.chunks = Some(Chunks { apply, clear });
+        self.plan.chunks = Some(Chunks { apply, renew });
     }
 }

@@ -1,13 +1,20 @@
 //! Finds exactly the rows that a server refuses, while the others load in bulk.
 //!
 //! Rows stream in chunks, each under a savepoint and each kept until it is through. A chunk that fails is taken
-//! back and halved until single rows are left. Halves go in order, so of two rows with one key the first stays.
+//! back, and its first bad row is found by halving. Rows go in order, so of two with one key the first stays.
+//! Later chunks are a fraction of the distance between bad rows, so few good rows are ever taken back.
+
+use std::collections::VecDeque;
+use std::iter::Fuse;
 
 use rowferry_core::{Batch, Batches, Chunks, Error, LoadPlan, Reject, Rejected, Result};
 
 use crate::Load;
 
 const CHUNK_BYTES: usize = 4 << 20;
+const LEAST_CHUNK_ROWS: usize = 32;
+/// A staging table that has held so many rows is quicker to renew than to scan.
+const MOST_DEAD_ROWS: usize = 4096;
 
 /// Tries to load rows. The inner error is a row's fault, and leaves no trace of the try.
 type Try<'a> = &'a mut dyn FnMut(Batches<'_>) -> Result<Result<u64>>;
@@ -21,15 +28,24 @@ pub(super) fn load<S: Load>(
 ) -> Result<u64> {
     const RELEASE: &str = "RELEASE SAVEPOINT rowferry_chunk";
     let apply: Vec<&str> = chunks.apply.iter().map(String::as_str).chain([RELEASE]).collect();
-    let clear: Vec<&str> = chunks.clear.iter().map(String::as_str).collect();
+    let (delete, mut dead_rows) = ([format!("DELETE FROM {}", plan.destination)], 0);
     let mut try_load = |batches: Batches<'_>| {
-        session.execute("SAVEPOINT rowferry_chunk")?;
+        let clear = match dead_rows {
+            _ if chunks.apply.is_empty() => &[],
+            0..MOST_DEAD_ROWS => &delete[..],
+            _ => {
+                dead_rows = 0;
+                &chunks.renew[..]
+            }
+        };
+        let start: Vec<&str> = clear.iter().map(String::as_str).chain(["SAVEPOINT rowferry_chunk"]).collect();
+        session.execute_all(&start)?;
+        let mut batches =
+            batches.inspect(|batch| dead_rows += batch.as_ref().map_or(0, |batch| batch.row_count));
         match session
-            .load(plan, batches)
+            .load(plan, &mut batches)
             .and_then(|row_count| session.execute_all(&apply).map(|()| row_count))
         {
-            Ok(row_count) if clear.is_empty() => Ok(Ok(row_count)),
-            Ok(row_count) => session.execute_all(&clear).map(|()| Ok(row_count)),
             Err(error) if S::blames_a_row(&error) => {
                 // If the failure took the whole transaction with it, it says more than the lost savepoint does.
                 match session.execute_all(&["ROLLBACK TO SAVEPOINT rowferry_chunk", RELEASE]) {
@@ -37,7 +53,7 @@ pub(super) fn load<S: Load>(
                     Err(lost) => Err(if lost.is_transient() { lost } else { error }),
                 }
             }
-            Err(error) => Err(error),
+            outcome => outcome.map(Ok),
         }
     };
     in_chunks(batches, &mut try_load, &|error, batch| reject(Rejected::new(error, &plan.columns, batch, 0)))
@@ -48,45 +64,67 @@ fn in_chunks(
     try_load: Try<'_>,
     reject: &dyn Fn(Error, &Batch) -> Result<()>,
 ) -> Result<u64> {
-    let (mut batches, mut row_count) = (batches.peekable(), 0);
-    while batches.peek().is_some() {
-        let (mut chunk, mut byte_count, mut failure) = (Vec::new(), 0, None);
+    let (mut queue, mut written) = (Queue { front: VecDeque::new(), rest: batches.fuse() }, 0);
+    // So many rows at the front of the queue hold a bad one.
+    let mut suspects: usize = 0;
+    // The good rows since the last bad one, and between the last two.
+    let (mut run, mut last_run) = (0, usize::MAX);
+    while queue.has_rows()? {
+        let most_rows =
+            if suspects > 0 { suspects.div_ceil(2) } else { (run.max(last_run) / 4).max(LEAST_CHUNK_ROWS) };
+        let (mut chunk, mut row_count, mut byte_count, mut failure) = (Vec::new(), 0, 0, None);
         let outcome = try_load(&mut std::iter::from_fn(|| {
-            let batch = batches.next_if(|_| byte_count < CHUNK_BYTES)?;
-            let batch = batch.inspect_err(|error| failure = Some(error.clone()));
+            let room = Some(most_rows - row_count).filter(|&room| room > 0 && byte_count < CHUNK_BYTES)?;
+            let batch = queue.take(room)?.inspect_err(|error| failure = Some(error.clone()));
             Some(batch.inspect(|batch| {
-                byte_count += batch.byte_count;
+                (row_count, byte_count) = (row_count + batch.row_count, byte_count + batch.byte_count);
                 chunk.push(batch.clone());
             }))
         }));
         failure.map_or(Ok(()), Err)?;
-        row_count += outcome?.or_else(|error| halve(&chunk, error, try_load, reject))?;
+        match (outcome?, row_count) {
+            (Ok(count), _) => {
+                (written, run, suspects) =
+                    (written + count, run + row_count, suspects.saturating_sub(row_count))
+            }
+            (Err(error), 0) => return Err(error),
+            (Err(error), 1) => {
+                reject(error, &chunk[0])?;
+                (last_run, run, suspects) = (run, 0, 0);
+            }
+            (Err(_), _) => {
+                suspects = row_count;
+                chunk.into_iter().rev().for_each(|batch| queue.front.push_front(batch));
+            }
+        }
     }
-    Ok(row_count)
+    Ok(written)
 }
 
-/// Loads the good rows among those that have just failed together.
-fn halve(
-    failed: &[Batch],
-    error: Error,
-    try_load: Try<'_>,
-    reject: &dyn Fn(Error, &Batch) -> Result<()>,
-) -> Result<u64> {
-    let parts;
-    let (first, second) = match failed {
-        [] => return Err(error),
-        [row] if row.row_count == 1 => return reject(error, row).map(|()| 0),
-        [batch] => {
-            parts =
-                [0..batch.row_count / 2, batch.row_count / 2..batch.row_count].map(|rows| batch.slice(rows));
-            parts.split_at(1)
+/// The rows still to load.
+struct Queue<'a> {
+    front: VecDeque<Batch>,
+    rest: Fuse<Batches<'a>>,
+}
+
+impl Queue<'_> {
+    fn has_rows(&mut self) -> Result<bool> {
+        if self.front.is_empty() {
+            self.front.extend(self.rest.next().transpose()?);
         }
-        _ => failed.split_at(failed.len() / 2),
-    };
-    let load = |half: &[Batch]| {
-        try_load(&mut half.iter().cloned().map(Ok))?.or_else(|error| halve(half, error, try_load, reject))
-    };
-    [first, second].into_iter().map(load).sum()
+        Ok(!self.front.is_empty())
+    }
+
+    fn take(&mut self, most_rows: usize) -> Option<Result<Batch>> {
+        let batch = self.front.pop_front().map(Ok).or_else(|| self.rest.next())?;
+        Some(batch.map(|batch| {
+            if batch.row_count <= most_rows {
+                return batch;
+            }
+            self.front.push_front(batch.slice(most_rows..batch.row_count));
+            batch.slice(0..most_rows)
+        }))
+    }
 }
 
 #[cfg(test)]
