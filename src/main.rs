@@ -9,6 +9,7 @@ mod registry;
 mod replicadb;
 mod run;
 mod secrets;
+mod settings_text;
 mod signals;
 
 use std::ffi::OsString;

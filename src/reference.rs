@@ -1,31 +1,52 @@
-//! Generates docs/options.md from the definitions of both command lines, and checks that it is current.
+//! Generates docs/options.md and the pipeline file's JSON Schema from the definitions of the options, and checks
+//! that they are current.
 
 use clap::{Arg, CommandFactory};
+use serde_json::{Map, Value, json};
 
 use crate::cli::Cli;
+use crate::cli::options::{MappingArguments, Options};
+use crate::cli::pipeline_file::Parser;
+use crate::cli::pipeline_file::keys::{Form, OWN_KEYS, OWN_TABLE_KEYS, OwnKey};
 use crate::replicadb::options::{Definition, Id, OPTIONS};
 
 const REFRESH: &str = "UPDATE_DOCS=1 cargo test --bin rowferry reference";
 
 fn reference() -> String {
     let mut page = format!("# Options\n\nGenerated from the program's definitions by `{REFRESH}`.\n");
+    let mut described = Vec::new();
     for command in Cli::command().get_subcommands() {
-        page += &subcommand(command);
+        page += &subcommand(command, &mut described);
     }
-    page + &replicadb()
+    page + &pipeline_file() + &replicadb()
 }
 
-fn subcommand(command: &clap::Command) -> String {
+/// The groups of options that an earlier subcommand has are only named.
+fn subcommand(command: &clap::Command, described: &mut Vec<String>) -> String {
     let (name, about) = (command.get_name(), command.get_about().unwrap());
-    let mut text =
-        format!("\n## rowferry {name}\n\n{about}.\n\n```text\n{}\n```\n", command.get_after_help().unwrap());
-    let arguments: Vec<&Arg> = command.get_arguments().collect();
+    let mut text = format!("\n## rowferry {name}\n\n{about}.\n");
+    text.extend(command.get_after_help().map(|more| format!("\n```text\n{more}\n```\n")));
+    let (repeated, arguments): (Vec<&Arg>, Vec<&Arg>) = command.get_arguments().partition(|argument| {
+        argument.get_long().is_some()
+            && described.contains(&format!("{} {}", usage(argument), meaning(argument)))
+    });
+    described.extend(arguments.iter().map(|argument| format!("{} {}", usage(argument), meaning(argument))));
+    let mut headings: Vec<&str> =
+        repeated.iter().filter_map(|argument| argument.get_help_heading()).collect();
+    headings.dedup();
+    if !headings.is_empty() {
+        text += &format!("\nIt takes these options of `copy`: {}.\n", headings.join("; "));
+    }
     for group in arguments.chunk_by(|one, next| one.get_help_heading() == next.get_help_heading()) {
         let heading = group[0].get_help_heading().unwrap_or("Arguments");
         text += &format!("\n### {heading}\n\n| Name | Meaning |\n|---|---|\n");
-        text.extend(
-            group.iter().map(|argument| format!("| `{}` | {} |\n", usage(argument), meaning(argument))),
-        );
+        text.extend(group.iter().map(|argument| {
+            format!(
+                "| `{}` | {} |\n",
+                usage(argument).replace('|', "\\|"),
+                meaning(argument).replace('*', "\\*")
+            )
+        }));
     }
     text
 }
@@ -40,7 +61,13 @@ fn usage(argument: &Arg) -> String {
 
 fn meaning(argument: &Arg) -> String {
     let mut text = format!("{}.", argument.get_help().unwrap());
+    if matches!(Form::of(argument), Form::Repeated | Form::Pairs) {
+        text += " May be repeated.";
+    }
     if argument.get_action().takes_values() {
+        if let ([default], []) = (argument.get_default_values(), &argument.get_possible_values()[..]) {
+            text += &format!(" Default {}.", default.display());
+        }
         for choice in argument.get_possible_values() {
             let is_default = argument.get_default_values().iter().any(|value| value == choice.get_name());
             let help = choice.get_help().map(|help| format!(": {help}")).unwrap_or_default();
@@ -49,6 +76,59 @@ fn meaning(argument: &Arg) -> String {
         }
     }
     text
+}
+
+fn pipeline_file() -> String {
+    let table = |keys: &[OwnKey]| {
+        let rows = keys.iter().map(|(key, help)| format!("| `{key}` | {}. |\n", help.replace('*', "\\*")));
+        format!("| Key | Meaning |\n|---|---|\n{}", rows.collect::<String>())
+    };
+    format!(
+        "\n## Pipeline files\n\n\
+         Each option of `copy`, from \"Which tables\" to \"Files\", is a key of the same name. \
+         [Pipelines](pipelines.md) has the rules.\nOnly a file has these:\n\n{}\n\
+         A `[[table]]` takes the options \"For each table\", and:\n\n{}",
+        table(OWN_KEYS),
+        table(OWN_TABLE_KEYS)
+    )
+}
+
+fn schema() -> Value {
+    let mut schema = object_schema(OWN_KEYS, &Parser::of::<Options>());
+    let entry = object_schema(OWN_TABLE_KEYS, &Parser::of::<MappingArguments>());
+    let forms = schema["properties"]["table"]["anyOf"].as_array_mut().unwrap();
+    forms.push(json!({"type": "array", "items": entry}));
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    schema["title"] = json!("Rowferry pipeline");
+    schema["required"] = json!(["source", "sink"]);
+    schema
+}
+
+fn object_schema(own_keys: &[OwnKey], parser: &Parser) -> Value {
+    let own =
+        own_keys.iter().map(|&(key, help)| (key.into(), json!({"type": "string", "description": help})));
+    let options = parser.options().map(|(key, option)| (key.into(), option_schema(option)));
+    let properties: Map<String, Value> = own.chain(options).collect();
+    json!({"type": "object", "additionalProperties": false, "properties": properties})
+}
+
+fn option_schema(option: &Arg) -> Value {
+    let text = json!({"type": "string"});
+    let array = json!({"type": "array", "items": text});
+    let choices: Vec<String> =
+        option.get_possible_values().iter().map(|choice| choice.get_name().into()).collect();
+    let mut schema = match Form::of(option) {
+        Form::Switch => json!({"type": "boolean"}),
+        _ if !choices.is_empty() => {
+            json!({"anyOf": [{"enum": choices}, {"type": "string", "pattern": "\\$\\{"}]})
+        }
+        Form::Text | Form::Path => text,
+        Form::Amount => json!({"type": ["number", "string"]}),
+        Form::List | Form::Repeated => json!({"anyOf": [text, array]}),
+        Form::Pairs => json!({"anyOf": [text, array, {"type": "object", "additionalProperties": text}]}),
+    };
+    schema["description"] = json!(option.get_help().unwrap().to_string());
+    schema
 }
 
 fn replicadb() -> String {
@@ -69,11 +149,20 @@ fn replicadb() -> String {
     )
 }
 
+fn assert_current(file: &str, content: &str) {
+    let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, content).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == content, "{file} is stale; run {REFRESH}");
+}
+
 #[test]
 fn the_options_page_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/options.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, reference()).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == reference(), "docs/options.md is stale; run {REFRESH}");
+    assert_current("docs/options.md", &reference());
+}
+
+#[test]
+fn the_schema_is_current() {
+    assert_current("docs/pipeline.schema.json", &format!("{:#}\n", schema()));
 }

@@ -1,5 +1,7 @@
 //! The one place that turns a URL or a path into a connector.
 
+use std::path::Path;
+
 use rowferry_core::{Cancel, Endpoint, Error, Result, Sink, Source};
 
 use crate::secrets;
@@ -76,9 +78,27 @@ pub fn is_standard_output(url: &str) -> bool {
     matches!(file_path(url), "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
 }
 
-/// Whether the file connector's URL or path means a folder, whose files are its tables.
-pub fn is_folder(url: &str) -> bool {
-    url.ends_with('/') || std::path::Path::new(file_path(url)).is_dir()
+/// Whether this is a file or a stream. A folder is a database, whose files are its tables.
+pub fn is_one_file(url: &str) -> bool {
+    find(url).is_ok_and(Connector::is_files) && !url.ends_with('/') && !Path::new(file_path(url)).is_dir()
+}
+
+/// Makes a relative path, by itself or in a URL, start from the folder.
+pub fn relative_to(folder: &Path, url: &str) -> Result<String> {
+    let mut start = 0;
+    for scheme in ["jdbc:", "sqlite:", "file:", "//localhost/", "//"] {
+        let matches = url[start..].get(..scheme.len()).is_some_and(|text| text.eq_ignore_ascii_case(scheme));
+        start += if matches && (start > 0 || !scheme.starts_with('/')) { scheme.len() } else { 0 };
+    }
+    let (scheme, path) = url.split_at(start);
+    let is_fixed =
+        path.starts_with('/') || scheme.ends_with("localhost/") || matches!(path, "" | "-" | ":memory:");
+    if find(url)?.is_server() || is_fixed || folder.as_os_str().is_empty() {
+        return Ok(url.to_owned());
+    }
+    let folder = Path::new(".").join(folder).to_string_lossy().into_owned();
+    let has_escapes = scheme.to_ascii_lowercase().contains("file:");
+    Ok(format!("{scheme}{}/{path}", if has_escapes { folder.replace('%', "%25") } else { folder }))
 }
 
 fn file_path(url: &str) -> &str {
@@ -166,6 +186,17 @@ mod tests {
             assert!(message.contains("postgres:// ") && !message.contains("hunter2"), "{message}");
         }
         assert!(find("mongodb+srv://db/shop").err().unwrap().message().contains("mongodb+srv://"));
+    }
+
+    #[test]
+    fn only_relative_paths_start_from_the_folder() {
+        let moved = |url| relative_to(Path::new("/5%"), url).unwrap();
+        assert_eq!(["a.csv", "out/", "file:a.csv"].map(moved), ["/5%/a.csv", "/5%/out/", "file:/5%25/a.csv"]);
+        assert_eq!(moved("jdbc:sqlite:a.db?mode=ro"), "jdbc:sqlite:/5%/a.db?mode=ro");
+        for fixed in ["-", "/a.csv", "file:///a", "file://localhost/a", "sqlite:///a", "jdbc:postgresql:shop"]
+        {
+            assert_eq!(moved(fixed), fixed);
+        }
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl Outcome {
         }
     }
 
-    fn of(report: Report, rehearsal: Option<Rehearsal>) -> Self {
+    pub fn of(report: Report, rehearsal: Option<Rehearsal>) -> Self {
         let refused: u64 = report.tables.iter().flat_map(|table| &table.refused).map(|each| each.count).sum();
         match rehearsal {
             None => Outcome::Done(report),

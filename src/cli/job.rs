@@ -1,9 +1,9 @@
 //! The arguments of a subcommand that concerns a pipeline without being a copy.
 
 use clap::Args;
-use rowferry_core::{Error, Pipeline, Result};
+use rowferry_core::{Pipeline, Result};
 
-use super::options::Options;
+use super::pipeline_file::{self, Flags};
 
 /// `SOURCE SINK [OPTIONS]`, as given to `copy`, or `FILE.toml [OPTIONS]`, as given to `run`.
 #[derive(Args)]
@@ -16,14 +16,14 @@ pub struct JobArguments {
     sink: Option<String>,
 
     #[command(flatten)]
-    options: Options,
+    flags: Flags,
 }
 
 impl JobArguments {
     pub fn pipeline(&self) -> Result<Pipeline> {
         match &self.sink {
-            Some(sink) => self.options.between(&self.source, sink),
-            None => Err(Error::usage("the sink is missing")),
+            Some(sink) => self.flags.options.between(&self.source, sink),
+            None => pipeline_file::read(&self.source, &self.flags),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Rowferry's own command line: subcommands.
 
 mod copy;
-#[allow(dead_code)]
 mod job;
 mod names;
-mod options;
+pub mod options;
+pub mod pipeline_file;
+mod run;
 mod session;
+mod state;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -36,6 +38,11 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Copy(copy::CopyArguments),
+    Run(run::RunArguments),
+    /// Show whether a pipeline is running, how far it has come, and what it remembers
+    Status(state::StateArguments),
+    /// Forget a pipeline's progress and watermarks; the sink's tables and rows stay as they are
+    Reset(state::StateArguments),
 }
 
 /// The subcommands, for the start of the help that serves both command lines.
@@ -47,6 +54,9 @@ pub fn overview() -> String {
 pub fn main(arguments: &[OsString]) -> Exit {
     match Cli::try_parse_from(arguments) {
         Ok(Cli { command: Command::Copy(copy) }) => copy.main(),
+        Ok(Cli { command: Command::Run(run) }) => run.main(),
+        Ok(Cli { command: Command::Status(state) }) => state.main(rowferry_engine::status),
+        Ok(Cli { command: Command::Reset(state) }) => state.main(rowferry_engine::reset),
         Err(error) if error.use_stderr() => refuse(&without_secrets(error), arguments),
         Err(help) => {
             let _ = help.print();

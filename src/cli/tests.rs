@@ -7,7 +7,6 @@ use super::*;
 /// Splits the line at blanks. Gives the error as the user would read it.
 fn pipeline(line: &str) -> Result<Pipeline, String> {
     let parsed = Cli::try_parse_from(["rowferry", "copy"].into_iter().chain(line.split(' ')));
-    #[allow(unreachable_patterns)]
     match parsed.map_err(|error| without_secrets(error).to_string())?.command {
         Command::Copy(copy) => copy.pipeline().map_err(|error| error.to_string()),
         _ => unreachable!(),
@@ -106,4 +105,34 @@ fn mistakes_are_named_and_secrets_are_not() {
     }
     let no_subcommand = Cli::try_parse_from(["rowferry", "mysql://ann:hunter2@db"]).err().unwrap();
     assert!(!without_secrets(no_subcommand).to_string().contains("hunter2"));
+}
+
+#[test]
+fn the_options_for_each_table_reach_every_table() {
+    let made =
+        pipeline("sqlite:a out/ --table a* --table b=c --mask e=constant:x=y --rename-column o=n").unwrap();
+    assert_eq!(made.tables.include.len(), 2);
+    for entry in made.tables.include {
+        assert_eq!(entry.masks[0].1, rowferry_core::Mask::Constant("x=y".to_owned()));
+        assert_eq!((&*entry.renames[0].0.text, &*entry.renames[0].1.text), ("o", "n"));
+    }
+    let from_folder = pipeline("in/ sqlite:b --table t").unwrap().tables.include.remove(0);
+    assert!(from_folder.selection.table.is_some() && from_folder.sink_table.is_none());
+}
+
+#[test]
+fn an_option_that_could_have_no_effect_is_refused() {
+    for (options, words) in [
+        ("--look-back 5", "needs --watermark"),
+        ("--rejects r", "needs --on-error skip-row"),
+        ("--ssh-option -v", "needs --source-ssh"),
+        ("--sink-ssh host", "the sink is not one"),
+        ("--source-password-command c", "the source is not one"),
+        ("--query q --exclude t", "no tables to choose"),
+        ("--connect-timeout 0", "above 0"),
+        ("--retry-pause inf", "number of seconds"),
+    ] {
+        let message = pipeline(&format!("sqlite:a sqlite:b {options}")).unwrap_err();
+        assert!(message.contains(words), "{options}: {message}");
+    }
 }

@@ -1,17 +1,18 @@
 //! The one object that `--json` prints.
 
 use rowferry_core::Error;
-use rowferry_engine::Report;
 use serde::Serialize;
 
 use super::Conclusion;
 use crate::run::Outcome;
 
+const PLAIN_DATA: &str = "a report holds only text, numbers and lists";
+
 #[derive(Serialize)]
-struct Object<'a> {
+struct Object<'a, T> {
     status: &'static str,
     #[serde(flatten)]
-    report: Option<&'a Report>,
+    report: Option<&'a T>,
     #[serde(flatten)]
     problem: Option<Problem<'a>>,
 }
@@ -31,12 +32,18 @@ pub fn render(outcome: &Outcome) -> String {
         Outcome::Cancelled(_) => "cancelled",
     };
     let problem = outcome.error().map(|error: &Error| Problem { error: error.message(), hint: error.hint() });
-    serde_json::to_string(&Object { status, report: outcome.report(), problem })
-        .expect("a report holds only text, numbers and lists")
+    serde_json::to_string(&Object { status, report: outcome.report(), problem }).expect(PLAIN_DATA)
+}
+
+/// The object for work that can only succeed or fail.
+pub fn done(result: &impl Serialize) -> String {
+    serde_json::to_string(&Object { status: "done", report: Some(result), problem: None }).expect(PLAIN_DATA)
 }
 
 #[cfg(test)]
 mod tests {
+    use rowferry_engine::Report;
+
     use super::*;
 
     #[test]

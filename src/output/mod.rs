@@ -5,6 +5,7 @@ pub mod layout;
 pub mod log;
 pub mod progress;
 pub mod report;
+mod state;
 
 use std::ffi::OsStr;
 use std::io::Write;

@@ -63,6 +63,7 @@ fn remarks(table: &TableReport) -> Vec<String> {
     if table.rejected_rows > 0 {
         lines.push(format!("  {} rejected", counted(table.rejected_rows, "row")));
     }
+    lines.extend(table.watermark.iter().map(|value| format!("  watermark {value}")));
     if table.earlier_rows > 0 {
         lines.push(format!("  {} kept from the interrupted run", counted(table.earlier_rows, "row")));
     }

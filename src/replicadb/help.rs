@@ -20,7 +20,7 @@ pub fn text() -> String {
     let mut lines = vec!["ReplicaDB's options:".to_owned()];
     for definition in OPTIONS.iter().filter(|definition| definition.is_supported()) {
         if let Some(name) = definition.usage().or_else(|| definition.key().map(|key| format!("({key})"))) {
-            lines.push(format!("  {name:32} {}", definition.help));
+            lines.push(format!("  {name:35} {}", definition.help));
         }
     }
     lines.push(

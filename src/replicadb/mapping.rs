@@ -5,11 +5,12 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use rowferry_core::convert::Loss;
 use rowferry_core::{
     Allowance, AllowanceScope, Endpoint, Error, LoadOptions, Mode, Name, NameCase, Pipeline, RateLimit,
-    Result, Spelling, Staging, Strategy,
+    Result, Selection, Since, Spelling, Staging, Strategy, Tables, Watermark,
 };
 
+use super::catalog;
 use super::options::{Id, Side};
-use super::settings::Settings;
+use super::settings::{Setting, Settings};
 use super::tables::{table_copy, table_name};
 use crate::{allow, registry, run};
 
@@ -21,12 +22,15 @@ const MODES: [(&str, Mode); 3] = [
 ];
 const ONE_OR_MORE: &str = "a whole number of 1 or more";
 
-pub fn pipeline(settings: &Settings) -> Result<Pipeline> {
+/// One for each pair of tables, in the order in which they run.
+pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
     settings.switch(Id::DisableEscape)?;
     let (source, from_file) = endpoint(settings, Side::Source)?;
     let (sink, to_file) = endpoint(settings, Side::Sink)?;
     let kilobytes: Option<u64> = settings.number(Id::Throttling, "a whole number of 0 or more")?;
-    Ok(Pipeline {
+    let common = Pipeline {
+        source,
+        sink,
         load: load_options(settings, to_file)?,
         name_case: if settings.switch(Id::QuotedIdentifiers)? { NameCase::Keep } else { NameCase::Fold },
         allow: allowances(settings)?,
@@ -36,8 +40,33 @@ pub fn pipeline(settings: &Settings) -> Result<Pipeline> {
             .and_then(|rate| NonZeroU64::new(rate.saturating_mul(1024)))
             .map(RateLimit::PerReader),
         rehearsal: run::rehearsal(settings.switch(Id::DryRun)?, settings.switch(Id::CheckValues)?),
-        ..Pipeline::new(source, sink, table_copy(settings, from_file, to_file)?)
-    })
+        ..Pipeline::default()
+    };
+    let pipeline = |pair| {
+        let mut entry = table_copy(settings, pair, from_file, to_file)?;
+        entry.selection.watermark = watermark(settings, &entry.selection)?;
+        Ok(Pipeline { tables: Tables { include: vec![entry], ..Tables::default() }, ..common.clone() })
+    };
+    catalog::pairs(settings, common.load.mode, to_file)?.into_iter().map(pipeline).collect()
+}
+
+fn watermark(settings: &Settings, selection: &Selection) -> Result<Option<Watermark>> {
+    let refuse = |setting: &Setting, need: &str| Err(Error::usage(format!("{} needs {need}", setting.name)));
+    match (settings.get(Id::WatermarkColumn), settings.get(Id::WatermarkValue)) {
+        (None, None) => Ok(None),
+        (None, Some(value)) => refuse(value, "--incremental-watermark-column"),
+        (Some(column), _) if settings.choice(Id::Mode, &MODES)? != Some(Mode::Incremental) => {
+            refuse(column, "--mode incremental")
+        }
+        (Some(column), _) if selection.table.is_none() => {
+            refuse(column, "a database table's name in --source-table, and no --source-query")
+        }
+        (Some(column), value) => Ok(Some(Watermark {
+            column: Name::parse(&column.value, Spelling::Folded),
+            since: Since::Value(value.map(|value| value.value.trim().to_owned())),
+            look_back: None,
+        })),
+    }
 }
 
 /// The endpoint, and whether it is a file.

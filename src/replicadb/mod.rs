@@ -1,8 +1,9 @@
 //! ReplicaDB's command line: its flags and options file in, its log lines and exit codes out.
 //!
 //! `flags` and `options_file` read the options that `options` defines, `settings` decides between them, and
-//! `mapping` makes a pipeline of the result.
+//! `mapping` makes pipelines of the result: one for each pair of tables in the `catalog`.
 
+mod catalog;
 mod flags;
 mod help;
 mod launcher;
@@ -21,7 +22,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use clap::CommandFactory;
-use rowferry_core::{Error, Result};
+use rowferry_core::{Error, Pipeline, Result, Since, Watermark};
 use rowferry_engine::Report;
 use tracing::level_filters::LevelFilter;
 
@@ -29,8 +30,9 @@ use self::options::{Id, Side};
 use self::settings::Settings;
 use crate::cli::{self, Cli};
 use crate::output::log::{Log, Style};
-use crate::output::{Conclusion, Stream, report};
-use crate::run::{self, Exit, Outcome};
+use crate::output::{Conclusion, Stream};
+use crate::registry::Registry;
+use crate::run::{Exit, Outcome, Stop, supervise};
 
 /// Whether the program was called by ReplicaDB's name, or with a flag where a subcommand would be.
 pub fn is_meant(arguments: &[OsString]) -> bool {
@@ -60,12 +62,8 @@ pub fn main(arguments: &[OsString]) -> Exit {
     log.install();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    let outcome = settings.and_then(|settings| replicate(&settings, &log)).unwrap_or_else(Outcome::from);
-    match (&outcome, report::render(&outcome)) {
-        (Outcome::Done(_), Some(summary)) => tracing::info!("{summary}"),
-        (_, Some(plan)) => stream.print(&plan),
-        (_, None) => {}
-    }
+    let ended = settings.map_err(Stop::from).and_then(|settings| replicate(&settings, &log, stream));
+    let outcome = ended.unwrap_or_else(Outcome::from);
     if let Some(error) = outcome.error() {
         log.failure(&help::reworded(error));
     }
@@ -80,19 +78,40 @@ fn load(arguments: &[OsString], warnings: &mut Vec<String>) -> Result<Settings> 
     Settings::load(&texts, warnings)
 }
 
-fn replicate(settings: &Settings, log: &Log) -> Result<Outcome> {
+/// Runs the pairs of tables one after another, and gives the outcome of the last that ran.
+fn replicate(settings: &Settings, log: &Log, stream: Stream) -> Result<Outcome, Stop> {
     settings.iter().for_each(|setting| tracing::debug!("{}", setting.shown()));
-    let pipeline = mapping::pipeline(settings)?;
-    let jobs = pipeline.jobs.map_or(1, NonZeroUsize::get);
-    let outcome = run::copy(pipeline, log.meter()).unwrap_or_else(Outcome::from);
-    if let Outcome::Done(report) = &outcome {
-        log_tasks(report, jobs);
-    }
-    Ok(outcome)
+    let pipelines = mapping::pipelines(settings)?;
+    supervise(log.meter(), move |progress, cancel| {
+        let mut outcome = Outcome::Done(Report::default());
+        for (number, pipeline) in (1..).zip(&pipelines) {
+            let place = format!("replication.table.{number}");
+            let in_place = |error: Error| if pipelines.len() > 1 { error.context(&place) } else { error };
+            let report = rowferry_engine::copy(pipeline, &Registry, progress, cancel).map_err(in_place)?;
+            outcome = Outcome::of(report, pipeline.rehearsal);
+            let text = outcome.text().unwrap_or_default();
+            match &outcome {
+                Outcome::Done(report) => {
+                    log_tasks(report, pipeline);
+                    tracing::info!("{text}");
+                }
+                _ => stream.print(&text),
+            }
+            if outcome.exit() != Exit::Success {
+                break;
+            }
+        }
+        Ok(outcome)
+    })
 }
 
 /// Scripts search for these lines, so their wording is fixed.
-fn log_tasks(report: &Report, jobs: usize) {
+fn log_tasks(report: &Report, pipeline: &Pipeline) {
+    let jobs = pipeline.jobs.map_or(1, NonZeroUsize::get);
+    let given_watermark = pipeline.tables.include.iter().find_map(|entry| match &entry.selection.watermark {
+        Some(Watermark { since: Since::Value(value), .. }) => value.as_ref(),
+        _ => None,
+    });
     for table in &report.tables {
         let tasks = table.rows_by_reader.len();
         if tasks < jobs {
@@ -104,5 +123,8 @@ fn log_tasks(report: &Report, jobs: usize) {
             tracing::info!("A total of {rows} rows processed by task {task}");
         }
         tracing::info!("Replication tasks completed: {} rows across {tasks} tasks", table.rows);
+        if let Some(next) = table.watermark.as_ref().or(given_watermark) {
+            tracing::info!("Next watermark value: {next}");
+        }
     }
 }

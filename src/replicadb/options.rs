@@ -35,6 +35,9 @@ pub enum Id {
     FileFormat(Side),
     Where,
     Query,
+    Catalog,
+    WatermarkColumn,
+    WatermarkValue,
     StagingTable,
     StagingAlias,
     StagingSchema,
@@ -107,7 +110,6 @@ macro_rules! options {
     }};
 }
 
-const WATERMARKS: Id = Id::Unsupported("watermarks");
 const ENTRA: Id = Id::Unsupported("Microsoft Entra logins");
 
 pub const OPTIONS: &[Definition] = options! {
@@ -157,14 +159,17 @@ pub const OPTIONS: &[Definition] = options! {
     Analyze, ["sink-analyze"], ["sink.analyze"], Switch, "Refresh the sink's statistics after the load";
     AutoCreate, ["sink-auto-create"], ["sink.auto.create"], Switch, "Create the sink table if it is missing";
 
+    Catalog, [], ["replication.table."], Family("N.*"), "N.source and N.sink, from 1: tables to copy one after another";
+    WatermarkColumn, ["incremental-watermark-column"], ["incremental.watermark.column"], Value("NAME"),
+        "A rising column; the log gives its greatest value";
+    WatermarkValue, ["incremental-watermark-value"], ["incremental.watermark.value"], Value("VALUE"),
+        "Read only rows where that column is above this";
+
     Allow, ["allow"], ["allow"], Value("KIND[:COLUMN],…"), "Permit a lossy conversion, as in rowferry copy";
     DryRun, ["dry-run"], ["dry.run"], Switch, "Print the plan; write nothing";
     CheckValues, ["check-values"], ["check.values"], Switch, "A dry run that counts the values it would refuse";
     Telemetry, [], ["sentry.dsn"], Secret("URL"), "Accepted; nothing is ever sent";
 
-    WATERMARKS, ["incremental-watermark-column"], ["incremental.watermark.column"], Value("NAME"), "";
-    WATERMARKS, ["incremental-watermark-value"], ["incremental.watermark.value"], Value("VALUE"), "";
-    Unsupported("lists of tables"), [], ["replication.table."], Family("N.*"), "";
     ENTRA, ["source-auth-mode"], ["source.auth.mode"], Value("MODE"), "";
     ENTRA, ["source-auth-principal-id"], ["source.auth.principal.id"], Value("ID"), "";
     ENTRA, ["source-auth-login-hint"], ["source.auth.login.hint"], Value("NAME"), "";

@@ -1,9 +1,6 @@
 //! Turns an options file into settings: known keys, near misses and `${NAME}`.
 
 use std::collections::HashMap;
-use std::env::VarError;
-use std::fs::File;
-use std::io::Read;
 
 use rowferry_core::{Error, Result};
 
@@ -11,18 +8,11 @@ use super::options::{Definition, Kind, OPTIONS};
 use super::properties::{self, Property};
 use super::settings::Setting;
 use crate::secrets::shown;
-
-const MOST_BYTES: u64 = 16 << 20;
-
-pub type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+use crate::settings_text::{self, Environment};
 
 pub fn read(path: &str, warnings: &mut Vec<String>) -> Result<Vec<Setting>> {
     let label = format!("the options file {}", shown(path));
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Error::io(format!("read {label}"), cause))? as u64 > MOST_BYTES {
-        return Err(Error::usage(format!("{label} is larger than {} MiB", MOST_BYTES >> 20)));
-    }
+    let bytes = settings_text::read(path, &label)?;
     // Old files have comments in other encodings; `parse` refuses an entry that was damaged here.
     parse(&String::from_utf8_lossy(&bytes), &|name| std::env::var(name), warnings)
         .map_err(|error| error.context(label))
@@ -42,7 +32,12 @@ pub fn parse(text: &str, environment: Environment<'_>, warnings: &mut Vec<String
         }
         match (find(key), near_miss(key)) {
             (Some(definition), _) => {
-                let value = expand(key, value, environment, warnings)?;
+                let value = settings_text::expand(value, environment, |unset| {
+                    warnings.extend(unset.map(|name| {
+                        format!("the environment variable {name} is not set, so {key} keeps ${{{name}}} as written")
+                    }));
+                    Ok(())
+                })?;
                 settings.push(Setting { definition, name: key.clone(), value });
             }
             (None, Some(known)) if !value.is_empty() => {
@@ -84,38 +79,10 @@ fn near_miss(key: &str) -> Option<String> {
     OPTIONS.iter().filter_map(closeness).min().map(|(_, known)| known)
 }
 
-/// Puts environment variables in place of `${NAME}`, once: what a variable holds is not looked at.
-fn expand(
-    key: &str,
-    value: &str,
-    environment: Environment<'_>,
-    warnings: &mut Vec<String>,
-) -> Result<String> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
-    let mut pieces = value.split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let reference = piece.split_once('}').filter(|(name, _)| is_name(name));
-        match reference.map(|(name, rest)| (name, environment(name), rest)) {
-            Some((_, Ok(text), rest)) => expanded.extend([&text, rest]),
-            Some((name, Err(VarError::NotUnicode(_)), _)) => {
-                return Err(Error::usage(format!("the environment variable {name} is not UTF-8")));
-            }
-            Some((name, Err(VarError::NotPresent), _)) => {
-                warnings.push(format!(
-                    "the environment variable {name} is not set, so {key} keeps ${{{name}}} as written"
-                ));
-                expanded.extend(["${", piece]);
-            }
-            None => expanded.extend(["${", piece]),
-        }
-    }
-    Ok(expanded)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::env::VarError;
+
     use super::*;
 
     fn read_text(text: &str) -> Result<(Vec<String>, Vec<String>)> {

@@ -32,7 +32,7 @@ impl Setting {
     }
 }
 
-/// In order of precedence, and with no empty value.
+/// In order of precedence, and with no empty value but in the list of tables, where that is an error.
 pub struct Settings(Vec<Setting>);
 
 impl Settings {
@@ -55,7 +55,9 @@ impl Settings {
         }
         // Of two spellings of one key, the later counts.
         settings.extend(file.into_iter().rev());
-        settings.retain(|each| !if each.is_secret() { &each.value } else { each.value.trim() }.is_empty());
+        let is_empty =
+            |each: &Setting| if each.is_secret() { &each.value } else { each.value.trim() }.is_empty();
+        settings.retain(|each| !is_empty(each) || each.definition.id == Id::Catalog);
         for setting in &settings {
             if let Id::Unsupported(feature) = setting.definition.id {
                 return Err(Error::usage(format!(

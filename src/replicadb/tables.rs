@@ -5,11 +5,22 @@ use rowferry_core::{Error, Name, Result, Selection, Spelling, TableCopy, TableNa
 use super::options::{Id, Side};
 use super::settings::{Setting, Settings};
 
-pub fn table_copy(settings: &Settings, from_file: bool, to_file: bool) -> Result<TableCopy> {
-    let source_table = settings.get(Id::Table(Side::Source));
-    let named_table = source_table.filter(|table| from_file || is_table_name(&table.value));
-    let selection = selection(settings, from_file, named_table)?;
-    let sink_table = match settings.get(Id::Table(Side::Sink)).or(named_table) {
+/// The settings that name one run's tables.
+#[derive(Clone, Copy, Default)]
+pub struct TablePair<'a> {
+    pub source: Option<&'a Setting>,
+    pub sink: Option<&'a Setting>,
+}
+
+pub fn table_copy(
+    settings: &Settings,
+    pair: TablePair<'_>,
+    from_file: bool,
+    to_file: bool,
+) -> Result<TableCopy> {
+    let named_table = pair.source.filter(|table| from_file || is_table_name(&table.value));
+    let selection = selection(settings, from_file, pair.source, named_table)?;
+    let sink_table = match pair.sink.or(named_table) {
         _ if to_file => None,
         Some(table) => Some(table_name(table)?),
         None => return Err(Error::usage("the sink table has no name").with_hint("name it with --sink-table")),
@@ -27,10 +38,15 @@ pub fn table_name(setting: &Setting) -> Result<TableName> {
     TableName::parse(&setting.value, Spelling::Folded).map_err(|error| error.context(&setting.name))
 }
 
-fn selection(settings: &Settings, from_file: bool, named_table: Option<&Setting>) -> Result<Selection> {
+fn selection(
+    settings: &Settings,
+    from_file: bool,
+    source_table: Option<&Setting>,
+    named_table: Option<&Setting>,
+) -> Result<Selection> {
     let text = |id| settings.text(id).map(str::to_owned);
     let (columns, filter) = (text(Id::Columns(Side::Source)), text(Id::Where));
-    let query = match (text(Id::Query), named_table, text(Id::Table(Side::Source))) {
+    let query = match (text(Id::Query), named_table, source_table.map(|table| table.value.trim())) {
         (query, ..) if from_file => return Ok(Selection { columns, filter, query, ..Selection::default() }),
         (Some(query), ..) => query,
         (None, Some(table), _) => {

@@ -21,7 +21,7 @@ fn settings(arguments: &[&str], lines: &str) -> Result<Settings> {
 }
 
 fn pipeline(arguments: &[&str], lines: &str) -> Result<Pipeline> {
-    mapping::pipeline(&settings(arguments, lines)?)
+    Ok(mapping::pipelines(&settings(arguments, lines)?)?.remove(0))
 }
 
 fn configured(lines: &str) -> Pipeline {
@@ -201,8 +201,13 @@ fn wrong_and_unsupported_options_are_refused_by_name() {
             "sink.connect=jdbc:sqlserver://db;password=hunter2",
             "sink: the scheme jdbc:sqlserver: is not supported",
         ),
-        ("incremental.watermark.column=at", "incremental.watermark.column cannot be used"),
-        ("replication.table.1.source=a", "replication.table.1.source cannot be used"),
+        ("incremental.watermark.column=at", "needs --mode incremental"),
+        ("mode=incremental\nincremental.watermark.value=1", "needs --incremental-watermark-column"),
+        ("mode=incremental\nincremental.watermark.column=at\nsource.query=q", "no --source-query"),
+        (
+            "mode=incremental\nincremental.watermark.column=at\nsource.connect=file:///a.csv",
+            "a database table",
+        ),
         ("sink.auth.client.key=hunter2", "sink.auth.client.key cannot be used"),
         ("jobs=jdbc:mysql://ann:hunter2@db", "jobs must be"),
     ] {
@@ -238,4 +243,50 @@ fn hints_name_this_command_lines_flags() {
         help::reworded(&error).to_string(),
         "a value is --columns 'old AS new'\nhint: use --sink-columns"
     );
+}
+
+const FIRST_PAIR: &str = "source.table=\nreplication.table.1.source=a1\nreplication.table.1.sink=b1\n";
+
+#[test]
+fn listed_tables_run_in_numeric_order_with_the_common_options() {
+    let pair = |number| {
+        format!("replication.table.{number}.sink=b{number}\nreplication.table.{number}.source=a{number}\n")
+    };
+    let lines = format!(
+        "{}{FIRST_PAIR}source.where=x\nsink.staging.table=s",
+        (2..=11).rev().map(pair).collect::<String>()
+    );
+    let pipelines = mapping::pipelines(&settings(&[], &lines).unwrap()).unwrap();
+    assert_eq!(pipelines.len(), 11);
+    for (number, pipeline) in (1..).zip(pipelines) {
+        let entry = &pipeline.tables.include[0];
+        assert_eq!(entry.selection.table, table(&format!("a{number}")));
+        assert_eq!(entry.sink_table, table(&format!("b{number}")));
+        assert_eq!(entry.selection.filter.as_deref(), Some("x"));
+    }
+}
+
+#[test]
+fn a_faulty_list_of_tables_is_refused() {
+    for (lines, words) in [
+        ("replication.table.2.source=a", "replication.table.2.sink is missing"),
+        ("replication.table.3.source=a\nreplication.table.3.sink=b", "replication.table.2.source is missing"),
+        ("replication.table.2.source=\nreplication.table.2.sink=", "must be one table's name"),
+        ("replication.table.1.source=shop.*", "must be one table's name"),
+        ("replication.table.0.source=a", "replication.table.0.source is unknown"),
+        ("replication.table.01.source=a", "replication.table.01.source is unknown"),
+        ("replication.table.1.where=a", "replication.table.1.where is unknown"),
+        ("source.table=a", "source.table cannot be used beside"),
+        ("sink.table=a", "sink.table cannot be used beside"),
+        ("source.query=a", "source.query cannot be used beside"),
+        ("mode=incremental\nincremental.watermark.column=a", "column cannot be used beside"),
+        ("mode=incremental\nsink.staging.table.alias=a", "alias cannot be used beside"),
+        (
+            "sink.connect=file:///b.csv\nreplication.table.2.source=a\nreplication.table.2.sink=b",
+            "the same file",
+        ),
+    ] {
+        let message = pipeline(&[], &format!("{FIRST_PAIR}{lines}")).unwrap_err().to_string();
+        assert!(message.contains(words), "{lines}: {message}");
+    }
 }

@@ -13,6 +13,7 @@ mod mixed;
 mod modes;
 mod mysql_only;
 mod names;
+mod pipelines;
 mod reading;
 mod refusals;
 mod rejects;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     modes::register(&mut suite.topic("modes"));
     mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
+    pipelines::register(&mut suite.topic("pipelines"));
     reading::register(&mut suite.topic("reading"));
     refusals::register(&mut suite.topic("refusals"));
     rejects::register(&mut suite.topic("rejects"));

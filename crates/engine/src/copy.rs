@@ -38,6 +38,7 @@ pub fn copy(
     cancel: &Cancel,
 ) -> Result<Report> {
     let started_at = Instant::now();
+    progress.enter(Phase::Planning);
     let rejects = &RejectsFile::new(pipeline)?;
     let mut run = Run {
         rejects,

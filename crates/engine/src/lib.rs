@@ -19,10 +19,13 @@ mod schedule;
 mod selection;
 mod slicing;
 mod state;
+mod status;
 mod throttle;
 mod transfer;
 mod watermark;
 
 pub use copy::{Connectors, copy};
+pub use masking::RememberedMask;
 pub use progress::{Phase, Progress};
 pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, Refused, Report, TableReport};
+pub use status::{Reset, Status, TableStatus, reset, status};

@@ -140,6 +140,15 @@ impl Saved {
         value.map(|value| serde_json::from_str(value).map_err(|_| damaged())).transpose()
     }
 
+    pub fn header(&self) -> Result<Option<Header>> {
+        self.get("", HEADER)
+    }
+
+    /// Those that have an entry.
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        self.tables.keys().map(String::as_str).filter(|table| !table.is_empty())
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.tables.values().flat_map(BTreeMap::keys)
     }
@@ -184,7 +193,7 @@ impl Saved {
         if !(self.has_lasting() || resumes && self.has_progress()) {
             return Ok(());
         }
-        let saved: Header = self.get("", HEADER)?.ok_or_else(damaged)?;
+        let saved = self.header()?.ok_or_else(damaged)?;
         let difference = match saved {
             Header { version, .. } if version != FORMAT_VERSION => "another release's format".to_owned(),
             Header { source, .. } if source != header.source => format!("another source ({source})"),

@@ -40,6 +40,11 @@ impl Advance {
     }
 }
 
+/// The table's saved watermark, for people to read.
+pub(crate) fn shown(saved: &Saved, table: &str) -> Result<Option<String>> {
+    Ok(saved.get::<Entry>(table, ENTRY)?.and_then(|entry| entry.shown))
+}
+
 /// A watermark merges unless told otherwise.
 pub(crate) fn implied_mode(entry: &TableCopy, mode: Mode) -> Mode {
     if mode == Mode::Fresh && entry.selection.watermark.is_some() { Mode::Incremental } else { mode }

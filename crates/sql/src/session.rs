@@ -176,6 +176,11 @@ pub trait Load: Catalog {
         name.to_owned()
     }
 
+    /// Whether the database does not exist yet, and taking a lock would create it.
+    fn is_absent(&self) -> bool {
+        false
+    }
+
     /// Takes locks of these names for as long as the session lasts; false if another session has one of them.
     fn try_lock(&mut self, names: &[String]) -> Result<bool>;
 

@@ -10,6 +10,7 @@ mod tables;
 use clap::Args;
 use rowferry_core::{Endpoint, Pipeline, Result, Secret};
 
+pub use self::tables::MappingArguments;
 use crate::registry;
 
 const HASH_KEY_VARIABLE: &str = "ROWFERRY_HASH_KEY";
@@ -20,7 +21,7 @@ pub struct Options {
     selection: tables::SelectionArguments,
 
     #[command(flatten)]
-    mapping: tables::MappingArguments,
+    mapping: MappingArguments,
 
     #[command(flatten)]
     load: loading::LoadArguments,
@@ -45,7 +46,7 @@ impl Options {
         let mut pipeline = Pipeline {
             source: Endpoint::new(source),
             sink: Endpoint::new(sink),
-            tables: self.selection.tables(&self.mapping, from_files && !registry::is_folder(source))?,
+            tables: self.selection.tables(&self.mapping, registry::is_one_file(source))?,
             hash_key: std::env::var(HASH_KEY_VARIABLE).ok().filter(|key| !key.is_empty()).map(Secret),
             ..Pipeline::default()
         };

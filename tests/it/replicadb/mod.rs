@@ -1,5 +1,6 @@
 //! ReplicaDB's command line and options file.
 
+mod catalog;
 mod csv;
 mod own_fixtures;
 mod safety;
@@ -9,6 +10,7 @@ mod usage;
 use rowferry_testkit::{Run, Store, Topic, replicadb};
 
 pub fn register(topic: &mut Topic) {
+    catalog::register(topic);
     csv::register(topic);
     own_fixtures::register(topic);
     safety::register(topic);

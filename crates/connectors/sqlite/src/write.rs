@@ -28,6 +28,10 @@ pub(crate) struct Target {
 }
 
 impl Load for Connection {
+    fn is_absent(&self) -> bool {
+        self.file.is_none()
+    }
+
     fn lock_name(&self, name: &str) -> String {
         format!("{RUN_LOCK}{name}")
     }

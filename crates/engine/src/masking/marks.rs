@@ -148,6 +148,27 @@ impl Marks {
     }
 }
 
+/// A sink column that holds masked values.
+#[derive(Clone, Debug, Serialize)]
+pub struct RememberedMask {
+    pub table: String,
+    pub column: String,
+    pub mask: String,
+}
+
+/// The masks with which this pipeline wrote. Its own state must be read after this.
+pub(crate) fn remembered(sink: &mut dyn Sink, own: &StateId) -> Result<Vec<RememberedMask>> {
+    let (saved, mut all) = (Marks::read(sink, own)?.saved, Vec::new());
+    for table in saved.tables() {
+        let mark = saved.get::<Mark>(table, MARK)?.filter(|mark| mark.pipeline == own.pipeline);
+        for (column, mask) in mark.into_iter().flat_map(|mark| mark.masks) {
+            let kind = mask.split(' ').next().unwrap_or_default();
+            all.push(RememberedMask { table: table.to_owned(), column, mask: kind.to_owned() });
+        }
+    }
+    Ok(all)
+}
+
 fn shared(own: &StateId) -> StateId {
     StateId { pipeline: SHARED_STATE.to_owned(), ..own.clone() }
 }

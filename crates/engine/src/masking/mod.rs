@@ -6,6 +6,8 @@ mod marks;
 use std::collections::HashSet;
 
 use marks::Marks;
+pub use marks::RememberedMask;
+pub(crate) use marks::remembered;
 use rowferry_core::{
     Error, ErrorKind, Mask, Masking, Name, Pipeline, Relation, Result, RunPlan, Selection, Sink, StateChange,
     StateId, TableCopy,

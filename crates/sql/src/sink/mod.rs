@@ -105,6 +105,9 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn lock_pipeline(&mut self, id: &StateId, waits: bool) -> Result<bool> {
+        if !waits && self.writer.session()?.is_absent() {
+            return Ok(true);
+        }
         let name = self.writer.session()?.lock_name(&state::table_name(&id.pipeline));
         Ok(!matches!(self.writer.lock(vec![name], waits.then_some("the sink"))?, Locked::No))
     }

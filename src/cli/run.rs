@@ -1,0 +1,41 @@
+//! `rowferry run`.
+
+use clap::Args;
+
+use super::copy::RehearsalArguments;
+use super::pipeline_file::{self, Flags};
+use super::session::OutputArguments;
+use crate::run::{self, Exit};
+
+const EXAMPLES: &str = "\
+Examples:
+  rowferry run shop.toml --dry-run
+  rowferry run shop.toml --resume --jobs 8
+
+The file's keys are named as the flags. A flag replaces the file's value, or adds to its list.
+The exit status is as for copy.";
+
+/// Run the pipeline that a file describes
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct RunArguments {
+    /// The pipeline file
+    #[arg(value_name = "FILE.toml")]
+    file: String,
+
+    #[command(flatten)]
+    flags: Flags,
+
+    #[command(flatten)]
+    rehearsal: RehearsalArguments,
+
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+impl RunArguments {
+    pub fn main(&self) -> Exit {
+        let pipeline = || Ok(self.rehearsal.apply(pipeline_file::read(&self.file, &self.flags)?));
+        self.output.conduct(pipeline, run::copy)
+    }
+}

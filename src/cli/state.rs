@@ -1,0 +1,43 @@
+//! `rowferry status` and `rowferry reset`.
+
+use clap::{Arg, Args};
+use rowferry_core::{Cancel, Pipeline, Result};
+use rowferry_engine::Connectors;
+
+use super::job::JobArguments;
+use super::session::OutputArguments;
+use crate::output::Conclusion;
+use crate::registry::Registry;
+use crate::run::{Exit, supervise};
+
+const HOW_TO_NAME: &str = "\
+Name the pipeline by its file, or by the arguments of its copy. Those that only say how to copy are
+accepted, so the line needs no editing. A pipeline that has a name is found without reaching its source.";
+
+#[derive(Args)]
+#[command(after_help = HOW_TO_NAME, mut_args = hide_how_to_copy)]
+pub struct StateArguments {
+    #[command(flatten)]
+    job: JobArguments,
+
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+fn hide_how_to_copy(argument: Arg) -> Arg {
+    let is_beside_the_point =
+        matches!(argument.get_help_heading(), Some("How to load" | "How to read" | "Files"));
+    argument.hide(is_beside_the_point)
+}
+
+impl StateArguments {
+    pub fn main<C: Conclusion + Send + 'static>(
+        &self,
+        work: fn(&Pipeline, &dyn Connectors, &Cancel) -> Result<C>,
+    ) -> Exit {
+        self.output.conduct(
+            || self.job.pipeline(),
+            |pipeline, meter| supervise(meter, move |_, cancel| work(&pipeline, &Registry, cancel)),
+        )
+    }
+}
