@@ -11,6 +11,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod values;
+mod verify;
 
 use std::ffi::OsString;
 
@@ -39,6 +40,7 @@ pub struct Cli {
 enum Command {
     Copy(copy::CopyArguments),
     Run(run::RunArguments),
+    Verify(verify::VerifyArguments),
     /// Show whether a pipeline is running, how far it has come, and what it remembers
     Status(state::StateArguments),
     /// Forget a pipeline's progress and watermarks; the sink's tables and rows stay as they are
@@ -55,6 +57,7 @@ pub fn main(arguments: &[OsString]) -> Exit {
     match Cli::try_parse_from(arguments) {
         Ok(Cli { command: Command::Copy(copy) }) => copy.main(),
         Ok(Cli { command: Command::Run(run) }) => run.main(),
+        Ok(Cli { command: Command::Verify(verify) }) => verify.main(),
         Ok(Cli { command: Command::Status(state) }) => state.main(rowferry_engine::status),
         Ok(Cli { command: Command::Reset(state) }) => state.main(rowferry_engine::reset),
         Err(error) if error.use_stderr() => refuse(&without_secrets(error), arguments),

@@ -1,6 +1,6 @@
 //! The one object that `--json` prints.
 
-use rowferry_core::Error;
+use rowferry_core::{Error, Rehearsal};
 use serde::Serialize;
 
 use super::Conclusion;
@@ -26,6 +26,9 @@ struct Problem<'a> {
 pub fn render(outcome: &Outcome) -> String {
     let status = match outcome {
         Outcome::Done(report) if report.is_incomplete() => "incomplete",
+        Outcome::Planned(report, Rehearsal::Compare) if report.differs => "different",
+        Outcome::Planned(report, Rehearsal::Compare) if report.is_incomplete() => "incomplete",
+        Outcome::Planned(_, Rehearsal::Compare) => "equal",
         Outcome::Done(_) => "done",
         Outcome::Planned(..) => "planned",
         Outcome::Failed(..) => "failed",

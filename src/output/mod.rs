@@ -1,5 +1,6 @@
 //! All that Rowferry prints: logs, progress and reports.
 
+mod comparison;
 pub mod json;
 pub mod layout;
 pub mod log;

@@ -61,7 +61,9 @@ impl Meter {
             rows,
             // A retry counts from zero again.
             rows_per_second: per_second(rows.saturating_sub(rows_before), seconds_in_phase),
-            expected_rows: progress.estimated_rows().filter(|&total| phase == Phase::Copying && total > rows),
+            expected_rows: progress
+                .estimated_rows()
+                .filter(|&total| matches!(phase, Phase::Comparing | Phase::Copying) && total > rows),
             tables: progress.tables(),
         }
     }
@@ -103,6 +105,7 @@ impl Reading {
         let rate = HumanCount(self.rows_per_second);
         match (self.phase, self.expected_rows) {
             (Phase::Planning, _) => format!("connecting and planning ({spent})"),
+            (Phase::Comparing, _) => format!("comparing: {rows}, {rate} rows/s"),
             (Phase::Preparing, _) => format!("preparing the sink ({spent})"),
             (Phase::Copying, _) if self.rows_per_second == 0 => rows,
             (Phase::Copying, None) => format!("{rows}, {rate} rows/s"),

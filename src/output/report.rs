@@ -7,18 +7,21 @@ use rowferry_core::Rehearsal;
 use rowferry_engine::{ColumnMapping, Report, TableReport};
 
 use super::layout::{section, width, wrapped};
-use super::{counted, duration, per_second};
+use super::{comparison, counted, duration, per_second};
 use crate::run::Outcome;
 
 /// `None` if the run ended with nothing to report.
 pub fn render(outcome: &Outcome) -> Option<String> {
     let lines = match outcome {
         Outcome::Done(report) => summary(report),
+        Outcome::Planned(report, Rehearsal::Compare) => {
+            [omissions(report), vec![comparison::verdict(report)], failures(report)].concat()
+        }
         Outcome::Planned(report, rehearsal) => rehearsed(report, *rehearsal),
         Outcome::Failed(_, Some(report)) => rehearsed(report, Rehearsal::CheckValues),
         Outcome::Failed(_, None) | Outcome::Cancelled(_) => return None,
     };
-    Some(lines.join("\n"))
+    Some([comparison::tables(outcome.report()?), lines].concat().join("\n"))
 }
 
 fn summary(report: &Report) -> Vec<String> {

@@ -25,6 +25,7 @@ mod slicing;
 mod sqlite_only;
 mod strategies;
 mod types;
+mod verify;
 mod watermarks;
 
 use std::process::ExitCode;
@@ -57,6 +58,7 @@ fn main() -> ExitCode {
     sqlite_only::register(&mut suite.topic("sqlite_only"));
     strategies::register(&mut suite.topic("strategies"));
     types::register(&mut suite.topic("types"));
+    verify::register(&mut suite.topic("verify"));
     watermarks::register(&mut suite.topic("watermarks"));
     suite.run()
 }

@@ -31,6 +31,7 @@ fn hops(source: &Store, sink: &Store) {
 
     copy(&home, source, "mixed").succeeds();
     copy(source, sink, "mixed").succeeds();
+    crate::verify::verify(source, sink, "mixed").succeeds();
     sink.read("mixed").assert_equal(&original, RULES, "the sink");
 
     copy(sink, &home, "mixed").mode("complete").succeeds();

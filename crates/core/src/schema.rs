@@ -230,6 +230,8 @@ pub struct Relation {
     pub key: Vec<usize>,
     /// Whether a unique index on columns that take no NULL tells its rows apart, in place of a primary key.
     pub has_unique_key: bool,
+    /// Whether the source enforces the primary key over all these rows.
+    pub enforces_key: bool,
     pub default_case: Option<Case>,
     /// Equal for a source and a sink only if they are the same table or file.
     pub identity: Option<String>,

@@ -12,6 +12,7 @@ use rowferry_core::{
     Unit, Writer,
 };
 
+use crate::compare::{Comparing, Connections, Verdict};
 use crate::masking::{self, Masks};
 use crate::planning::{Load, Planning};
 use crate::rejects::RejectsFile;
@@ -19,7 +20,7 @@ use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::{self, Work};
 use crate::state::{self, Done, Header, Saved};
 use crate::transfer::Transferred;
-use crate::{Failed, Phase, Progress, Report, TableReport, selection, watermark};
+use crate::{Comparison, Failed, Phase, Progress, Report, TableReport, assumed, selection, watermark};
 
 /// With this many tables, round trips and commits cost more than rows, and more connections hide them.
 const MANY_TABLES: usize = 16;
@@ -86,6 +87,8 @@ pub fn copy(
     }
     let rows = run.report.tables.iter().map(|table| table.rows).sum();
     (run.report.rejected_rows, run.report.rejects_file) = rejects.summary();
+    run.report.differs = pipeline.rehearsal == Some(Rehearsal::Compare)
+        && !run.report.compared.iter().all(Comparison::is_equal);
     Ok(Report { rows, seconds: started_at.elapsed().as_secs_f64(), ..run.report })
 }
 
@@ -172,8 +175,29 @@ impl Run<'_> {
             sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
         }
         let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
-        let plan = planning.plan(&mut loads, &mut *sink)?;
+        for load in &mut loads {
+            load.verdict = Verdict::initial(pipeline, load)?;
+        }
+        let mut plan = planning.plan(&mut loads, &mut *sink)?;
+        assumed::check_use(pipeline, &loads, &plan)?;
         masks.plan(pipeline, &loads, &plan, &saved)?;
+        let mut source = Connections::new(source);
+        if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
+            let (connectors, progress) = (self.connectors, self.progress);
+            let comparing = Comparing {
+                pipeline,
+                connectors,
+                sink: sink.traits(),
+                most_readers: most_connections,
+                progress,
+                cancel,
+            };
+            self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
+            loads.retain(|load| {
+                pipeline.rehearsal != Some(Rehearsal::Compare) && !matches!(load.verdict, Verdict::Equal)
+            });
+            plan = planning.plan(&mut loads, &mut *sink)?;
+        }
         (self.report.failed, self.report.left_out) = (planning.failed, left_out);
         self.report.describe(pipeline, &header.name, &loads, &plan);
         for load in &loads {
@@ -182,7 +206,7 @@ impl Run<'_> {
                 self.unfinished.remove(&load.key);
             }
         }
-        if pipeline.rehearsal == Some(Rehearsal::Plan) {
+        if matches!(pipeline.rehearsal, Some(Rehearsal::Plan | Rehearsal::Compare)) {
             let tables = loads.iter().zip(&plan.loads);
             let work: Vec<Work> =
                 tables.map(|(load, plan)| Work::without_slices(pipeline, load, plan)).collect();
@@ -201,7 +225,7 @@ impl Run<'_> {
             self.report.count_earlier_rejects(&loads, &saved)?;
         }
         rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
-        self.may_repeat &= source.traits().is_repeatable
+        self.may_repeat &= source.source.traits().is_repeatable
             && sink.traits().is_repeatable
             && plan.loads.iter().all(|load| load.is_repeatable);
         let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
@@ -245,7 +269,7 @@ impl Run<'_> {
     /// Opens further readers where they pay, and cuts the tables up for them.
     fn cut_up(
         &self,
-        mut source: Box<dyn Source>,
+        mut source: Connections,
         loads: &[Load<'_>],
         plan: &RunPlan,
         saved: &Saved,
@@ -257,19 +281,15 @@ impl Run<'_> {
         let wanted = if has_slices { most } else { most.min(parallel_units(self.pipeline, plan)) };
         let relations: Vec<_> =
             to_do().flat_map(|(load, _)| &load.parts).map(|part| &part.relation).collect();
-        let mut readers = match wanted {
-            2.. => source.more_readers(&relations, wanted - 1).map_err(|error| error.context("source"))?,
-            _ => Vec::new(),
-        };
+        let readers = source.open_readers(&relations, wanted).map_err(|error| error.context("source"))?;
         let work =
-            tables().map(|table| slicing::cut(self.pipeline, table, saved, readers.len() + 1, &mut *source));
+            tables().map(|table| slicing::cut(self.pipeline, table, saved, readers, &mut *source.source));
         let work = work.collect::<Result<_>>()?;
-        readers.insert(0, source);
         self.progress.expect(
             to_do().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add),
             to_do().count(),
         );
-        Ok((readers, work))
+        Ok((source.into_readers(), work))
     }
 
     fn write(

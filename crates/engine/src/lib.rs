@@ -6,6 +6,7 @@
 //! `funnel` between them. `state` is what lets a later attempt or run go on from there.
 
 mod assumed;
+mod compare;
 mod copy;
 mod funnel;
 mod mapping;
@@ -24,6 +25,7 @@ mod throttle;
 mod transfer;
 mod watermark;
 
+pub use compare::{ColumnDifference, Comparison, Difference, Example};
 pub use copy::{Connectors, copy};
 pub use masking::RememberedMask;
 pub use progress::{Phase, Progress};

@@ -4,17 +4,18 @@ use std::collections::HashMap;
 
 use rowferry_core::{
     Column, Error, Found, Intake, LoadPlan, LoadRequest, Lookup, Mode, OnError, OnRefusal, Pipeline,
-    RateLimit, Rehearsal, Relation, Result, RunPlan, Selection, Sink, SinkTraits, Source, Standing,
+    RateLimit, Rehearsal, Relation, Result, RunPlan, Selection, Sending, Sink, SinkTraits, Source, Standing,
     TableName, TableOrder, Wanted,
 };
 
+use crate::compare::Verdict;
 use crate::selection::Chosen;
 use crate::state::{self, Done, Saved};
 use crate::watermark::{self, Advance};
 use crate::{Failed, mapping, masking};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
-const BATCH_BYTES: usize = 256 << 10;
+pub(crate) const BATCH_BYTES: usize = 256 << 10;
 const MOST_BATCH_BYTES: usize = 16 << 20;
 /// From here on slices and rebuilt indexes pay off. An unknown size counts as small.
 const LARGE_BYTES: u64 = 8 << 20;
@@ -33,6 +34,7 @@ pub(crate) struct Load<'a> {
     lookup: usize,
     pub found: Found,
     pub watermark: Advance,
+    pub verdict: Verdict,
 }
 
 pub(crate) struct Part<'a> {
@@ -42,7 +44,18 @@ pub(crate) struct Part<'a> {
     pub names: Vec<Option<String>>,
 }
 
+impl Part<'_> {
+    pub fn filter(&self) -> Option<&str> {
+        self.chosen.selection.filter.as_deref().filter(|_| self.chosen.selection.query.is_none())
+    }
+}
+
 impl Load<'_> {
+    /// Of its first shard.
+    pub fn filter(&self) -> Option<&str> {
+        self.parts[0].filter()
+    }
+
     pub fn mode(&self, pipeline: &Pipeline) -> Mode {
         let entry = self.parts[0].chosen.entry;
         watermark::implied_mode(entry, entry.mode.unwrap_or(pipeline.load.mode))
@@ -59,7 +72,7 @@ impl Load<'_> {
     pub fn is_large(&self, pipeline: &Pipeline) -> bool {
         let has_slices =
             self.estimated_rows().zip(pipeline.read.slice_rows).is_some_and(|(rows, most)| rows > most.get());
-        has_slices || self.estimated_bytes() >= LARGE_BYTES
+        !matches!(self.verdict, Verdict::Mend(_)) && (has_slices || self.estimated_bytes() >= LARGE_BYTES)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -145,6 +158,7 @@ impl<'a> Planning<'a> {
                         lookup,
                         found,
                         watermark: Advance::default(),
+                        verdict: Verdict::default(),
                     });
                 }
                 Some(load)
@@ -288,7 +302,7 @@ impl<'a> Planning<'a> {
             match sink.plan(&requests).map_err(|error| error.context("sink")) {
                 Ok(plan) => {
                     watermark::check_sink(loads, plan.can_keep_state)?;
-                    return crate::assumed::check_use(self.pipeline, loads, &plan).map(|()| plan);
+                    return Ok(plan);
                 }
                 Err(error) => {
                     let position = error.subject().ok_or_else(|| error.clone())?;
@@ -318,6 +332,16 @@ impl<'a> Planning<'a> {
             mode: load.mode(pipeline),
             options: &pipeline.load,
             standing: load.standing,
+            sending: match &load.verdict {
+                Verdict::SendAll => Sending::All,
+                Verdict::Pending | Verdict::Equal => Sending::Nothing,
+                Verdict::Mend(changes) => Sending::Changes { removed: changes.removed_columns() },
+            },
+            filter: load.filter(),
+            key_is_unique: first.relation.enforces_key
+                && load.parts.len() == 1
+                && first.chosen.entry.key.is_none()
+                && first.relation.masks.is_empty(),
             wants_resumable: pipeline.resume || pipeline.read.slice_rows.is_some(),
             may_share_unit: pipeline.on_error == OnError::Stop && pipeline.order == TableOrder::Any,
             most_writers: self.most_writers,

@@ -7,6 +7,8 @@ pub enum Phase {
     /// Connecting, describing and, for a source without types, surveying.
     #[default]
     Planning,
+    /// Reading both sides, for a mirror or a verification.
+    Comparing,
     /// Creating or clearing the sink table, and dropping its indexes. From here on there is something to undo.
     Preparing,
     Copying,

@@ -1,8 +1,11 @@
 //! What a run did or, in a rehearsal, would do. Its serialised form is the output of `--json`.
 
-use rowferry_core::{Error, ErrorKind, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
+use std::collections::{BTreeMap, HashSet};
+
+use rowferry_core::{Column, Error, ErrorKind, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
 use serde::Serialize;
 
+use crate::Comparison;
 use crate::planning::Load;
 use crate::slicing::Work;
 use crate::state::Saved;
@@ -22,6 +25,10 @@ pub struct Report {
     pub tables: Vec<TableReport>,
     /// Sink tables that an interrupted run had finished.
     pub finished_earlier: Vec<String>,
+    /// The tables that were compared with the sink's, as they were before anything was written.
+    pub compared: Vec<Comparison>,
+    /// Whether a verification found a difference.
+    pub differs: bool,
     pub failed: Vec<Failed>,
     pub left_out: Vec<LeftOut>,
     /// Whether rows from before an interruption were kept, so that the result spans two points in time.
@@ -113,7 +120,7 @@ pub struct Refused {
 impl Report {
     /// Whether rows or tables were skipped.
     pub fn is_incomplete(&self) -> bool {
-        !self.failed.is_empty() || self.rejected_rows + self.rejected_earlier > 0
+        self.differs || !self.failed.is_empty() || self.rejected_rows + self.rejected_earlier > 0
     }
 
     pub(crate) fn count_earlier_rejects(&mut self, loads: &[Load<'_>], saved: &Saved) -> Result<()> {
@@ -125,6 +132,13 @@ impl Report {
             ));
         }
         Ok(())
+    }
+
+    /// A later attempt's comparison of a table takes the place of an earlier one's.
+    pub(crate) fn add_comparisons(&mut self, compared: Vec<Comparison>) {
+        let again: HashSet<&String> = compared.iter().map(|table| &table.sink).collect();
+        self.compared.retain(|table| !again.contains(&table.sink));
+        self.compared.extend(compared);
     }
 
     /// Takes in what is known before any row is read.
@@ -142,6 +156,22 @@ impl Report {
             self.resumed = true;
             self.notes.push(TWO_POINTS_IN_TIME.to_owned());
         }
+    }
+}
+
+impl Refused {
+    pub(crate) fn all(
+        tallied: BTreeMap<(usize, &'static str), (u64, Error)>,
+        columns: &[Column],
+    ) -> Vec<Self> {
+        let refused = |((position, reason), (count, first)): ((usize, _), (_, Error))| Self {
+            column: columns[position].name.clone(),
+            reason,
+            count,
+            example: first.message().to_owned(),
+            hint: first.hint().map(str::to_owned),
+        };
+        tallied.into_iter().map(refused).collect()
     }
 }
 
@@ -206,15 +236,7 @@ impl TableReport {
                     count,
                 })
                 .collect(),
-            refused: (tally.refused.into_iter())
-                .map(|((position, reason), (count, first))| Refused {
-                    column: name(position),
-                    reason,
-                    count,
-                    example: first.message().to_owned(),
-                    hint: first.hint().map(str::to_owned),
-                })
-                .collect(),
+            refused: Refused::all(tally.refused, &plan.columns),
             notes: (plan.notes.iter().chain(&load.watermark.notes).cloned())
                 .chain(held_back.map(str::to_owned))
                 .chain(dropped)

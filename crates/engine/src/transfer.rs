@@ -9,6 +9,7 @@ use rowferry_core::{
     Batch, Collector, Error, LoadPlan, OnRefusal, Reader, Reject, Rejected, Result, Tally, Writer,
 };
 
+use crate::compare::Verdict;
 use crate::funnel::Funnel;
 use crate::planning::Load;
 use crate::schedule::Schedule;
@@ -59,6 +60,15 @@ impl Transfer<'_> {
         writers: &mut [&mut dyn Writer],
     ) -> Result<Transferred> {
         let (cancel, started_at) = (self.schedule.cancel, Instant::now());
+        if let Verdict::Mend(changes) = &self.load.verdict {
+            let (rows, seconds) = (changes.write(self.plan, writers[0])?, started_at.elapsed().as_secs_f64());
+            return Ok(Transferred {
+                rows_by_reader: vec![rows],
+                writers: 1,
+                seconds,
+                ..Transferred::default()
+            });
+        }
         let writer_count = if self.plan.writers_commit { writers.len().min(self.plan.writers) } else { 1 };
         // Only a slice that one writer commits whole can be resumed after.
         let is_shared = self.work.pieces.len() == 1 && writer_count > 1 && self.work.bounds.is_none();

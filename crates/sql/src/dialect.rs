@@ -1,4 +1,4 @@
-use rowferry_core::{Case, Column, ColumnType, Result};
+use rowferry_core::{Case, Column, ColumnType, Error, Result};
 
 use crate::TableId;
 
@@ -36,6 +36,9 @@ pub trait Dialect: Clone + Send + Sync {
 
     /// True when the two columns' values differ in any way at all, NULLs and letter case included.
     fn differs(&self, left: &str, right: &str, column: &Column) -> String;
+
+    /// Whether a statement failed on a primary or unique key.
+    fn is_duplicate(&self, error: &Error) -> bool;
 
     /// Refreshes the planner's statistics.
     fn analyze(&self, table: &TableId) -> String;
@@ -119,6 +122,17 @@ pub trait Dialect: Clone + Send + Sync {
         )
     }
 
+    /// Deletes the rows of `table` that meet `filter` and join one of the derived table `rows`.
+    fn delete_matching(&self, table: &str, rows: &str, join: &str, filter: &str) -> String {
+        format!("DELETE FROM {table} WHERE EXISTS (SELECT 1 FROM {rows} WHERE {join}) AND {filter}")
+    }
+
+    /// Statements, safe inside a transaction, that put the result of a large join into a new temporary table.
+    /// `None` where a merge is no faster for setting the rows that differ apart first.
+    fn set_apart(&self, _table: &str, _query: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// A type for text of any length.
     fn long_text(&self) -> &'static str {
         "text"
@@ -154,6 +168,11 @@ pub trait Dialect: Clone + Send + Sync {
     /// A statement that alters `table`, applied to its twin instead.
     fn on_twin(&self, statement: &str, table: &TableId, twin: &TableId) -> String {
         statement.replacen(&self.table(table), &self.table(twin), 1)
+    }
+
+    /// Whether a sink's connection checks foreign keys, and follows their actions.
+    fn enforces_foreign_keys(&self) -> bool {
+        true
     }
 
     /// The statements that stop and resume checking foreign keys on this connection, for an engine that checks

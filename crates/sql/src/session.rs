@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rowferry_core::{
     Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation,
-    Result, Wanted,
+    Result, Wanted, WireFormat,
 };
 
 use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
@@ -121,6 +121,8 @@ pub struct OpenTransactions {
 }
 
 pub trait Extract: Catalog {
+    const WIRE_FORMAT: Option<WireFormat> = None;
+
     /// Every other transaction that could yet write to this database; `None` if they cannot all be seen.
     fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {
         Ok(None)

@@ -50,6 +50,7 @@ impl Group {
         let original = source.read("typed");
 
         copy(source, sink, "typed").succeeds();
+        crate::verify::verify(source, sink, "typed").succeeds();
         let arrived = self.as_the_source_spells(sink.read("typed"), source);
         let opaque: Rule = |_| "some value".into();
         arrived.assert_equal(&original, &self.rules(opaque), "the created table");

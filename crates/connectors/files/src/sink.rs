@@ -53,7 +53,7 @@ impl Target {
 
     fn plan(&mut self, request: &LoadRequest<'_>) -> Result<LoadPlan> {
         let label = self.output.location.to_string();
-        if request.mode.merges() {
+        if request.mode.merges() && request.mode != Mode::Mirror {
             return Err(Error::usage(format!(
                 "the mode {} merges rows by key, and {label} has no key",
                 request.mode.name()

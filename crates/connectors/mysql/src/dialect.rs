@@ -1,7 +1,7 @@
 //! How MySQL and MariaDB spell things.
 
 use rowferry_core::value::write_hex;
-use rowferry_core::{Column, ColumnType, Kind, Result};
+use rowferry_core::{Column, ColumnType, Error, Kind, Result};
 use rowferry_sql::{Dialect, Features, TableId};
 
 use crate::server::Server;
@@ -58,6 +58,15 @@ impl Dialect for MySqlDialect {
             }
             _ => format!("NOT ({left} <=> {right})"),
         }
+    }
+
+    fn is_duplicate(&self, error: &Error) -> bool {
+        matches!(error.code(), Some("1062" | "1586"))
+    }
+
+    /// Only in this form is a join used, and the derived table has no index, so it must be the outer one.
+    fn delete_matching(&self, table: &str, rows: &str, join: &str, filter: &str) -> String {
+        format!("DELETE {table} FROM {rows} STRAIGHT_JOIN {table} ON {join} WHERE {filter}")
     }
 
     fn analyze(&self, table: &TableId) -> String {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use rowferry_core::convert::{Loss, Refusal};
-use rowferry_core::{Case, Column, ColumnType, Kind, Result};
+use rowferry_core::{Case, Column, ColumnType, Error, Kind, Result};
 use rowferry_sql::{Dialect, Features, TableId};
 
 use crate::{ENGINE, types};
@@ -55,6 +55,17 @@ impl Dialect for PostgresDialect {
             _ => return format!("record_image_ne(ROW({left}), ROW({right}))"),
         }
         format!("{left} IS DISTINCT FROM {right}")
+    }
+
+    fn is_duplicate(&self, error: &Error) -> bool {
+        error.code() == Some("23505")
+    }
+
+    /// With the usual 4 MB, the join would write both tables to disk.
+    fn set_apart(&self, table: &str, query: &str) -> Option<Vec<String>> {
+        let create = format!("CREATE TEMPORARY TABLE {table} ON COMMIT DROP AS {query}");
+        let settings = ["SET LOCAL work_mem = '128MB'", "SET LOCAL jit = off"];
+        Some(settings.map(str::to_owned).into_iter().chain([create]).collect())
     }
 
     fn analyze(&self, table: &TableId) -> String {

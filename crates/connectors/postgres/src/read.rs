@@ -1,12 +1,22 @@
 //! Binary COPY out of the server, into a collector.
 
+use std::ops::Range;
+
 use rowferry_core::value::{Date, Decimal, Time, Timestamp};
-use rowferry_core::{Collector, Column, Kind, Result, Value};
+use rowferry_core::{Collector, Column, Kind, Result, Value, WireFormat};
 
 use crate::numeric::Numeric;
 use crate::protocol::{Body, COPY_HEADER, COPY_TRAILER, malformed, row_count, tag};
 use crate::session::Postgres;
 use crate::types::{base_oid, oid};
+
+pub const WIRE_FORMAT: WireFormat = WireFormat {
+    split: split_row,
+    is_null: |cell| cell == (-1i32).to_be_bytes(),
+    decode: |row, columns, out| {
+        decode_row(row, &columns.iter().map(Decoder::of).collect::<Vec<_>>(), &mut Vec::new(), out)
+    },
+};
 
 /// How a column's cells are read, decided once.
 #[derive(Clone, Copy)]
@@ -119,6 +129,17 @@ fn with_others_as_text(query: &str, columns: &[Column]) -> String {
     let expressions: Vec<String> = columns.iter().enumerate().map(expression).collect();
     let aliases: Vec<String> = (0..columns.len()).map(|position| format!("c{position}")).collect();
     format!("SELECT {} FROM ({query}\n) AS q({})", expressions.join(", "), aliases.join(", "))
+}
+
+fn split_row(rows: &[u8], cells: &mut Vec<Range<usize>>) -> Result<usize> {
+    let mut rest = Body(rows);
+    cells.clear();
+    for _ in 0..u16::from_be_bytes(rest.array()?) {
+        let start = rows.len() - rest.0.len();
+        rest.cell()?;
+        cells.push(start..rows.len() - rest.0.len());
+    }
+    Ok(rows.len() - rest.0.len())
 }
 
 fn decode_row(

@@ -32,6 +32,8 @@ fn lock(tables: &[String], waiting: &str) -> String {
 }
 
 impl Extract for Postgres {
+    const WIRE_FORMAT: Option<rowferry_core::WireFormat> = Some(crate::read::WIRE_FORMAT);
+
     /// Only the lock on its virtual id shows a transaction that has not written yet. Those ids start afresh with
     /// the server. A standby and a subscriber apply transactions that are open elsewhere.
     fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {

@@ -324,7 +324,8 @@ impl Connection {
     /// All foreign keys from one table to another, with the parent's name as the child spells it.
     fn references(&self) -> Result<Vec<ForeignKey>> {
         let parts: Vec<[String; 5]> = self.records(
-            "SELECT child.name, part.id, part.\"table\", part.\"from\", part.\"to\" \
+            "SELECT child.name, part.id, part.\"table\", part.\"from\", \
+               coalesce(part.\"to\", (SELECT name FROM pragma_table_info(part.\"table\") WHERE pk = part.seq + 1)) \
              FROM main.sqlite_schema AS child, pragma_foreign_key_list(child.name) AS part \
              WHERE child.type = 'table' AND child.name <> part.\"table\" COLLATE NOCASE \
              ORDER BY child.name, part.id, part.seq",

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rowferry_core::convert::Refusal;
-use rowferry_core::{Column, ColumnType, Guard, Kind, Result, Value};
+use rowferry_core::{Column, ColumnType, Error, Guard, Kind, Result, Value};
 use rowferry_sql::{Dialect, Features, TableId};
+use rusqlite::ffi;
 
 use crate::ENGINE;
 use crate::storage::Storage;
@@ -90,6 +91,15 @@ impl Dialect for SqliteDialect {
             Affinity::None => format!("({unequal} OR typeof({left}) <> typeof({right}) OR {other_zero})"),
             _ => format!("({unequal} OR {other_zero})"),
         }
+    }
+
+    fn is_duplicate(&self, error: &Error) -> bool {
+        let code = error.code().and_then(|code| code.parse().ok());
+        matches!(code, Some(ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_UNIQUE))
+    }
+
+    fn enforces_foreign_keys(&self) -> bool {
+        false
     }
 
     fn analyze(&self, table: &TableId) -> String {

@@ -5,9 +5,10 @@ mod sink;
 mod source;
 mod state;
 
-pub use plan::{Chunks, LoadPlan, LoadRequest, RunPlan, Standing, Step, StepKind, Unit};
+pub use plan::{Chunks, LoadPlan, LoadRequest, RunPlan, Sending, Standing, Step, StepKind, Unit};
 pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer};
 pub use source::{
     Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,
+    WireFormat,
 };
 pub use state::{Entry, StateChange, StateId, state_folder};

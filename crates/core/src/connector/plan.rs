@@ -21,6 +21,11 @@ pub struct LoadRequest<'a> {
     pub mode: Mode,
     pub options: &'a LoadOptions,
     pub standing: Standing,
+    pub sending: Sending<'a>,
+    /// The source's filter, outside which a mirror deletes nothing.
+    pub filter: Option<&'a str>,
+    /// Whether no two rows can have the same values in the columns of `key`.
+    pub key_is_unique: bool,
     /// Whether slices should commit one by one even where that is no faster.
     pub wants_resumable: bool,
     /// Whether it may share a transaction with unrelated tables, and so fail with them.
@@ -35,6 +40,19 @@ impl LoadRequest<'_> {
     pub fn strategy(&self) -> Option<Strategy> {
         if self.skips_rows { Some(Strategy::ThroughIndexes) } else { self.options.strategy }
     }
+}
+
+/// Which of the source's rows the sink will get.
+#[derive(Clone, Copy, Debug)]
+pub enum Sending<'a> {
+    All,
+    /// None: the plan is wanted only for its columns and its key, and the user may have no right to write.
+    Nothing,
+    /// Those that differ, and the keys of the rows to remove. `removed` has the key's columns as the sink gave them
+    /// when it was read, and is empty if no row is to be removed.
+    Changes {
+        removed: &'a [Column],
+    },
 }
 
 /// What an earlier run has done for a table.
@@ -97,6 +115,10 @@ pub struct LoadPlan {
     pub continues: bool,
     /// False if a failure may leave rows that cannot be told from the table's old ones.
     pub is_repeatable: bool,
+    /// Whether the sink can be sent [changes](Sending::Changes) by `key`.
+    pub can_mend: bool,
+    /// Where the keys of the rows to remove are written.
+    pub removals: Option<Box<LoadPlan>>,
     /// What the user should know, such as triggers that will fire.
     pub notes: Vec<String>,
     /// Present if the rows are written in chunks, each of which can be taken back if the sink refuses a row.
@@ -127,6 +149,8 @@ impl LoadPlan {
             starts_empty: false,
             continues: false,
             is_repeatable: true,
+            can_mend: false,
+            removals: None,
             notes: Vec::new(),
             chunks: None,
         }
@@ -156,6 +180,11 @@ pub enum StepKind {
     ExpectNoRow {
         problem: String,
         columns: Vec<String>,
+    },
+    /// Runs `steps`, which the statement lists. If they fail on a duplicate key, takes them back and runs the others.
+    Attempt {
+        steps: Vec<Step>,
+        otherwise: Vec<Step>,
     },
     /// In an undo: throws away committed slices that could be resumed from.
     Discard,

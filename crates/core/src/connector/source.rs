@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use crate::{Collector, Column, Error, ReadOptions, Relation, Result, Selection, Watermark};
 
 /// One part of a relation, in a form that only its own source reads: a statement, a range of a file.
@@ -104,9 +106,24 @@ pub struct Narrowed {
     pub notes: Vec<String>,
 }
 
+/// How to look into the rows of a source that can deliver them [undecoded](crate::ColumnType::wire).
+#[derive(Clone, Copy)]
+pub struct WireFormat {
+    /// Lists where each cell of the first of the rows lies, with whatever marks its length or a NULL, and returns
+    /// the row's length.
+    pub split: fn(&[u8], &mut Vec<Range<usize>>) -> Result<usize>,
+    pub is_null: fn(&[u8]) -> bool,
+    /// Pushes one row's values. No column may be of [`Kind::Other`](crate::Kind::Other).
+    pub decode: fn(&[u8], &[Column], &mut Collector<'_>) -> Result<()>,
+}
+
 /// An open source, which is also its own first reader. It never changes what it reads.
 pub trait Source: Reader {
     fn traits(&self) -> SourceTraits;
+
+    fn wire_format(&self) -> Option<WireFormat> {
+        None
+    }
 
     /// Tells this database or file from any other, stays the same across restarts, and holds no secret.
     fn identity(&mut self) -> Result<String>;

@@ -120,4 +120,6 @@ pub enum Rehearsal {
     Plan,
     /// Also reads every row and counts the values that would be refused.
     CheckValues,
+    /// Compares each table with the sink's.
+    Compare,
 }

@@ -9,8 +9,8 @@ use marks::Marks;
 pub use marks::RememberedMask;
 pub(crate) use marks::remembered;
 use rowferry_core::{
-    Error, ErrorKind, Mask, Masking, Name, Pipeline, Relation, Result, RunPlan, Selection, Sink, StateChange,
-    StateId, TableCopy,
+    Error, ErrorKind, Mask, Masking, Name, Pipeline, Rehearsal, Relation, Result, RunPlan, Selection, Sink,
+    StateChange, StateId, TableCopy,
 };
 
 use crate::mapping;
@@ -38,7 +38,7 @@ impl Masks {
         saved: &Saved,
     ) -> Result<()> {
         if is_masked(pipeline) {
-            if !plan.can_keep_state {
+            if !plan.can_keep_state && pipeline.rehearsal != Some(Rehearsal::Compare) {
                 return Err(Error::usage(
                     "masks need a sink that can keep state, to remember the columns and the key",
                 )

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use rowferry_core::{Mode, Standing, StepKind, Strategy};
+use rowferry_core::{Mode, Standing, Step, StepKind, Strategy};
 
 use super::{Planner, Task, run, step};
 use crate::{Dialect, ForeignKey, TableId};
@@ -66,6 +66,15 @@ pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usiz
             .iter()
             .filter(|&position| Some(position) != first)
             .for_each(|&position| parents[position].extend(first));
+    }
+    if !dialect.enforces_foreign_keys() {
+        // A mirror checks them itself, for which children must be mended before their parents lose rows.
+        let mirrors =
+            tasks.iter().enumerate().filter(|(_, task)| task.request.mode == Mode::Mirror && is_to_do(task));
+        for (parent, task) in mirrors {
+            let children = task.target.facts.referenced_by.iter().filter_map(|key| positions.get(&key.child));
+            children.for_each(|&child| parents[child].push(parent));
+        }
     }
     let groups = rowferry_core::linked_groups(&parents);
 
@@ -132,23 +141,20 @@ impl<D: Dialect> Planner<'_, D> {
         if self.links.has_cycle || refers_to_itself(keys.iter()) {
             steps.setup.push(run(suspend));
             steps.tidy.push(step(resume, StepKind::Optional));
-            for key in keys {
-                let pairs = key.child_columns.iter().zip(&key.parent_columns);
-                let join: Vec<String> = pairs
-                    .map(|(child, parent)| {
-                        format!("p.{} = c.{}", dialect.quote(parent), dialect.quote(child))
-                    })
-                    .collect();
-                let parent =
-                    format!("SELECT 1 FROM {} AS p WHERE {}", dialect.table(&key.parent), join.join(" AND "));
-                let problem = format!("the foreign key {} finds no row in {}", key.name, key.parent);
-                let query = format!("{} AND NOT EXISTS ({parent}) LIMIT 1", referring_rows(dialect, key));
-                steps
-                    .rebuild
-                    .push(step(query, StepKind::ExpectNoRow { problem, columns: key.child_columns.clone() }));
-            }
+            steps.rebuild.extend(keys.iter().map(|key| find_orphan(dialect, key)));
         }
     }
+}
+
+pub(super) fn find_orphan(dialect: &impl Dialect, key: &ForeignKey) -> Step {
+    let pairs = key.child_columns.iter().zip(&key.parent_columns);
+    let join: Vec<String> = pairs
+        .map(|(child, parent)| format!("p.{} = c.{}", dialect.quote(parent), dialect.quote(child)))
+        .collect();
+    let parent = format!("SELECT 1 FROM {} AS p WHERE {}", dialect.table(&key.parent), join.join(" AND "));
+    let problem = format!("a row of {} finds no row in {} by {}", key.child, key.parent, key.name);
+    let query = format!("{} AND NOT EXISTS ({parent}) LIMIT 1", referring_rows(dialect, key));
+    step(query, StepKind::ExpectNoRow { problem, columns: key.child_columns.clone() })
 }
 
 /// A query that finds a row which uses the foreign key.

@@ -2,11 +2,13 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use rowferry_core::{Column, Error, Kind, Mode, Result, StepKind};
+use rowferry_core::{Column, Error, Kind, Mode, Result, Sending, Step, StepKind};
 
 use super::links::refers_to_itself;
 use super::{Planner, run, step};
 use crate::{Dialect, Table, TableId};
+
+const ALWAYS: &str = "1 = 1";
 
 /// A table that is made for one load.
 pub(super) struct Staged {
@@ -17,7 +19,7 @@ pub(super) struct Staged {
 
 impl<D: Dialect> Planner<'_, D> {
     pub(super) fn load_through_staging(&mut self, own_staging: Option<&Table>) -> Result<()> {
-        let (dialect, facts) = (self.dialect, &self.target.facts);
+        let facts = &self.target.facts;
         if self.request.mode == Mode::CompleteAtomic && !facts.is_transactional {
             return Err(Error::usage(format!(
                 "{} has no transactions, so it cannot be replaced atomically",
@@ -34,31 +36,40 @@ impl<D: Dialect> Planner<'_, D> {
         if let Some(created) = &created {
             self.plan.destination = created.table.clone();
         }
-        let staging = self.plan.destination.clone();
-        let columns = dialect.list(self.plan.columns.iter().map(|column| column.name.as_str()));
-        let insert =
-            format!("{} SELECT {columns} FROM {staging} AS s", dialect.insert_into(&self.table, &columns));
-        let insert = self.failing_on_conflict(insert);
         let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
-        let statements = if self.request.mode.merges() {
+        let mut staging = self.plan.destination.clone();
+        let statements = if self.merges_by_key() {
             if by_chunk.is_none() {
-                self.prepare_merge(&staging);
+                self.prepare_merge(&staging, created.is_some());
+                staging = self.set_changes_apart(&staging).unwrap_or(staging);
             }
-            self.merge(&staging, &insert)
+            if let Sending::Changes { removed } = self.request.sending {
+                self.mirror_changes(removed);
+            }
+            self.merge(&staging)
         } else {
+            if self.request.mode == Mode::Mirror && self.target.has_rows {
+                self.mirror_all();
+            }
             let clear = self.request.mode.replaces().then(|| run(format!("DELETE FROM {}", self.scope)));
             if self.links.shares_transaction || by_chunk.is_some() {
                 self.steps.clear.extend(clear)
             } else {
                 self.steps.apply.extend(clear)
             }
-            vec![insert]
+            vec![self.insert(&staging)]
         };
         match by_chunk {
             Some(created) => self.apply_by_chunk(statements, created.clear.clone()),
             None => self.steps.apply.extend(statements.into_iter().map(run)),
         }
         Ok(())
+    }
+
+    fn insert(&self, staging: &str) -> String {
+        let columns = self.dialect.list(self.plan.columns.iter().map(|column| column.name.as_str()));
+        let start = self.dialect.insert_into(&self.table, &columns);
+        self.failing_on_conflict(format!("{start} SELECT {columns} FROM {staging} AS s"))
     }
 
     fn failing_on_conflict(&self, statement: String) -> String {
@@ -95,16 +106,20 @@ impl<D: Dialect> Planner<'_, D> {
         Ok(())
     }
 
-    /// A temporary table is preferred, as not even a kill leaves it behind.
-    pub(super) fn create_staging(&mut self, columns: &[Column]) -> Staged {
-        let (dialect, staging) = (self.dialect, &self.request.options.staging);
-        let features = dialect.features();
+    fn staging_name(&self) -> String {
         let suffix = format!("repdb{:012}", RandomState::new().hash_one(()) % 1_000_000_000_000);
-        let mut name = staging.stem.clone().unwrap_or_else(|| self.target.id.name.clone());
-        while dialect.name_length(&name) + suffix.len() > features.max_name_length {
+        let mut name =
+            self.request.options.staging.stem.clone().unwrap_or_else(|| self.target.id.name.clone());
+        while self.dialect.name_length(&name) + suffix.len() > self.dialect.features().max_name_length {
             name.pop();
         }
-        name += &suffix;
+        name + &suffix
+    }
+
+    /// A temporary table is preferred, as not even a kill leaves it behind.
+    pub(super) fn create_staging(&mut self, columns: &[Column]) -> Staged {
+        let (dialect, staging, name) = (self.dialect, &self.request.options.staging, self.staging_name());
+        let features = dialect.features();
         let is_temporary = staging.schema.is_none() && self.target.facts.rights.create_temporary;
         let table = if is_temporary {
             dialect.quote(&name)
@@ -127,32 +142,49 @@ impl<D: Dialect> Planner<'_, D> {
         if is_transactional { &mut self.steps.open } else { &mut self.steps.setup }.push(run(statement));
     }
 
-    fn prepare_merge(&mut self, staging: &str) {
-        let (dialect, key_list, steps) = (self.dialect, self.key_list(), &mut self.steps.apply);
-        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &self.plan.columns[part]).collect();
-        steps.extend(dialect.prepare_merge(staging, &key).into_iter().map(run));
-        steps.push(step(
-            format!("SELECT {key_list} FROM {staging} GROUP BY {key_list} HAVING COUNT(*) > 1 LIMIT 1"),
-            StepKind::ExpectNoRow {
-                problem: "the source has a duplicate key, as the sink compares keys".to_owned(),
-                columns: key.iter().map(|column| column.name.clone()).collect(),
-            },
-        ));
+    fn prepare_merge(&mut self, staging: &str, holds_only_ours: bool) {
+        self.prepare_join(staging);
+        if !(holds_only_ours && self.keys_stay_distinct()) {
+            let key_list = self.key_list();
+            self.steps.ready.push(self.expect_no_duplicate(format!(
+                "SELECT {key_list} FROM {staging} GROUP BY {key_list} HAVING COUNT(*) > 1 LIMIT 1"
+            )));
+        }
+    }
+
+    pub(super) fn prepare_join(&mut self, staging: &str) {
+        let statements = self.dialect.prepare_merge(staging, &self.key_columns().collect::<Vec<_>>());
+        self.steps.ready.extend(statements.into_iter().map(run));
+    }
+
+    /// Most rows of a large merge are usually equal, and one join that drops them saves a second. Returns the
+    /// table of the others.
+    fn set_changes_apart(&mut self, staging: &str) -> Option<String> {
+        let (dialect, table, (assignments, differs)) = (self.dialect, &self.scope, self.changes());
+        let has_two_joins = !assignments.is_empty() && self.request.mode != Mode::Missing;
+        let pays = has_two_joins && self.request.is_large && self.target.has_rows && differs != ALWAYS;
+        let first =
+            self.key_columns().next().filter(|_| pays && self.target.facts.rights.create_temporary)?;
+        let (join, first) = (self.same_key("t", "s"), dialect.quote(&first.name));
+        let query = format!(
+            "SELECT s.* FROM {staging} AS s LEFT JOIN {table} AS t ON {join} WHERE t.{first} IS NULL OR {differs}"
+        );
+        let changed = dialect.quote(&self.staging_name());
+        self.steps.ready.extend(dialect.set_apart(&changed, &query)?.into_iter().map(run));
+        self.prepare_join(&changed);
+        Some(changed)
     }
 
     /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
     /// rewrite equal rows, and on some engines be set off by any unique key.
-    fn merge(&self, staging: &str, insert: &str) -> Vec<String> {
+    fn merge(&self, staging: &str) -> Vec<String> {
         let (dialect, table) = (self.dialect, &self.scope);
-        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &self.plan.columns[part]).collect();
-        let equal = |column: &&Column| {
-            let name = dialect.quote(&column.name);
-            dialect.same_key(&format!("t.{name}"), &format!("s.{name}"), column)
-        };
-        let join = key.iter().map(equal).collect::<Vec<_>>().join(" AND ");
-
-        let update = self.update(staging, &join).filter(|_| self.request.mode != Mode::Missing);
-        let insert = format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})");
+        let (join, (assignments, differs)) = (self.same_key("t", "s"), self.changes());
+        let update = (!assignments.is_empty() && self.request.mode != Mode::Missing).then(|| {
+            self.failing_on_conflict(dialect.update_from(table, staging, &assignments, &join, &differs))
+        });
+        let insert =
+            format!("{} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})", self.insert(staging));
         let mut changes = [update, Some(insert)];
         // An update may free a unique value for a new row but, in such a table, it may also refer to one.
         if refers_to_itself(self.target.facts.foreign_keys.iter()) && dialect.suspend_foreign_keys().is_none()
@@ -162,11 +194,36 @@ impl<D: Dialect> Planner<'_, D> {
         changes.into_iter().flatten().collect()
     }
 
-    fn update(&self, staging: &str, join: &str) -> Option<String> {
+    /// Whether the key is the source's own, of types whose values no conversion or collation can make equal.
+    fn keys_stay_distinct(&self) -> bool {
+        let is_exact = |&part: &usize| {
+            let kinds = (self.request.columns[part].kind(), self.plan.columns[part].kind());
+            matches!(kinds, (Kind::Int { .. }, Kind::Int { .. }) | (Kind::Uuid, Kind::Uuid))
+        };
+        self.request.key_is_unique && self.request.key == self.plan.key && self.plan.key.iter().all(is_exact)
+    }
+
+    /// `query` selects the key's columns.
+    pub(super) fn expect_no_duplicate(&self, query: String) -> Step {
+        let problem = "the source has a duplicate key, as the sink compares keys".to_owned();
+        let columns = self.key_columns().map(|column| column.name.clone()).collect();
+        step(query, StepKind::ExpectNoRow { problem, columns })
+    }
+
+    /// True when the rows under these two aliases have one key.
+    pub(super) fn same_key(&self, left: &str, right: &str) -> String {
+        let equal = |column: &Column| {
+            let name = self.dialect.quote(&column.name);
+            self.dialect.same_key(&format!("{left}.{name}"), &format!("{right}.{name}"), column)
+        };
+        self.key_columns().map(equal).collect::<Vec<_>>().join(" AND ")
+    }
+
+    /// What an update sets, and the condition under which it must.
+    fn changes(&self) -> (Vec<(String, String)>, String) {
         let (dialect, columns) = (self.dialect, &self.plan.columns);
-        // A text key can match under the sink's collation and still be spelt differently.
         let may_differ = |&(position, column): &(usize, &Column)| {
-            !self.plan.key.contains(&position) || matches!(column.kind(), Kind::Text { .. })
+            !self.plan.key.contains(&position) || may_be_respelt(column)
         };
         let (mut assignments, mut differences): (Vec<(String, String)>, Vec<String>) =
             (columns.iter().enumerate().filter(may_differ))
@@ -184,12 +241,16 @@ impl<D: Dialect> Planner<'_, D> {
                 let default = spelt_out.map_or("DEFAULT", |(_, expression)| expression);
                 assignments.push((dialect.quote(&unmapped.name), default.to_owned()));
                 // A default may differ each time that it is computed, so no row counts as equal.
-                differences = vec!["1 = 1".to_owned()];
+                differences = vec![ALWAYS.to_owned()];
             }
         }
-        let update = || dialect.update_from(&self.scope, staging, &assignments, join, &any_of(&differences));
-        (!assignments.is_empty()).then(|| self.failing_on_conflict(update()))
+        (assignments, any_of(&differences))
     }
+}
+
+/// Whether a key can match under the sink's collation or type, and still be spelt differently.
+pub(super) fn may_be_respelt(column: &Column) -> bool {
+    matches!(column.kind(), Kind::Text { .. } | Kind::Other)
 }
 
 /// Joins with OR in groups, since engines limit how deep an expression may be.

@@ -14,6 +14,7 @@ mod create;
 mod in_place;
 mod links;
 mod merge;
+mod mirror;
 mod record;
 mod skipping;
 mod units;
@@ -22,7 +23,8 @@ use links::Links;
 pub(crate) use links::select_referring;
 pub(crate) use record::{read_record, select_record};
 use rowferry_core::{
-    Column, Error, LoadPlan, LoadRequest, Mode, Result, Standing, Step, StepKind, Strategy, short_hash,
+    Column, Error, LoadPlan, LoadRequest, Mode, Result, Sending, Standing, Step, StepKind, Strategy,
+    short_hash,
 };
 pub(crate) use units::plan;
 
@@ -87,9 +89,18 @@ struct Stages {
     open: Vec<Step>,
     /// Children before parents. The load follows.
     clear: Vec<Step>,
+    /// Looks over the staged rows.
+    ready: Vec<Step>,
+    /// Children before parents.
+    vacate: Vec<Step>,
     apply: Vec<Step>,
     /// Children before parents.
     prune: Vec<Step>,
+    /// If `vacate`, `apply` and `prune` trip a unique key, they are undone and these three run around `apply`.
+    lift: Vec<Step>,
+    /// Children before parents.
+    evict: Vec<Step>,
+    relink: Vec<Step>,
     rebuild: Vec<Step>,
     /// What publishes the rows, where a commit cannot.
     publish: Option<String>,
@@ -148,7 +159,8 @@ fn plan_table(
     planner.check_within_chunks();
     planner.remove_leftovers();
     let Planner { mut plan, mut steps, .. } = planner;
-    if request.options.analyze && target.table.as_ref().is_none_or(|table| table.is_stored) {
+    let is_mended = matches!(request.sending, Sending::Changes { .. });
+    if request.options.analyze && !is_mended && target.table.as_ref().is_none_or(|table| table.is_stored) {
         steps.tidy.push(step(dialect.analyze(&target.id), StepKind::Optional));
     }
     for (column, source) in plan.columns.iter_mut().zip(&request.columns) {
@@ -168,6 +180,7 @@ impl<D: Dialect> Planner<'_, D> {
             self.plan.columns.push(table.columns[position].clone());
         }
         let (mode, facts) = (self.request.mode, &self.target.facts);
+        self.plan.can_mend = self.request.key_is_named;
         if !self.request.key_is_named {
             let sink_key: Option<Vec<usize>> = table
                 .key
@@ -175,16 +188,21 @@ impl<D: Dialect> Planner<'_, D> {
                 .map(|&part| position_in(&self.plan.columns, &table.columns[part].name))
                 .collect();
             match sink_key.filter(|key| !key.is_empty()) {
-                Some(key) => self.plan.key = key,
-                None if mode.merges() => return Err(merge::no_usable_key(table, mode)),
+                Some(key) => (self.plan.key, self.plan.can_mend) = (key, true),
+                None if mode.merges() && mode != Mode::Mirror => {
+                    return Err(merge::no_usable_key(table, mode));
+                }
                 None => {}
             }
+        }
+        if let Sending::Nothing = self.request.sending {
+            return Ok(());
         }
         self.check_rights()?;
         if facts.has_triggers {
             self.plan.notes.push(format!("the triggers on {} will fire", table.id));
         }
-        if mode.merges() {
+        if self.merges_by_key() {
             self.plan.key.iter().for_each(|&part| self.plan.columns[part].nullable = false);
         }
         // Without a unique index on the key, only a merge finds a key that the source has twice.
@@ -199,6 +217,14 @@ impl<D: Dialect> Planner<'_, D> {
         self.follow_links();
         self.steps.rebuild.extend(facts.sequence_updates.iter().map(run));
         Ok(())
+    }
+
+    /// A mirror that is sent all the rows replaces the old ones instead.
+    fn merges_by_key(&self) -> bool {
+        match (self.request.mode, self.request.sending) {
+            (Mode::Mirror, Sending::All) => self.plan.can_mend && !self.target.has_rows,
+            (mode, _) => mode.merges(),
+        }
     }
 
     fn check_rights(&self) -> Result<()> {
@@ -256,7 +282,11 @@ impl<D: Dialect> Planner<'_, D> {
     }
 
     fn key_list(&self) -> String {
-        self.dialect.list(self.plan.key.iter().map(|&part| self.plan.columns[part].name.as_str()))
+        self.dialect.list(self.key_columns().map(|column| column.name.as_str()))
+    }
+
+    fn key_columns(&self) -> impl Iterator<Item = &Column> {
+        self.plan.key.iter().map(|&part| &self.plan.columns[part])
     }
 
     fn drop_table(&self, id: &TableId) -> String {

@@ -82,8 +82,22 @@ fn assemble(
     }
     before.extend(gather(|table| &mut table.open, false));
     before.extend(gather(|table| &mut table.clear, true));
-    after.extend(gather(|table| &mut table.apply, false));
-    after.extend(gather(|table| &mut table.prune, true));
+    after.extend(gather(|table| &mut table.ready, false));
+    let (apply, evict) = (gather(|table| &mut table.apply, false), gather(|table| &mut table.evict, true));
+    let steps =
+        [gather(|table| &mut table.vacate, true), apply.clone(), gather(|table| &mut table.prune, true)]
+            .concat();
+    if evict.is_empty() {
+        after.extend(steps);
+    } else {
+        let (lift, relink) =
+            (gather(|table| &mut table.lift, false), gather(|table| &mut table.relink, false));
+        let listed: Vec<&str> = steps.iter().map(|step| step.statement.as_str()).collect();
+        after.push(step(
+            listed.join(";\n"),
+            StepKind::Attempt { steps, otherwise: [lift, evict, apply, relink].concat() },
+        ));
+    }
     after.extend(gather(|table| &mut table.rebuild, false));
     after.push(step(publish.unwrap_or("COMMIT".to_owned()), StepKind::Publish));
     after.extend(gather(|table| &mut table.tidy, false));

@@ -85,14 +85,28 @@ impl<S: Load> SqlWriter<S> {
         self.state_table.as_ref().map(|table| state::apply(&self.dialect, table, changes)).unwrap_or_default()
     }
 
+    fn attempt(&mut self, steps: &[Step], otherwise: &[Step]) -> Result<()> {
+        self.session()?.execute("SAVEPOINT attempt")?;
+        match self.run(steps, &[]) {
+            Err(error) if self.dialect.is_duplicate(&error) => {
+                tracing::info!(
+                    "a unique key is in the way, so the rows that differ are deleted and added again"
+                );
+                self.session()?.execute("ROLLBACK TO SAVEPOINT attempt")?;
+                self.run(otherwise, &[])
+            }
+            outcome => outcome,
+        }
+    }
+
     /// Neighbouring steps of one kind travel together. The `changes` go just before the step that publishes.
     pub fn run(&mut self, steps: &[Step], changes: &[StateChange]) -> Result<()> {
         let (cancel, changes) = (self.cancel.clone(), self.state_statements(changes));
-        let session = self.session()?;
         let go_together = |first: &Step, second: &Step| {
             first.kind == second.kind && matches!(first.kind, StepKind::Run | StepKind::Optional)
         };
         for group in steps.chunk_by(go_together) {
+            let session = self.session()?;
             let statements: Vec<&str> = group.iter().map(|step| step.statement.as_str()).collect();
             statements.iter().for_each(|statement| tracing::debug!("sink: {statement}"));
             let statement = statements[0];
@@ -119,6 +133,7 @@ impl<S: Load> SqlWriter<S> {
                         session.execute(statement)?;
                     }
                 }
+                StepKind::Attempt { steps, otherwise } => self.attempt(steps, otherwise)?,
                 StepKind::RemoveOwnRows { own_rows: 0, .. } => {}
                 StepKind::RemoveOwnRows { count, own_rows } => {
                     if session.query(count)?.concat() == [Some(own_rows.to_string())] {

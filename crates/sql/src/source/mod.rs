@@ -10,7 +10,7 @@ use options::Hold;
 use rowferry_core::{
     Cancel, Charset, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, Locking, Narrowed,
     ReadOptions, Reader, Relation, Result, Selection, Since, Slice, Slices, Source, SourceTraits, TableName,
-    Wanted, Watermark,
+    Wanted, Watermark, WireFormat,
 };
 use select::{OpenEnded, Select};
 use watermark::{Gauge, Horizon};
@@ -147,6 +147,7 @@ impl<S: Extract> SqlSource<S> {
                 })
                 .collect(),
             has_unique_key: !table.unique_key.is_empty(),
+            enforces_key: is_sliceable && (selection.own_rows_only || !table.has_heirs),
             identity: Some(table.identity.clone()),
             own_rows_only: selection.own_rows_only,
             estimated_rows: estimate.map(|(rows, _)| rows).or(table.estimated_rows),
@@ -186,6 +187,10 @@ impl<S: Extract> Source for SqlSource<S> {
     fn traits(&self) -> SourceTraits {
         let features = self.session.dialect().features();
         SourceTraits { engine: features.engine, has_schemas: features.has_schemas, is_repeatable: true }
+    }
+
+    fn wire_format(&self) -> Option<WireFormat> {
+        S::WIRE_FORMAT
     }
 
     fn identity(&mut self) -> Result<String> {

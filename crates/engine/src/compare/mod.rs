@@ -1,0 +1,254 @@
+//! Compares the source's tables with the sink's by content: all of `verify`, and the first half of a mirror.
+//!
+//! The sink is opened as a second source (`stored`), and both sides of a table are read at once (`pair`, `scan`),
+//! each under one snapshot. The source's values pass through the conversions and masks of a copy, so what is
+//! compared with the sink is what a copy would write. Each row becomes a hash of its key and a hash of its
+//! values in one spelling (`canonical`); these are spilled and merged by key (`prints`, `matching`). The rows
+//! are spilled too, so that those which differ can be shown (`findings`) and sent (`changes`) without another
+//! read. Of a table too large for that, only the hashes are, and a second read fetches the rows that differ.
+
+mod canonical;
+mod cells;
+mod changes;
+mod findings;
+mod json;
+mod matching;
+mod pair;
+mod prints;
+mod scan;
+mod spill;
+mod stored;
+mod table;
+
+use std::sync::Arc;
+
+pub(crate) use changes::Changes;
+pub use findings::{ColumnDifference, Comparison, Difference, Example};
+use pair::Pair;
+use rowferry_core::{
+    Cancel, Error, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal, Relation,
+    Result, SinkTraits, Source,
+};
+use spill::Spill;
+use stored::{Held, Stored};
+use table::TableComparison;
+
+use crate::planning::Load;
+use crate::throttle::Throttled;
+use crate::{Connectors, Phase, Progress};
+
+/// From here on, spilling every row would ask for too much room.
+const READ_TWICE_BYTES: u64 = 1 << 30;
+const SLICES_PER_READER: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Source,
+    Sink,
+}
+
+impl Side {
+    const BOTH: [Side; 2] = [Side::Source, Side::Sink];
+
+    fn name(self) -> &'static str {
+        if self == Side::Source { "source" } else { "sink" }
+    }
+}
+
+/// What is known of a sink table's rows.
+#[derive(Default)]
+pub(crate) enum Verdict {
+    /// It is not compared: all of the source's rows are sent.
+    #[default]
+    SendAll,
+    Pending,
+    Equal,
+    Mend(Changes),
+}
+
+impl Verdict {
+    /// Decides whether a table is compared, and refuses options under which a mirror would delete too much.
+    pub fn initial(pipeline: &Pipeline, load: &Load<'_>) -> Result<Self> {
+        if pipeline.rehearsal == Some(Rehearsal::Compare) {
+            return Ok(Verdict::Pending);
+        }
+        if load.mode(pipeline) != Mode::Mirror || load.is_finished() {
+            return Ok(Verdict::SendAll);
+        }
+        let conflict = match () {
+            _ if load.parts.iter().any(|part| part.chosen.selection.watermark.is_some()) => "a watermark",
+            _ if pipeline.on_error == OnError::SkipRow => "--on-error skip-row",
+            _ => {
+                let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
+                let compares = has_rows && pipeline.rehearsal != Some(Rehearsal::CheckValues);
+                return Ok(if compares { Verdict::Pending } else { Verdict::SendAll });
+            }
+        };
+        Err(Error::usage(format!(
+            "a mirror deletes the rows that it is not given, so it cannot have {conflict}"
+        ))
+        .with_hint("leave that out, or use --mode incremental"))
+    }
+}
+
+/// One side's connections, which all see the same rows.
+pub(crate) struct Connections {
+    pub source: Box<dyn Source>,
+    /// `None` until they have been asked for, which can be done only once.
+    pub more_readers: Option<Vec<Box<dyn Reader>>>,
+}
+
+impl Connections {
+    pub fn new(source: Box<dyn Source>) -> Self {
+        Self { source, more_readers: None }
+    }
+
+    /// Brings the readers to `wanted`, if it can, and returns how many there are.
+    pub fn open_readers(&mut self, relations: &[&Relation], wanted: usize) -> Result<usize> {
+        if self.more_readers.is_none() {
+            let more = if wanted > 1 { self.source.more_readers(relations, wanted - 1)? } else { Vec::new() };
+            self.more_readers = Some(more);
+        }
+        Ok(1 + self.more_readers.iter().flatten().count())
+    }
+
+    pub fn into_readers(self) -> Vec<Box<dyn Reader>> {
+        [self.source as Box<dyn Reader>].into_iter().chain(self.more_readers.into_iter().flatten()).collect()
+    }
+
+    fn readers(&mut self) -> impl Iterator<Item = &mut dyn Reader> {
+        let more = self.more_readers.iter_mut().flatten().map(|reader| &mut **reader as &mut dyn Reader);
+        [&mut *self.source as &mut dyn Reader].into_iter().chain(more)
+    }
+}
+
+pub(crate) struct Comparing<'a> {
+    pub pipeline: &'a Pipeline,
+    pub connectors: &'a dyn Connectors,
+    pub sink: SinkTraits,
+    pub most_readers: usize,
+    pub progress: &'a Progress,
+    pub cancel: &'a Cancel,
+}
+
+impl Comparing<'_> {
+    /// Gives each pending load its verdict. The sink's snapshot has ended on return, so it holds up no write.
+    pub fn run(
+        &self,
+        source: &mut Connections,
+        loads: &mut [Load<'_>],
+        plans: &[LoadPlan],
+    ) -> Result<Vec<Comparison>> {
+        let is_pending = |load: &Load<'_>| matches!(load.verdict, Verdict::Pending);
+        let tables: Vec<_> = loads.iter().zip(plans).filter(|(load, _)| is_pending(load)).collect();
+        for (load, plan) in &tables {
+            stored::check_filter(load, plan, self.sink, self.mends())?;
+        }
+        let (mut sink, held) = self.open_sink(&tables).map_err(|error| error.context("sink"))?;
+        let has_slices = loads.iter().any(|load| load.is_large(self.pipeline));
+        let has_other_loads = loads.len() - tables.len() > 1;
+        let relations: Vec<_> =
+            loads.iter().flat_map(|load| &load.parts).map(|part| &part.relation).collect();
+        source
+            .open_readers(&relations, if has_slices || has_other_loads { self.most_readers } else { 1 })
+            .map_err(|error| error.context("source"))?;
+        if let Some(sink) = sink.as_mut().filter(|_| has_slices) {
+            let relations: Vec<_> = held.iter().flatten().map(|stored| &stored.relation).collect();
+            sink.open_readers(&relations, self.most_readers).map_err(|error| error.context("sink"))?;
+        }
+
+        let rows = tables.iter().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add);
+        self.progress.expect(rows, tables.len());
+        self.progress.enter(Phase::Comparing);
+        let shelves = Arc::new(Spill::default());
+        let compare = |(&table, held): (&(&Load<'_>, &LoadPlan), &Held)| {
+            let outcome = self.compare(table, held, (source, sink.as_mut()), &shelves);
+            self.progress.finish_tables(1);
+            outcome.map_err(|error| error.context(format!("comparing {}", table.1.label)))
+        };
+        let (found, verdicts): (Vec<_>, Vec<_>) =
+            tables.iter().zip(&held).map(compare).collect::<Result<_>>()?;
+        loads
+            .iter_mut()
+            .filter(|load| is_pending(load))
+            .zip(verdicts)
+            .for_each(|(load, verdict)| load.verdict = verdict);
+        Ok(found)
+    }
+
+    fn mends(&self) -> bool {
+        self.pipeline.rehearsal != Some(Rehearsal::Compare)
+    }
+
+    fn open_sink(&self, tables: &[(&Load<'_>, &LoadPlan)]) -> Result<(Option<Connections>, Vec<Held>)> {
+        if !self.sink.is_repeatable {
+            return Err(Error::usage("a pipe cannot be compared with").with_hint("name a file or a database"));
+        }
+        let existing: Vec<_> =
+            tables.iter().copied().filter(|(load, _)| load.found.table.is_some()).collect();
+        let (mut sink, mut described) = (None, Vec::new());
+        if !existing.is_empty() {
+            let opened =
+                sink.insert(Connections::new(self.connectors.source(&self.pipeline.sink, self.cancel)?));
+            described = stored::describe(&mut *opened.source, self.sink, &existing, &ReadOptions::default())?;
+        }
+        let mut described = described.into_iter();
+        let held = tables.iter().map(|(load, _)| {
+            load.found
+                .table
+                .as_ref()
+                .and_then(|_| described.next())
+                .unwrap_or(Err("does not exist".to_owned()))
+        });
+        Ok((sink, held.collect()))
+    }
+
+    fn compare(
+        &self,
+        (load, plan): (&Load<'_>, &LoadPlan),
+        held: &Held,
+        (source, sink): (&mut Connections, Option<&mut Connections>),
+        shelves: &Arc<Spill>,
+    ) -> Result<(Comparison, Verdict)> {
+        let (pipeline, stored): (_, Option<&Stored>) = (self.pipeline, held.as_ref().ok());
+        let on_refusal = if self.mends() { OnRefusal::Stop } else { OnRefusal::Count };
+        let traits = source.source.traits();
+        let mut pair = Pair::new(pipeline, (load, plan), stored, on_refusal, source.source.wire_format());
+        let mut readers = [Vec::new(), Vec::new()];
+        for (side, connections) in Side::BOTH.into_iter().zip([Some(source), sink]) {
+            let Some(connections) = connections else { continue };
+            let count = connections.readers().count();
+            let slices = if count > 1 && load.is_large(pipeline) { count * SLICES_PER_READER } else { 1 };
+            pair.cut(side, &mut *connections.source, slices)?;
+            readers[side as usize] = Throttled::all(connections.readers().collect(), pipeline.rate_limit);
+        }
+        let stored_bytes = stored.and_then(|stored| stored.relation.estimated_bytes).unwrap_or(0);
+        let mut found = Comparison {
+            source: load.source_label(),
+            sink: plan.label.clone(),
+            key: plan.key.iter().map(|&part| plan.columns[part].name.clone()).collect(),
+            absent: held.as_ref().err().cloned(),
+            ..Comparison::default()
+        };
+        let changes = TableComparison {
+            pair: &pair,
+            reads_twice: traits.is_repeatable && load.estimated_bytes().max(stored_bytes) >= READ_TWICE_BYTES,
+            shelves: (self.mends() && plan.can_mend && stored.is_some()).then_some(shelves),
+            progress: self.progress,
+            cancel: self.cancel,
+        }
+        .run(&mut readers, &mut found)?;
+        let verdict = match changes {
+            _ if found.is_equal() => Verdict::Equal,
+            Some(changes) => Verdict::Mend(changes),
+            None if self.mends() && !traits.is_repeatable => {
+                return Err(Error::usage(
+                    "it differs and has no key to mend it by, and a pipe cannot be read again",
+                )
+                .with_hint("use --mode complete"));
+            }
+            None => Verdict::SendAll,
+        };
+        Ok((found, verdict))
+    }
+}

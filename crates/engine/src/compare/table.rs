@@ -1,0 +1,112 @@
+//! Compares one table and, for a mirror, sets aside what must change.
+
+use std::sync::Arc;
+
+use rowferry_core::{Cancel, Column, Error, Result};
+
+use super::Side;
+use super::cells::{put, values};
+use super::changes::{Changes, Shelf};
+use super::findings::{Comparison, Difference, Firsts, example};
+use super::matching::{Group, unusual_groups};
+use super::pair::Pair;
+use super::scan::{Keep, Readers, Scan, Scanned, Suspects, new_hasher};
+use super::spill::Spill;
+use crate::{Progress, Refused};
+
+pub(super) struct TableComparison<'a> {
+    pub pair: &'a Pair<'a>,
+    /// Whether to spill only prints at first, and read again if some differ.
+    pub reads_twice: bool,
+    /// Where changes go, if they are wanted.
+    pub shelves: Option<&'a Arc<Spill>>,
+    pub progress: &'a Progress,
+    pub cancel: &'a Cancel,
+}
+
+impl TableComparison<'_> {
+    /// Fills in `found`. There are no changes if rows cannot be told apart by their key.
+    pub fn run(&self, readers: &mut Readers<'_>, found: &mut Comparison) -> Result<Option<Changes>> {
+        let Self { pair, progress, cancel, .. } = *self;
+        let (hasher, has_key) = (new_hasher(), !pair.key.is_empty());
+        let mut scan = |keep: Keep<'_>| Scan { pair, hasher, keep, progress, cancel }.run(readers);
+        let mut scanned = scan(if self.reads_twice { Keep::Prints } else { Keep::Rows })?;
+        if self.reads_twice {
+            let mut suspects = None;
+            unusual_groups(std::mem::take(&mut scanned.prints), has_key, cancel, |group| {
+                suspects.get_or_insert_with(Suspects::none).add(group.key);
+                Ok(())
+            })?;
+            if let Some(suspects) = &suspects {
+                scanned = scan(Keep::Only(suspects))?;
+            }
+        }
+        let Scanned { prints, rows, row_counts, has_null_key, tally, .. } = scanned;
+        [found.source_rows, found.sink_rows] = row_counts.map(|count| count.into_inner());
+        found.unfit = Refused::all(tally.into_inner().refused, &pair.plan.columns);
+
+        let mut changes =
+            self.shelves.filter(|_| !has_null_key.into_inner()).map(|spill| self.no_changes(spill));
+        let mut firsts = Firsts::default();
+        unusual_groups(prints, has_key, cancel, |group| {
+            let kind = found.count(group);
+            firsts.offer(kind, group);
+            match &mut changes {
+                Some(_) if group.is_equal() => {}
+                Some(_) if group.counts[Side::Source as usize] > 1 => {
+                    return Err(self.duplicate(group, &rows)?);
+                }
+                Some(_) if group.is_repeated() => changes = None,
+                Some(changes) => self.set_aside(group, &rows, changes)?,
+                None => {}
+            }
+            Ok(())
+        })?;
+        found.examples = firsts.examples(pair, &rows)?;
+        if let Some(changes) = &mut changes {
+            changes.rows.close_block()?;
+            changes.removed_keys.close_block()?;
+        }
+        Ok(changes)
+    }
+
+    fn no_changes(&self, spill: &Arc<Spill>) -> Changes {
+        let (pair, sink) = (self.pair, Side::Sink as usize);
+        let stored =
+            |&part: &usize| -> Column { pair.parts[sink][0].0.columns[pair.order[sink][part]].clone() };
+        Changes {
+            rows: Shelf::new(spill),
+            is_wire: pair.wire.is_some(),
+            removed_keys: Shelf::new(spill),
+            key_columns: pair.key.iter().map(stored).collect(),
+        }
+    }
+
+    fn set_aside(&self, group: &Group, rows: &[Spill; 2], changes: &mut Changes) -> Result<()> {
+        let ([source, sink], mut row) = (group.offsets, Vec::new());
+        if let Some(offset) = source {
+            rows[Side::Source as usize].read_frame(offset, &mut row)?;
+            changes.rows.add(|out| out.extend_from_slice(&row))?;
+        }
+        let Some(offset) = sink.filter(|_| source.is_none() || !changes.is_wire) else { return Ok(()) };
+        // A sink without types may spell the same key otherwise, and would then not find it by the source's.
+        let old_key = self.key_of(&self.pair.cells(&rows[Side::Sink as usize], offset)?);
+        if source.is_none() || old_key != self.key_of(&row) {
+            changes.removed_keys.add(|out| out.extend_from_slice(&old_key))?;
+        }
+        Ok(())
+    }
+
+    fn key_of(&self, cells: &[u8]) -> Vec<u8> {
+        let (row, mut key) = (values(cells).collect::<Vec<_>>(), Vec::new());
+        self.pair.key.iter().for_each(|&part| put(row[part], &mut key));
+        key
+    }
+
+    fn duplicate(&self, group: &Group, rows: &[Spill; 2]) -> Result<Error> {
+        let key = example(Difference::DuplicateKey, group, self.pair, rows)?.key;
+        let pairs: Vec<String> = key.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        Ok(Error::data(format!("the source has a duplicate key: {}", pairs.join(", ")))
+            .with_hint("name a key that tells its rows apart with --key"))
+    }
+}

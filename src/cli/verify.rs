@@ -1,0 +1,57 @@
+//! `rowferry verify`.
+
+use clap::Args;
+use rowferry_core::{Mode, OnError, Pipeline, Rehearsal, Result};
+
+use super::job::JobArguments;
+use super::session::OutputArguments;
+use crate::run::{self, Exit};
+
+const EXAMPLES: &str = "\
+Examples:
+  rowferry verify mysql://ann@db1/shop postgres://ann@db2/shop
+  rowferry verify postgres://ann@db2/shop orders.csv --table orders
+  rowferry verify nightly.toml --repair
+
+Give it the options that the copy had: its tables, filters, renames, masks and allowed losses apply. Its mode,
+its watermark and its SQL to run before and after do not.
+
+Exit status: 0 equal or mended, 1 failed or wrongly called, 2 cancelled, 3 different.";
+
+/// Compare a sink with its source by content, and mend it if asked
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct VerifyArguments {
+    /// Make the sink equal, by writing and deleting only what differs
+    #[arg(long)]
+    repair: bool,
+
+    #[command(flatten)]
+    job: JobArguments,
+
+    #[command(flatten)]
+    output: OutputArguments,
+}
+
+impl VerifyArguments {
+    /// A repair is a mirror, and a verification is the part of one that writes nothing.
+    fn pipeline(&self) -> Result<Pipeline> {
+        let mut pipeline = self.job.pipeline()?;
+        pipeline.load.mode = Mode::Mirror;
+        for entry in &mut pipeline.tables.include {
+            (entry.mode, entry.selection.watermark) = (None, None);
+        }
+        Ok(Pipeline {
+            rehearsal: (!self.repair).then_some(Rehearsal::Compare),
+            on_error: if pipeline.on_error == OnError::SkipRow { OnError::Stop } else { pipeline.on_error },
+            resume: false,
+            before_sql: Vec::new(),
+            after_sql: Vec::new(),
+            ..pipeline
+        })
+    }
+
+    pub fn main(&self) -> Exit {
+        self.output.conduct(|| self.pipeline(), run::copy)
+    }
+}

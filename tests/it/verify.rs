@@ -1,0 +1,299 @@
+//! Comparing by content, and mending: `verify`, `--repair` and the mode `mirror`.
+
+use rowferry_testkit::{Engine, Family, NULL, Run, Store, Table, Topic, Type, copy, copy_all, rowferry};
+use serde_json::{Value, json};
+
+use crate::fixtures::{LARGE_ROW_COUNT, bulky, create_people, new_people, people};
+
+pub fn register(topic: &mut Topic) {
+    let (sqlite, postgres) = (&[Engine::Sqlite], &[Engine::Postgres]);
+    let (all, databases) = (Engine::CONNECTORS, &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite]);
+    topic.routes("each_small_difference_is_named_and_mended", postgres, Engine::ALL, small_differences);
+    topic.routes("mirror_adds_changes_and_deletes", all, all, adds_changes_and_deletes);
+    topic.routes("keyless_tables_are_multisets", sqlite, all, multisets);
+    topic.routes("nothing_outside_the_filter_is_touched", sqlite, databases, filtered);
+    topic.routes("unique_values_may_move", sqlite, Engine::DATABASES, unique_values);
+    topic.routes("foreign_keys_are_followed", sqlite, Engine::DATABASES, foreign_keys);
+    topic.routes("nothing_cascades_outside_the_run", sqlite, databases, no_cascade);
+    topic.routes("a_table_may_refer_to_itself", sqlite, databases, self_reference);
+    topic.routes(
+        "keys_that_differ_by_case",
+        sqlite,
+        &[Engine::MariaDb, Engine::MySql, Engine::Sqlite],
+        cased_keys,
+    );
+    topic.routes("a_missing_table_is_a_difference", sqlite, databases, missing_table);
+    topic.routes("duplicate_keys_are_reported", sqlite, postgres, duplicates);
+    topic.routes("mappings_and_masks_apply", sqlite, postgres, mappings);
+    topic.routes("allowed_losses_apply", postgres, databases, losses);
+    topic.routes("a_value_of_another_type_differs", postgres, sqlite, other_type);
+    topic.routes("only_what_differs_is_written", postgres, postgres, large);
+}
+
+pub fn verify(source: &Store, sink: &Store, table: &str) -> Run {
+    let run = rowferry().args(["verify", &source.endpoint(table), &sink.endpoint(table)]);
+    if source.family() == Family::Csv || table.is_empty() { run } else { run.args(["--table", table]) }
+}
+
+/// What a run that finds differences says of its first table.
+#[track_caller]
+fn differences(run: Run) -> Value {
+    run.args(["--json"]).finish().exited(3).json()["compared"][0].take()
+}
+
+fn counts(table: &Value) -> [u64; 3] {
+    ["missing", "extra", "differing"].map(|name| table[name].as_u64().unwrap())
+}
+
+fn both(source: &Store, sink: &Store, statements: &str) {
+    source.sql(statements);
+    sink.sql(statements);
+}
+
+#[track_caller]
+fn assert_same(source: &Store, sink: &Store, table: &str) {
+    let query = format!("SELECT * FROM {table} ORDER BY 1");
+    assert_eq!(sink.list(&query), source.list(&query), "{table}");
+}
+
+fn small_differences(source: &Store, sink: &Store) {
+    let columns = [
+        ("id", Type::Integer),
+        ("name", Type::Varchar(20)),
+        ("price", Type::Decimal(9, 2)),
+        ("seen", Type::Timestamp(6)),
+    ];
+    let (at, later) = ("2024-02-29 10:00:00.123456", "2024-02-29 10:00:00.123457");
+    let empty = Table::new("items", &columns).keyed(&["id"]);
+    let right = empty.clone().with([
+        ["1", "", "1.00", at],
+        ["2", "case", "1.00", at],
+        ["3", "space", "1.00", at],
+        ["4", "sign", "19.99", at],
+        ["5", "digit", "1.00", at],
+        ["6", "left", "1.00", at],
+        ["7", "right", "1.00", at],
+        ["8", "same", "1.50", at],
+        ["9", "missing", "1.00", at],
+    ]);
+    source.create(&right);
+    sink.create(&empty.with([
+        ["1", NULL, "1.00", at],
+        ["2", "Case", "1.00", at],
+        ["3", "space ", "1.00", at],
+        ["4", "sign", "-19.99", at],
+        ["5", "digit", "1.00", later],
+        ["6", "right", "1.00", at],
+        ["7", "left", "1.00", at],
+        ["8", "same", "1.5", at],
+        ["10", "extra", "1.00", at],
+    ]));
+
+    let found = differences(verify(source, sink, "items"));
+    assert_eq!(counts(&found), [1, 1, 7]);
+    let named = |example: &Value| {
+        let columns: Vec<&Value> =
+            example["columns"].as_array().unwrap().iter().map(|each| &each["column"]).collect();
+        json!([example["kind"], example["key"][0][1], columns])
+    };
+    let differing = (1..).zip(["name", "name", "name", "price", "seen", "name", "name"]);
+    let expected = [json!(["missing", "9", []]), json!(["extra", "10", []])]
+        .into_iter()
+        .chain(differing.map(|(id, column)| json!(["differing", id.to_string(), [column]])));
+    assert_eq!(
+        found["examples"].as_array().unwrap().iter().map(named).collect::<Vec<_>>(),
+        expected.collect::<Vec<_>>()
+    );
+
+    verify(source, sink, "items").args(["--repair"]).succeeds().naming(&["id = 4", "price", "-19.99"]);
+    sink.assert_holds(&right);
+    verify(source, sink, "items").succeeds().naming(&["No difference"]);
+}
+
+fn adds_changes_and_deletes(source: &Store, sink: &Store) {
+    create_people(source, sink);
+    copy(source, sink, "people").mode("mirror").succeeds();
+    sink.assert_holds(&new_people());
+    assert_eq!(copy(source, sink, "people").mode("mirror").report()["tables"], json!([]));
+    assert_eq!(sink.tables(), ["people"]);
+}
+
+fn multisets(source: &Store, sink: &Store) {
+    let right = people(&[(1, "a"), (1, "a"), (1, "a"), (2, NULL)]).keyed(&[]);
+    source.create(&right);
+    sink.create(&people(&[(2, NULL), (1, "a"), (2, NULL), (2, NULL)]).keyed(&[]));
+    assert_eq!(counts(&differences(verify(source, sink, "people"))), [2, 2, 0]);
+    verify(source, sink, "people").args(["--repair"]).succeeds();
+    sink.assert_holds(&right);
+}
+
+fn filtered(source: &Store, sink: &Store) {
+    source.create(&people(&[(1, "new"), (11, "new"), (12, "new")]));
+    for key in [&["id"][..], &[]] {
+        sink.create(&people(&[(1, "old"), (2, "old"), (11, "old"), (13, "old")]).keyed(key));
+        let filter = ["--where", "people.id > 10 -- recent"];
+        assert_eq!(counts(&differences(verify(source, sink, "people").args(filter))), [1, 1, 1]);
+        copy(source, sink, "people").mode("mirror").args(filter).succeeds();
+        sink.assert_holds(&people(&[(1, "old"), (2, "old"), (11, "new"), (12, "new")]));
+        sink.sql("DROP TABLE people");
+    }
+}
+
+fn unique_values(source: &Store, sink: &Store) {
+    both(source, sink, "CREATE TABLE t (id INTEGER PRIMARY KEY, code VARCHAR(9) UNIQUE)");
+    source.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b'), (4, 'c')");
+    for old in ["(1, 'a'), (2, 'b'), (3, 'c')", "(1, 'b'), (2, 'a'), (3, 'c')"] {
+        sink.sql(&format!("DELETE FROM t; INSERT INTO t VALUES {old}"));
+        copy(source, sink, "t").mode("mirror").succeeds();
+        assert_same(source, sink, "t");
+    }
+}
+
+const FAMILY: &str = "CREATE TABLE parent (id INTEGER PRIMARY KEY, code VARCHAR(9) UNIQUE); \
+    CREATE TABLE child (id INTEGER PRIMARY KEY, parent_id INTEGER, \
+    FOREIGN KEY (parent_id) REFERENCES parent (id) ON DELETE CASCADE);";
+
+fn foreign_keys(source: &Store, sink: &Store) {
+    both(source, sink, FAMILY);
+    source.sql("INSERT INTO parent VALUES (1, 'a'), (3, 'c'); INSERT INTO child VALUES (1, 1), (2, 3)");
+    let schema = sink.schema();
+    // The second time, the rows that stay have to give up their codes.
+    for old in ["(1, 'a'), (2, 'b')", "(1, 'c'), (2, 'a')"] {
+        sink.sql(&format!(
+            "DELETE FROM child; DELETE FROM parent; INSERT INTO parent VALUES {old}; \
+             INSERT INTO child VALUES (1, 1), (2, 2), (3, 2)"
+        ));
+        copy_all(source, sink).mode("mirror").succeeds();
+        ["parent", "child"].iter().for_each(|table| assert_same(source, sink, table));
+    }
+    sink.assert_schema(&schema);
+}
+
+fn no_cascade(source: &Store, sink: &Store) {
+    both(source, sink, FAMILY);
+    source.sql("INSERT INTO parent VALUES (1, 'a')");
+    sink.sql("INSERT INTO child VALUES (7, NULL)");
+    for old in ["(1, 'x'), (2, 'b')", "(1, 'x'), (2, 'a')"] {
+        sink.sql(&format!(
+            "UPDATE child SET parent_id = NULL; DELETE FROM parent; INSERT INTO parent VALUES {old}; \
+             UPDATE child SET parent_id = 2"
+        ));
+        copy(source, sink, "parent").mode("mirror").fails_naming(&["child"]);
+        assert_eq!(sink.list("SELECT * FROM child"), ["7", "2"]);
+        assert_eq!(sink.value("SELECT code FROM parent WHERE id = 1"), "x");
+    }
+}
+
+fn self_reference(source: &Store, sink: &Store) {
+    let create = "CREATE TABLE t (id INTEGER PRIMARY KEY, boss INTEGER, \
+                  FOREIGN KEY (boss) REFERENCES t (id) ON DELETE CASCADE)";
+    both(source, sink, create);
+    source.sql("INSERT INTO t VALUES (5, NULL), (3, 5)");
+    sink.sql("INSERT INTO t VALUES (1, NULL), (2, 1), (3, 2)");
+    copy(source, sink, "t").mode("mirror").succeeds();
+    assert_same(source, sink, "t");
+}
+
+fn cased_keys(source: &Store, sink: &Store) {
+    source
+        .sql("CREATE TABLE t (name TEXT PRIMARY KEY, n INTEGER); INSERT INTO t VALUES ('Ann', 1), ('bo', 2)");
+    let collation = if sink.family() == Family::Sqlite { "NOCASE" } else { "utf8mb4_general_ci" };
+    sink.sql(&format!(
+        "CREATE TABLE t (name VARCHAR(9) COLLATE {collation} PRIMARY KEY, n INTEGER); \
+         INSERT INTO t VALUES ('ann', 1), ('bo', 2), ('cy', 3)"
+    ));
+    assert_eq!(counts(&differences(verify(source, sink, "t"))), [1, 2, 0]);
+    copy(source, sink, "t").mode("mirror").succeeds();
+    assert_same(source, sink, "t");
+
+    source.sql("INSERT INTO t VALUES ('BO', 9)");
+    copy(source, sink, "t").mode("mirror").fails_naming(&["duplicate key", "BO"]);
+    assert_eq!(sink.list("SELECT * FROM t ORDER BY 1"), ["Ann", "1", "bo", "2"]);
+}
+
+fn missing_table(source: &Store, sink: &Store) {
+    source.create(&new_people());
+    copy_all(source, sink).succeeds();
+    source.create(&people(&[]).named("empty"));
+    source.create(&new_people().named("more"));
+    verify(source, sink, "").finish().exited(3).naming(&[
+        "does not exist",
+        "4 rows missing",
+        "2 of 3 tables",
+    ]);
+    assert_eq!(sink.tables(), ["people"]);
+    verify(source, sink, "").args(["--repair"]).succeeds();
+    sink.assert_holds(&new_people().named("more"));
+    verify(source, sink, "").succeeds();
+}
+
+fn duplicates(source: &Store, sink: &Store) {
+    source.create(&people(&[(1, "a"), (2, "b")]).keyed(&[]));
+    sink.create(&people(&[(1, "a"), (1, "a"), (2, "b")]).keyed(&[]));
+    let by_id = || verify(source, sink, "people").args(["--key", "id"]);
+    let found = differences(by_id());
+    assert_eq!((counts(&found), &found["duplicate_keys"]), ([0, 1, 0], &json!(1)));
+    by_id().args(["--repair"]).succeeds();
+    sink.assert_holds(&people(&[(1, "a"), (2, "b")]));
+    source.insert(&people(&[(2, "c")]));
+    by_id().args(["--repair"]).fails_naming(&["duplicate key", "id = 2"]);
+}
+
+fn mappings(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, email TEXT, old TEXT, secret TEXT); \
+         INSERT INTO t VALUES (1, 'ann@example.org', 'a', 's'), (2, 'bo@example.org', 'b', 's')",
+    );
+    let mapped = |run: Run| run.args(["--rename-column", "old=new", "--exclude-column", "secret"]);
+    let masked =
+        |run: Run| mapped(run).args(["--mask", "email=hash"]).env("ROWFERRY_HASH_KEY", &"k3y".repeat(11));
+    masked(copy(source, sink, "t")).succeeds();
+    let right = sink.read("t");
+    masked(verify(source, sink, "t")).succeeds();
+
+    sink.sql("UPDATE t SET email = 'x' WHERE id = 1");
+    masked(verify(source, sink, "t")).finish().exited(3).assert_hides("ann@");
+    mapped(verify(source, sink, "t")).args(["--repair"]).fails_naming(&["masks"]);
+    masked(verify(source, sink, "t"))
+        .args(["--repair", "--where", "email > 'a'"])
+        .fails_naming(&["filter", "masked"]);
+    masked(verify(source, sink, "t")).args(["--repair"]).succeeds();
+    sink.read("t").assert_equal(&right, &[Type::Text.rule(); 3], "the mended table");
+}
+
+fn losses(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1.23456789012345678901234)",
+    );
+    sink.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, n DECIMAL(9,2))");
+    let round = ["--allow", "round"];
+    copy(source, sink, "t").args(round).succeeds();
+    verify(source, sink, "t").args(round).succeeds();
+    assert_eq!(differences(verify(source, sink, "t"))["unfit"][0]["column"], "n");
+}
+
+fn other_type(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, b bytea); INSERT INTO t VALUES (1, 0, 'a'), (2, 0, 'a')",
+    );
+    copy(source, sink, "t").succeeds();
+    sink.sql("UPDATE t SET n = 'zero' WHERE id = 1; UPDATE t SET b = 'a' WHERE id = 2");
+    assert_eq!(counts(&differences(verify(source, sink, "t"))), [0, 0, 2]);
+    verify(source, sink, "t").args(["--repair"]).succeeds();
+    assert_eq!(sink.list("SELECT typeof(n) || typeof(b) FROM t"), ["integerblob"; 2]);
+}
+
+fn large(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.analyze("bulky");
+    copy(source, sink, "bulky").succeeds();
+    sink.sql("DELETE FROM bulky WHERE id % 1000 = 1; UPDATE bulky SET filler = 'x' WHERE id % 100 = 0");
+    sink.sql("INSERT INTO bulky VALUES (0, 'extra')");
+    let versions =
+        "SELECT md5(string_agg(xmin::text || ctid::text, '' ORDER BY id)) FROM bulky WHERE id % 100 > 1";
+    let before = sink.value(versions);
+    let report = copy(source, sink, "bulky").mode("mirror").report();
+    assert_eq!((counts(&report["compared"][0]), &report["rows"]), ([12, 1, 120], &json!(132)));
+    assert_eq!(sink.value(versions), before);
+    sink.assert_holds(&bulky(1..=LARGE_ROW_COUNT));
+}
