@@ -1,6 +1,6 @@
 //! Runs that read only what may have changed, and lose nothing by it.
 
-use rowferry_testkit::{Engine, Family, Proxy, Run, Store, Topic, copy, rowferry, wait_until};
+use rowferry_testkit::{Engine, Family, Proxy, Run, Store, Topic, copy, replicadb, rowferry, wait_until};
 
 const SOURCES: &[Engine] = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
 
@@ -21,6 +21,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("skipped_rows_hold_it_back", sqlite, postgres, skipped_rows);
     topic.routes("shards_keep_one_each", sqlite, sqlite, shards);
     topic.routes("state_stays_data", &[Engine::MariaDb], sqlite, state_stays_data);
+    topic.routes("given_value", SOURCES, sqlite, given_value);
     topic.routes("refusals", sqlite, sqlite, refusals);
 }
 
@@ -222,6 +223,27 @@ fn state_stays_data(source: &Store, sink: &Store) {
         "UPDATE {state} SET content = replace(content, '777', '0 OR 1=1') WHERE entry = 'watermark'"
     ));
     run(source, sink).fails_naming(&["damaged", "reset"]);
+}
+
+/// ReplicaDB's form is strictly above the value, inside the filter, and stores nothing.
+fn given_value(source: &Store, sink: &Store) {
+    create(
+        source,
+        "DECIMAL(9,2)",
+        "(1, 1, 'a'), (2, 9.5, 'a'), (3, 10.25, 'b'), (4, 99, 'c'), (5, NULL, 'a')",
+    );
+    sink.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, mark NUMERIC, note TEXT)");
+    let above = |value: &str| {
+        let run = replicadb(source, "t", sink, "t").mode("incremental");
+        run.args(["--source-where", "note = 'a' OR note = 'b'", "--incremental-watermark-column", "MARK"])
+            .args(["--incremental-watermark-value", value])
+    };
+    above("9.5").succeeds().naming(&["10.25"]);
+    above("500").succeeds().naming(&["500"]);
+    above("0 OR 1=1").fails_naming(&["not a value", "mark"]);
+    above("0").args(["--source-columns", "id, note"]).fails_naming(&["mark", "selected"]);
+    assert_eq!(sink.list("SELECT id FROM t"), ["3"]);
+    assert_eq!(sink.tables(), ["t"]);
 }
 
 fn refusals(source: &Store, sink: &Store) {

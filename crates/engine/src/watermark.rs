@@ -94,6 +94,7 @@ pub(crate) fn narrow(
     }
     advance.shown = (!shown.is_empty()).then(|| shown.join(", "));
     advance.next.iter_mut().for_each(|entry| entry.shown.clone_from(&advance.shown));
+    advance.notes.iter().for_each(|note| tracing::info!("{}: {note}", load.key));
     load.watermark = advance;
     Ok(())
 }
@@ -145,6 +146,9 @@ pub(crate) fn held_back(load: &Load<'_>, plan: &LoadPlan, transferred: &Transfer
 }
 
 pub(crate) fn when_done(load: &Load<'_>, plan: &LoadPlan, transferred: &Transferred) -> Option<StateChange> {
-    let next = load.watermark.next.as_ref().filter(|_| held_back(load, plan, transferred).is_none());
-    next.map(|entry| state::put(&load.key, ENTRY, entry))
+    if let Some(reason) = held_back(load, plan, transferred) {
+        tracing::warn!("{}: {reason}", load.key);
+        return None;
+    }
+    load.watermark.next.as_ref().map(|entry| state::put(&load.key, ENTRY, entry))
 }

@@ -45,8 +45,6 @@ pub(crate) struct Connection {
     pub run_lock: Option<RunLock>,
     waits: Arc<Waits>,
     has_been_turned_away: bool,
-    /// The file, if it was missing when this connection came to open it.
-    created: Option<PathBuf>,
 }
 
 /// Shared with SQLite's callbacks.
@@ -77,7 +75,6 @@ impl Session for Connection {
             run_lock: None,
             waits: Arc::default(),
             has_been_turned_away: false,
-            created: None,
         };
         let path = &settings.path;
         if role == Role::Sink && (settings.read_only || settings.immutable) {
@@ -183,7 +180,9 @@ impl Connection {
         if !is_in_place(self) {
             let is_new = !self.settings.path.exists();
             self.open_file(OpenFlags::SQLITE_OPEN_CREATE)?;
-            self.created = self.settings.path.canonicalize().ok().filter(|_| is_new);
+            if let Some(path) = self.settings.path.canonicalize().ok().filter(|_| is_new) {
+                self.settings.created.get_or_init(|| path);
+            }
         }
         if self.db.is_readonly("main").map_err(|error| self.explain(error.into()))? {
             return Err(Error::new(ErrorKind::Io, format!("{} is read-only", self.settings.path.display())));
@@ -293,7 +292,9 @@ impl Connection {
         }
         // A read completes the rollback that a full disk has cut short.
         self.db.execute_batch("PRAGMA schema_version")?;
-        let is_empty = || path.metadata().is_ok_and(|metadata| metadata.len() == 0);
+        // A state table that has come and gone leaves pages behind.
+        let is_empty =
+            || self.db.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0)) == Ok(true);
         if is_empty() {
             // Nothing is written. A journal on disk could be mistaken for that of the next file of this name.
             self.db.execute_batch("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")?;
@@ -308,7 +309,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.created.take().map(|path| self.remove_if_unused(path)) {
+        if let Some(Err(error)) = self.settings.created.get().cloned().map(|path| self.remove_if_unused(path))
+        {
             tracing::debug!("leaving {} in place: {error}", self.settings.path.display());
         }
     }

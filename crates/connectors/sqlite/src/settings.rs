@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
@@ -15,6 +16,8 @@ pub(crate) struct Settings {
     /// Whether the user vouches that nothing writes to the file, so that it needs no locks.
     pub immutable: bool,
     pub busy_timeout: Duration,
+    /// The file, if it was missing when this connection or one before it came to open it.
+    pub created: Arc<OnceLock<PathBuf>>,
 }
 
 impl Settings {
@@ -31,6 +34,7 @@ impl Settings {
             read_only: false,
             immutable: false,
             busy_timeout: Duration::from_secs(30),
+            created: Arc::default(),
         };
         let written = query.split('&').filter(|pair| !pair.is_empty());
         let written = written.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
