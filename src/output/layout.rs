@@ -28,3 +28,16 @@ pub fn wrapped(title: &str, names: &[impl AsRef<str>]) -> Vec<String> {
     lines.push(line);
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_wrapped_and_loses_no_name() {
+        let names: Vec<String> = (0..500).map(|number| format!("table_{number}")).collect();
+        let lines = wrapped("Left out:", &names);
+        assert!(lines.len() < 70 && lines.iter().all(|line| line.len() <= LINE_WIDTH));
+        assert_eq!(lines.join("\n").replace("\n ", ""), format!("Left out: {}", names.join(", ")));
+    }
+}

@@ -141,4 +141,17 @@ mod tests {
         assert_eq!(text(Phase::Copying, 0, Some(10_000)), "4,000 rows");
         assert!(text(Phase::Finishing, 0, None).starts_with("4,000 rows sent; finishing"));
     }
+
+    #[test]
+    fn several_tables_are_counted() {
+        let reading = Reading {
+            phase: Phase::Copying,
+            seconds_in_phase: 2.0,
+            rows: 9,
+            rows_per_second: 0,
+            expected_rows: None,
+            tables: (3, 1200),
+        };
+        assert_eq!(reading.text(), "3 of 1,200 tables done; 9 rows");
+    }
 }

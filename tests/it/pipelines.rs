@@ -12,6 +12,7 @@ pub fn register(topic: &mut Topic) {
     topic.each("the_example_runs", sqlite, the_example_runs);
     topic.routes("mappings_and_flags", sqlite, &[Engine::Postgres, Engine::Sqlite], mappings_and_flags);
     topic.routes("a_mistake_writes_nothing", sqlite, sqlite, a_mistake_writes_nothing);
+    topic.routes("defaults_apply_where_they_fit", sqlite, sqlite, defaults_apply_where_they_fit);
     let databases = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
     topic.routes("status_and_reset", sqlite, databases, status_and_reset);
     topic.routes("damaged_state_is_reset", sqlite, databases, damaged_state_is_reset);
@@ -25,10 +26,6 @@ fn pipeline(source: &Store, sink: &Store, lines: &str) -> impl Fn(&str) -> Run +
     let text = format!("name = 'nightly'\nsource = '${{FROM}}'\nsink = '${{TO}}'\n{lines}");
     let (file, from, to) = (source.write_file("nightly.toml", text), source.endpoint(""), sink.endpoint(""));
     move |command| rowferry().args([command, &file]).env("FROM", &from).env("TO", &to)
-}
-
-fn own_tables(sink: &Store) -> Vec<String> {
-    sink.tables().into_iter().filter(|table| !table.starts_with("_rowferry_")).collect()
 }
 
 fn the_example_runs(store: &Store) {
@@ -70,7 +67,7 @@ fn mappings_and_flags(source: &Store, sink: &Store) {
     plan.naming(&["Before all tables:", "INSERT INTO journal", "In all: 2 tables", "tmp_people"]);
     assert!(sink.tables().is_empty());
 
-    command("run").succeeds().naming(&["Copied 6 rows of 2 tables", "Left out (excluded): tmp_people"]);
+    command("run").succeeds().naming(&["Copied 6 rows of 2 tables", "Left out (excluded): main.tmp_people"]);
     assert_eq!(sink.tables(), ["clients", "journal", "others"]);
     assert_eq!(sink.list("SELECT label FROM clients ORDER BY id"), ["Bea", "Çem"]);
     sink.assert_holds(&new_people().named("others"));
@@ -89,7 +86,17 @@ fn a_mistake_writes_nothing(source: &Store, sink: &Store) {
     ] {
         pipeline(source, sink, lines)("run").fails_naming(&words).assert_hides("hunter2");
     }
+    pipeline(source, sink, "exclude-column = 'nmae'")("run").fails_naming(&["no column nmae to leave out"]);
+    pipeline(source, sink, "rename-column.nmae = 'x'")("run").fails_naming(&["no column nmae to rename"]);
     assert!(sink.tables().is_empty());
+}
+
+fn defaults_apply_where_they_fit(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE a (id integer, secret text); CREATE TABLE b (id integer, tel text)");
+    pipeline(source, sink, "exclude-column = 'secret'\nrename-column.tel = 'phone'")("run").succeeds();
+    let columns = |table| sink.list(&format!("SELECT name FROM pragma_table_info('{table}') ORDER BY cid"));
+    assert_eq!(columns("a"), ["id"]);
+    assert_eq!(columns("b"), ["id", "phone"]);
 }
 
 /// Leaves a run that has copied `first` and failed at `people`, which is not empty.
@@ -143,7 +150,7 @@ fn a_running_pipeline(source: &Store, sink: &Store) {
     proxy.release();
     running.finish().exited(0);
     sink.assert_holds(&rows);
-    assert_eq!(own_tables(sink), ["bulky"]);
+    assert_eq!(sink.tables(), ["bulky"]);
     assert_eq!(command("status", &from).args(["--name", "held"]).report()["running"], false);
 }
 

@@ -224,6 +224,8 @@ pub struct Relation {
     pub table: Option<String>,
     pub schema: Option<String>,
     pub columns: Vec<Column>,
+    /// The columns that the source itself has left out, as the selection asked.
+    pub left_out: Vec<String>,
     /// Whether the column names are made up, so that an existing sink table is filled by position.
     pub unnamed: bool,
     /// Positions of the primary key's columns, in key order; empty unless all of them are selected.

@@ -258,6 +258,7 @@ impl Run<'_> {
     fn keeps_state(&self, loads: &[Load<'_>], plan: &RunPlan, saved: &Saved) -> bool {
         let has_steps = plan.units.len() > 1
             || self.pipeline.resume
+            || !self.report.failed.is_empty()
             || loads.iter().any(|load| load.is_large(self.pipeline))
             || !plan.after.is_empty()
             || plan.loads.iter().any(|load| load.writers_commit);

@@ -1,6 +1,6 @@
 //! Matches the source's table and columns to the sink's, and refuses what cannot work before any write.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use rowferry_core::convert::Loss;
 use rowferry_core::{
@@ -65,6 +65,27 @@ pub(crate) fn override_key(entry: &TableCopy, relation: &mut Relation) -> Result
     Ok(())
 }
 
+/// Refuses a column to leave out or rename that none of its tables has: after a slip, it would be copied as it is.
+pub(crate) fn check_named_columns<'a>(parts: impl Iterator<Item = &'a Part<'a>>) -> Result<()> {
+    let mut is_found: BTreeMap<(&str, &str), bool> = BTreeMap::new();
+    for Part { chosen, relation, .. } in parts {
+        let columns = || relation.columns.iter().map(|column| &column.name);
+        for name in &chosen.selection.without {
+            *is_found.entry((&name.text, "leave out")).or_default() |=
+                columns().chain(&relation.left_out).any(|column| name.matches(column));
+        }
+        for (name, _) in &chosen.entry.renames {
+            *is_found.entry((&name.text, "rename")).or_default() |=
+                columns().any(|column| is_named(name, column));
+        }
+    }
+    match is_found.into_iter().find(|(_, is_found)| !is_found) {
+        Some(((name, action), _)) => Err(Error::usage(format!("there is no column {name} to {action}"))
+            .with_hint("name the column as the source does")),
+        None => Ok(()),
+    }
+}
+
 /// The sink's name for each source column; `None` for one that the sink computes itself.
 pub(crate) fn sink_column_names(
     pipeline: &Pipeline,
@@ -97,10 +118,10 @@ pub(crate) fn sink_column_names(
         .with_hint("name one sink column for each source column"));
     }
     for (from, to) in &entry.renames {
-        match from.find(relation.columns.iter().map(|column| column.name.as_str()), relation.default_case)? {
-            Some(position) => wanted[position] = to.clone(),
-            None if entry.selection.table.as_ref().is_some_and(TableName::has_wildcard) => {}
-            None => return Err(Error::usage(format!("{} has no column {from} to rename", relation.label))),
+        if let Some(position) =
+            from.find(relation.columns.iter().map(|column| column.name.as_str()), relation.default_case)?
+        {
+            wanted[position] = to.clone();
         }
     }
     let sink_name = |(column, name): (&Column, &Name)| match existing {

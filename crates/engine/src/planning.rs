@@ -180,6 +180,7 @@ impl<'a> Planning<'a> {
                 }
             }
         }
+        mapping::check_named_columns(loads.iter().flat_map(|load| &load.parts))?;
         masking::assign(self.pipeline, &mut loads)?;
         Ok(loads)
     }

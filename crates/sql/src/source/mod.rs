@@ -134,7 +134,9 @@ impl<S: Extract> SqlSource<S> {
             && options::against_slices(&self.options).is_none();
         let key = table.key.iter().map(|&part| results.iter().position(|result| result.origin == Some(part)));
         let estimate = if is_whole { None } else { self.session.estimate(&query)? };
+        let unwanted = table.columns.iter().enumerate().filter(|column| !is_wanted(column));
         let mut relation = Relation {
+            left_out: unwanted.map(|(_, column)| column.name.clone()).collect(),
             label: table.id.to_string(),
             table: Some(table.id.name.clone()),
             schema: Some(table.id.schema.clone()),
