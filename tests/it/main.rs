@@ -9,6 +9,7 @@ mod fixtures;
 mod folders;
 mod interruption;
 mod linked;
+mod masking;
 mod mixed;
 mod modes;
 mod mysql_only;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
     folders::register(&mut suite.topic("folders"));
     interruption::register(&mut suite.topic("interruption"));
     linked::register(&mut suite.topic("linked"));
+    masking::register(&mut suite.topic("masking"));
     mixed::register(&mut suite.topic("mixed"));
     modes::register(&mut suite.topic("modes"));
     mysql_only::register(&mut suite.topic("mysql_only"));

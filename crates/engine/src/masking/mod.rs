@@ -75,7 +75,9 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
         let (own, selection, relation) = (part.chosen.entry, &part.chosen.selection, &mut part.relation);
         let inherited: Vec<&TableCopy> = wildcards().filter(|entry| covers(entry, relation)).collect();
         for (name, mask) in &own.masks {
-            if !apply(pipeline, name, mask, selection, relation)? && !own.selection.is_pattern() {
+            // One that a wildcard has too, as a default does, need only match in some table.
+            let is_shared = inherited.iter().flat_map(|entry| &entry.masks).any(|(other, _)| other == name);
+            if !apply(pipeline, name, mask, selection, relation)? && !is_shared {
                 return Err(matches_nothing(name, &relation.label));
             }
         }
@@ -126,13 +128,6 @@ fn apply(
     for (position, column) in relation.columns.iter_mut().enumerate() {
         if !name.matches(&column.name) {
             continue;
-        }
-        if selection.watermark.as_ref().is_some_and(|watermark| watermark.column.matches(&column.name)) {
-            return Err(Error::usage(format!(
-                "the watermark {} is masked, and its value would be saved",
-                column.name
-            ))
-            .with_hint("choose another column as the watermark"));
         }
         let masking = relation.masks.entry(position).or_insert_with(|| masking.clone());
         column.nullable |= matches!(masking, Masking::Null);
