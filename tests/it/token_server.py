@@ -33,7 +33,17 @@ with socket.create_server(("127.0.0.1", 0)) as listener:
     print(listener.getsockname()[1], flush=True)
     peer, _ = listener.accept()
 flags = struct.pack("<HBHHB", CAPABILITIES & 0xFFFF, 45, 2, CAPABILITIES >> 16, 21)
-send(peer, 0, b"\x0a8.0.0\0\1\0\0\0" + b"n" * 8 + b"\0" + flags + bytes(10) + b"n" * 12 + b"\0mysql_native_password\0")
+send(
+    peer,
+    0,
+    b"\x0a8.0.0\0\1\0\0\0"
+    + b"n" * 8
+    + b"\0"
+    + flags
+    + bytes(10)
+    + b"n" * 12
+    + b"\0mysql_native_password\0",
+)
 if CAPABILITIES & TLS:
     receive(peer)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
