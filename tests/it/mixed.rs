@@ -3,7 +3,7 @@
 use std::fs;
 
 use rowferry_testkit::canonical::{Rule, boolean, double, instant, json, number, temporal, text};
-use rowferry_testkit::{Engine, Need, Store, Topic, copy, shared_data};
+use rowferry_testkit::{Engine, Family, Need, Store, Topic, copy, shared_data};
 
 const ROW_COUNT: usize = 1500;
 const RULES: &[Rule] = &[
@@ -32,6 +32,10 @@ fn hops(source: &Store, sink: &Store) {
     copy(&home, source, "mixed").succeeds();
     copy(source, sink, "mixed").succeeds();
     crate::verify::verify(source, sink, "mixed").succeeds();
+    if sink.family() != Family::Csv {
+        sink.sql("DELETE FROM mixed WHERE id % 3 = 0");
+        assert_eq!(copy(source, sink, "mixed").mode("mirror").report()["rows"], ROW_COUNT / 3);
+    }
     sink.read("mixed").assert_equal(&original, RULES, "the sink");
 
     copy(sink, &home, "mixed").mode("complete").succeeds();

@@ -27,6 +27,8 @@ pub fn register(topic: &mut Topic) {
     topic.routes("mappings_and_masks_apply", sqlite, postgres, mappings);
     topic.routes("allowed_losses_apply", postgres, databases, losses);
     topic.routes("a_value_of_another_type_differs", postgres, sqlite, other_type);
+    topic.routes("a_huge_table_is_read_twice", postgres, postgres, huge);
+    topic.routes("reading_is_the_only_right_needed", sqlite, postgres, read_only);
     topic.routes("only_what_differs_is_written", postgres, postgres, large);
 }
 
@@ -281,6 +283,28 @@ fn other_type(source: &Store, sink: &Store) {
     assert_eq!(counts(&differences(verify(source, sink, "t"))), [0, 0, 2]);
     verify(source, sink, "t").args(["--repair"]).succeeds();
     assert_eq!(sink.list("SELECT typeof(n) || typeof(b) FROM t"), ["integerblob"; 2]);
+}
+
+/// The planner believes what a function says of its rows.
+fn huge(source: &Store, sink: &Store) {
+    create_people(source, sink);
+    source.sql("CREATE FUNCTION many() RETURNS SETOF people ROWS 1e9 LANGUAGE sql AS 'TABLE people'");
+    sink.insert(&people(&[(5, "")]));
+    let run = || verify(source, sink, "people").args(["--query", "SELECT * FROM many()"]);
+    let found = differences(run());
+    assert_eq!((counts(&found), &found["source_rows"]), ([2, 1, 1], &json!(4)));
+    run().args(["--repair"]).succeeds();
+    sink.assert_holds(&new_people());
+    run().succeeds();
+}
+
+fn read_only(source: &Store, sink: &Store) {
+    create_people(source, sink);
+    let reader = sink.add_user("r3ader");
+    sink.sql(&format!("GRANT SELECT ON people TO {}", reader.user));
+    let run = || rowferry().args(["verify", &source.endpoint(""), &reader.to_string()]);
+    assert_eq!(counts(&differences(run())), [3, 1, 1]);
+    run().args(["--repair"]).fails_naming(&["INSERT"]);
 }
 
 fn large(source: &Store, sink: &Store) {

@@ -99,7 +99,7 @@ mod tests {
     fn bytes_come_back_from_memory_from_the_file_and_from_both() {
         let (spill, all) = (Spill::default(), (0..3 * MEMORY_BYTES).map(|at| (at % 251) as u8));
         let all: Vec<u8> = all.collect();
-        all.chunks(300_001).for_each(|chunk| drop(spill.append(chunk).unwrap()));
+        all.chunks(300_001).try_for_each(|chunk| spill.append(chunk).map(drop)).unwrap();
         for range in [5..100, 900_000..900_010, 0..all.len(), 2 * MEMORY_BYTES..all.len()] {
             let mut read = vec![0; range.len()];
             spill.read(range.start as u64, &mut read).unwrap();
