@@ -184,7 +184,7 @@ impl Inner {
         };
         journal::parse(&content, heading).map_err(|fault| {
             Error::data(format!("the state file {} {fault}", path.display()))
-                .with_hint("remove it to forget the pipeline's state, and copy afresh")
+                .with_hint("forget it with rowferry reset, and copy afresh")
         })
     }
 
