@@ -34,7 +34,10 @@ fn hops(source: &Store, sink: &Store) {
     crate::verify::verify(source, sink, "mixed").succeeds();
     if sink.family() != Family::Csv {
         sink.sql("DELETE FROM mixed WHERE id % 3 = 0");
-        assert_eq!(copy(source, sink, "mixed").mode("mirror").report()["rows"], ROW_COUNT / 3);
+        assert_eq!(
+            copy(source, sink, "mixed").mode("mirror").report()["compared"][0]["missing"],
+            ROW_COUNT / 3
+        );
     }
     sink.read("mixed").assert_equal(&original, RULES, "the sink");
 
