@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indicatif::{HumanBytes, HumanCount};
 use rowferry_core::Rehearsal;
-use rowferry_engine::{ColumnMapping, Report, TableReport};
+use rowferry_engine::{ColumnMapping, NotCarried, Report, TableReport};
 
 use super::layout::{section, width, wrapped};
 use super::{comparison, counted, duration, per_second};
@@ -85,6 +85,14 @@ fn omissions(report: &Report) -> Vec<String> {
     }
     for (reason, tables) in by_reason {
         lines.extend(wrapped(&format!("Left out ({reason}):"), &tables));
+    }
+    let mut not_carried: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for NotCarried { table, what, reason } in &report.not_carried {
+        let place = table.as_ref().map(|table| format!("{table}: ")).unwrap_or_default();
+        not_carried.entry(reason).or_default().push(place + what);
+    }
+    for (reason, items) in not_carried {
+        lines.extend(section(&format!("Not carried over ({reason}):"), &items));
     }
     lines
         .extend((report.retries > 0).then(|| format!("Retries after a transient fault: {}", report.retries)));

@@ -21,6 +21,7 @@ mod rejects;
 mod replicadb;
 mod reports;
 mod resuming;
+mod schema;
 mod selection;
 mod slicing;
 mod sqlite_only;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
     replicadb::register(&mut suite.topic("replicadb"));
     reports::register(&mut suite.topic("reports"));
     resuming::register(&mut suite.topic("resuming"));
+    schema::register(&mut suite.topic("schema"));
     selection::register(&mut suite.topic("selection"));
     slicing::register(&mut suite.topic("slicing"));
     sqlite_only::register(&mut suite.topic("sqlite_only"));

@@ -9,6 +9,7 @@ mod cancel;
 mod collect;
 mod connector;
 pub mod convert;
+pub mod design;
 mod error;
 mod graph;
 mod hash;

@@ -239,6 +239,8 @@ pub struct Relation {
     pub identity: Option<String>,
     /// See [`Selection::own_rows_only`](crate::Selection::own_rows_only).
     pub own_rows_only: bool,
+    /// Present once [`Source::design`](crate::Source::design) has been asked for it.
+    pub design: Option<Arc<crate::design::Design>>,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
     /// By the column's position. The engine fills them in.

@@ -175,6 +175,7 @@ impl Run<'_> {
             sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
         }
         let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
+        let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;
         for load in &mut loads {
             load.verdict = Verdict::initial(pipeline, load)?;
         }
@@ -198,6 +199,8 @@ impl Run<'_> {
             });
             plan = planning.plan(&mut loads, &mut *sink)?;
         }
+        crate::design::leave_out_computed(&mut loads, &plan);
+        self.report.add_omissions(&loads, &plan, routines);
         (self.report.failed, self.report.left_out) = (planning.failed, left_out);
         self.report.describe(pipeline, &header.name, &loads, &plan);
         for load in &loads {

@@ -8,6 +8,8 @@
 mod assumed;
 mod compare;
 mod copy;
+mod design;
+mod drift;
 mod funnel;
 mod mapping;
 mod masking;
@@ -29,5 +31,5 @@ pub use compare::{ColumnDifference, Comparison, Difference, Example};
 pub use copy::{Connectors, copy};
 pub use masking::RememberedMask;
 pub use progress::{Phase, Progress};
-pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, Refused, Report, TableReport};
+pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, NotCarried, Refused, Report, TableReport};
 pub use status::{Reset, Status, TableStatus, reset, status};

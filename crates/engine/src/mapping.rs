@@ -124,10 +124,14 @@ pub(crate) fn sink_column_names(
             wanted[position] = to.clone();
         }
     }
+    wanted.iter_mut().for_each(|name| *name = sink.name_limit.fit_name(name, sink.default_case));
+    let may_alter = pipeline.load.drift == rowferry_core::Drift::Alter;
     let sink_name = |(column, name): (&Column, &Name)| match existing {
         _ if entry.selection.without.iter().any(|left_out| left_out.matches(&column.name)) => Ok(None),
-        Some(table) => existing_name(table, name, sink),
-        None => Ok(Some(name.stored(sink.default_case))),
+        Some(table) if !may_alter || table.find(name, sink.default_case)?.is_some() => {
+            existing_name(table, name, sink)
+        }
+        _ => Ok(Some(name.stored(sink.default_case))),
     };
     let names: Vec<Option<String>> =
         relation.columns.iter().zip(&wanted).map(sink_name).collect::<Result<_>>()?;
@@ -139,7 +143,7 @@ pub(crate) fn sink_column_names(
         return Err(Error::usage(format!("two source columns would go to the sink column {name}"))
             .with_hint("rename one of them with --columns 'old AS new'"));
     }
-    if let Some(table) = existing {
+    if let Some(table) = existing.filter(|_| !may_alter) {
         // A merge may only ever update, and then needs no value for the other columns.
         let is_required = |column: &&Column| !(column.nullable || column.has_default || column.generated);
         let unfilled = table.columns.iter().filter(is_required).find(|column| !seen.contains(&column.name));
@@ -148,7 +152,9 @@ pub(crate) fn sink_column_names(
                 "column {} of {} needs a value, and no source column gives one",
                 column.name, table.label
             ))
-            .with_hint("add it to the source's columns, or give it a default"));
+            .with_hint(
+                "add it to the source's columns, give it a default, or use --on-drift alter or recreate",
+            ));
         }
     }
     Ok(names)
@@ -158,7 +164,7 @@ fn existing_name(table: &SinkTable, name: &Name, sink: SinkTraits) -> Result<Opt
     let Some(position) = table.find(name, sink.default_case)? else {
         let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
         return Err(Error::usage(format!("{} has no column {name}", table.label)).with_hint(format!(
-            "choose or rename the source's columns to match its own: {}",
+            "use --on-drift alter or recreate, or choose or rename the source's columns to match its own: {}",
             names.join(", ")
         )));
     };
@@ -245,7 +251,12 @@ pub(crate) fn routes(
     relation.columns.iter().zip(names).enumerate().map(route).collect()
 }
 
-fn allowed(pipeline: &Pipeline, source: &Column, sink_name: &str, is_existing_non_key: bool) -> Vec<Loss> {
+pub(crate) fn allowed(
+    pipeline: &Pipeline,
+    source: &Column,
+    sink_name: &str,
+    is_existing_non_key: bool,
+) -> Vec<Loss> {
     let applying = pipeline.allow.iter().filter(|allowance| match &allowance.scope {
         AllowanceScope::Everywhere => true,
         AllowanceScope::ExistingNonKeys => is_existing_non_key,
@@ -254,6 +265,6 @@ fn allowed(pipeline: &Pipeline, source: &Column, sink_name: &str, is_existing_no
     applying.map(|allowance| allowance.loss).collect()
 }
 
-fn is_named(name: &Name, column: &str) -> bool {
+pub(crate) fn is_named(name: &Name, column: &str) -> bool {
     matches!(name.find(std::iter::once(column), None), Ok(Some(_)))
 }

@@ -12,7 +12,7 @@ use crate::compare::Verdict;
 use crate::selection::Chosen;
 use crate::state::{self, Done, Saved};
 use crate::watermark::{self, Advance};
-use crate::{Failed, mapping, masking};
+use crate::{Failed, design, drift, mapping, masking};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
@@ -33,6 +33,8 @@ pub(crate) struct Load<'a> {
     /// The position of its lookup.
     lookup: usize,
     pub found: Found,
+    /// Whether a new table replaces one that is there, which `found` then leaves out.
+    pub recreates: bool,
     pub watermark: Advance,
     pub verdict: Verdict,
 }
@@ -157,6 +159,7 @@ impl<'a> Planning<'a> {
                         earlier_rows: 0,
                         lookup,
                         found,
+                        recreates: false,
                         watermark: Advance::default(),
                         verdict: Verdict::default(),
                     });
@@ -208,6 +211,7 @@ impl<'a> Planning<'a> {
             load.found = found;
             match self
                 .find_standing(&mut load)
+                .and_then(|()| drift::recreate_if_wanted(self.pipeline, &mut load, sink.traits()))
                 .and_then(|()| watermark::narrow(self.pipeline, &mut load, self.saved, source, sink.traits()))
                 .and_then(|()| self.match_columns(&mut load, source, sink.traits()))
             {
@@ -216,6 +220,9 @@ impl<'a> Planning<'a> {
             }
         }
         mapping::check_allowances(self.pipeline, matched.iter().flat_map(|load| &load.parts))?;
+        if self.failed.is_empty() {
+            design::check_chosen_types(&matched, sink.traits())?;
+        }
         Ok(matched)
     }
 
@@ -267,12 +274,23 @@ impl<'a> Planning<'a> {
     fn match_columns(&self, load: &mut Load<'_>, source: &mut dyn Source, sink: SinkTraits) -> Result<()> {
         let (mode, is_finished) = (load.mode(self.pipeline), load.is_finished());
         let existing = load.found.table.as_ref();
+        let is_foreign = sink.typed && sink.engine != source.traits().engine;
         for Part { chosen, relation, names } in &mut load.parts {
             mapping::override_key(chosen.entry, relation)?;
             *names = mapping::sink_column_names(self.pipeline, chosen.entry, mode, relation, existing, sink)?;
             let sink_columns: Vec<Option<&Column>>;
             let wanted = match existing {
                 _ if is_finished => continue,
+                // Columns are to be added for these values.
+                Some(table)
+                    if is_foreign
+                        && names
+                            .iter()
+                            .flatten()
+                            .any(|name| table.columns.iter().all(|own| own.name != *name)) =>
+                {
+                    Wanted::Types
+                }
                 Some(table) if sink.typed => {
                     let named = |name: &Option<String>| {
                         table.columns.iter().find(|column| Some(&column.name) == name.as_ref())
@@ -280,7 +298,7 @@ impl<'a> Planning<'a> {
                     sink_columns = names.iter().map(named).collect();
                     Wanted::Columns(&sink_columns)
                 }
-                None if sink.typed && sink.engine != source.traits().engine => Wanted::Types,
+                None if is_foreign => Wanted::Types,
                 _ => Wanted::Anything,
             };
             source.settle(relation, wanted).map_err(|error| error.context("source"))?;
@@ -299,7 +317,12 @@ impl<'a> Planning<'a> {
     /// Has the sink plan the loads, leaving out any that it refuses where the run goes on without them.
     pub fn plan(&mut self, loads: &mut Vec<Load<'_>>, sink: &mut dyn Sink) -> Result<RunPlan> {
         loop {
-            let requests: Vec<LoadRequest<'_>> = loads.iter().map(|load| self.request(load)).collect();
+            let homes = design::homes(loads);
+            let request = |load| LoadRequest {
+                fit: design::fit(self.pipeline, load, loads, &homes),
+                ..self.request(load)
+            };
+            let requests: Vec<LoadRequest<'_>> = loads.iter().map(request).collect();
             match sink.plan(&requests).map_err(|error| error.context("sink")) {
                 Ok(plan) => {
                     watermark::check_sink(loads, plan.can_keep_state)?;
@@ -330,6 +353,9 @@ impl<'a> Planning<'a> {
             columns,
             key,
             key_is_named: first.chosen.entry.key.is_some(),
+            types: design::chosen_types(first),
+            fit: None,
+            recreates: load.recreates,
             mode: load.mode(pipeline),
             options: &pipeline.load,
             standing: load.standing,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use rowferry_core::design::Omission;
 use rowferry_core::{Column, Error, ErrorKind, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
 use serde::Serialize;
 
@@ -31,6 +32,8 @@ pub struct Report {
     pub differs: bool,
     pub failed: Vec<Failed>,
     pub left_out: Vec<LeftOut>,
+    /// What the source has and the created tables do not.
+    pub not_carried: Vec<NotCarried>,
     /// Whether rows from before an interruption were kept, so that the result spans two points in time.
     pub resumed: bool,
     pub retries: u32,
@@ -57,6 +60,14 @@ pub struct Failed {
 #[derive(Clone, Debug, Serialize)]
 pub struct LeftOut {
     pub table: String,
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NotCarried {
+    /// The source table; none for what belongs to the database.
+    pub table: Option<String>,
+    pub what: String,
     pub reason: &'static str,
 }
 
@@ -141,6 +152,18 @@ impl Report {
         self.compared.extend(compared);
     }
 
+    /// A retry keeps the first attempt's list, which is of all tables.
+    pub(crate) fn add_omissions(&mut self, loads: &[Load<'_>], plan: &RunPlan, of_database: Vec<Omission>) {
+        if self.not_carried.is_empty() {
+            let of_tables = loads.iter().zip(&plan.loads).flat_map(|(load, plan)| {
+                plan.omissions.iter().map(|omission| (Some(load.source_label()), omission.clone()))
+            });
+            let all = of_tables.chain(of_database.into_iter().map(|omission| (None, omission)));
+            self.not_carried =
+                all.map(|(table, Omission { what, reason })| NotCarried { table, what, reason }).collect();
+        }
+    }
+
     /// Takes in what is known before any row is read.
     pub(crate) fn describe(&mut self, pipeline: &Pipeline, name: &str, loads: &[Load<'_>], plan: &RunPlan) {
         self.pipeline = name.to_owned();
@@ -197,7 +220,12 @@ impl TableReport {
         let part = &load.parts[0];
         let (copied, dropped): (Vec<_>, Vec<_>) =
             part.relation.columns.iter().zip(&part.names).partition(|(_, name)| name.is_some());
-        let dropped = dropped.into_iter().map(|(column, _)| format!("column {} is not copied", column.name));
+        let dropped = dropped.into_iter().map(|(column, _)| {
+            match plan.creates && column.generated && !plan.computed.is_empty() {
+                true => format!("column {} is computed by the sink", column.name),
+                false => format!("column {} is not copied", column.name),
+            }
+        });
         let masked = part
             .relation
             .masks

@@ -1,6 +1,7 @@
+use rowferry_core::design::NameLimit;
 use rowferry_core::{Case, Column, ColumnType, Error, Result};
 
-use crate::TableId;
+use crate::{Ddl, TableId};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
@@ -9,8 +10,7 @@ pub struct Features {
     pub default_case: Option<Case>,
     /// Whether a database holds several schemas, which can be created.
     pub has_schemas: bool,
-    /// The longest name, as [`Dialect::name_length`] counts it.
-    pub max_name_length: usize,
+    pub name_limit: NameLimit,
     /// Whether a rollback undoes DDL and TRUNCATE. If not, each of them commits.
     pub transactional_ddl: bool,
     /// Whether a primary key is better added after a load than declared with the table.
@@ -22,7 +22,7 @@ pub struct Features {
 /// How one engine spells things. Tables and columns passed as `&str` are already quoted.
 ///
 /// The provided methods give standard SQL.
-pub trait Dialect: Clone + Send + Sync {
+pub trait Dialect: Ddl + Clone + Send + Sync {
     fn features(&self) -> Features;
 
     /// The type to create for each column: the same one within an engine, and otherwise the natural one that
@@ -42,10 +42,6 @@ pub trait Dialect: Clone + Send + Sync {
 
     /// Refreshes the planner's statistics.
     fn analyze(&self, table: &TableId) -> String;
-
-    fn name_length(&self, name: &str) -> usize {
-        name.len()
-    }
 
     fn quote(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))

@@ -4,6 +4,8 @@
 //! [`SqlSource`] and [`SqlSink`] make a source and a sink of them.
 
 mod catalog;
+mod create;
+mod ddl;
 mod dialect;
 mod plan;
 mod sent_rows;
@@ -11,10 +13,13 @@ mod session;
 mod sink;
 pub mod slicing;
 mod source;
+mod tokens;
 
 pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
+pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use sent_rows::SentRows;
 pub use session::{Catalog, Extract, Load, OpenTransactions, Role, Row, Session, open_several};
 pub use sink::SqlSink;
 pub use source::SqlSource;
+pub use tokens::{Token, tokens};

@@ -68,7 +68,7 @@ pub fn open_several<S: Send>(
     Ok(sessions)
 }
 
-pub trait Catalog: Session {
+pub trait Catalog: Session + crate::Designs {
     /// See [`Source::identity`](rowferry_core::Source::identity).
     fn identity(&mut self) -> Result<String>;
 

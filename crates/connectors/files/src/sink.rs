@@ -138,6 +138,7 @@ impl Sink for FileSink {
         SinkTraits {
             engine: crate::ENGINE,
             default_case: None,
+            name_limit: rowferry_core::design::NameLimit::NONE,
             typed: false,
             has_tables: self.is_folder(),
             is_repeatable: self.shared.state.has_sink(),

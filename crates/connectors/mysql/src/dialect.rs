@@ -1,5 +1,6 @@
 //! How MySQL and MariaDB spell things.
 
+use rowferry_core::design::NameLimit;
 use rowferry_core::value::write_hex;
 use rowferry_core::{Column, ColumnType, Error, Kind, Result};
 use rowferry_sql::{Dialect, Features, TableId};
@@ -18,7 +19,7 @@ impl Dialect for MySqlDialect {
             engine: ENGINE,
             default_case: None,
             has_schemas: false,
-            max_name_length: 64,
+            name_limit: NameLimit { most: 64, counts_characters: true },
             transactional_ddl: false,
             adds_key_later: false,
             parallel_writers: true,
@@ -73,10 +74,6 @@ impl Dialect for MySqlDialect {
         format!("ANALYZE TABLE {}", self.table(table))
     }
 
-    fn name_length(&self, name: &str) -> usize {
-        name.chars().count()
-    }
-
     fn quote(&self, name: &str) -> String {
         format!("`{}`", name.replace('`', "``"))
     }
@@ -95,7 +92,7 @@ impl Dialect for MySqlDialect {
     fn not_null(&self, _table_name: &str, column: &Column, _is_renamed_later: bool) -> String {
         let is_automatic =
             self.server.has_implicit_timestamps && matches!(column.kind(), Kind::Instant { .. });
-        if is_automatic { "NOT NULL DEFAULT 0" } else { "NOT NULL" }.to_owned()
+        if is_automatic && !column.has_default { "NOT NULL DEFAULT 0" } else { "NOT NULL" }.to_owned()
     }
 
     fn table_options(&self, _columns: &[Column], _key: &[usize]) -> String {

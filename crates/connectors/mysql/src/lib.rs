@@ -1,7 +1,9 @@
 //! The MySQL and MariaDB connector.
 
 mod catalog;
+mod ddl;
 mod decode;
+mod design;
 mod dialect;
 mod encode;
 mod facts;

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use rowferry_core::convert::{Loss, Refusal};
+use rowferry_core::design::NameLimit;
 use rowferry_core::{Case, Column, ColumnType, Error, Kind, Result};
 use rowferry_sql::{Dialect, Features, TableId};
 
@@ -15,7 +16,7 @@ impl Dialect for PostgresDialect {
             engine: ENGINE,
             default_case: Some(Case::Lower),
             has_schemas: true,
-            max_name_length: 63,
+            name_limit: NameLimit { most: 63, counts_characters: false },
             transactional_ddl: true,
             adds_key_later: true,
             parallel_writers: true,
@@ -79,7 +80,7 @@ impl Dialect for PostgresDialect {
     /// From version 18 the constraint keeps a name, which must not be that of a table still being loaded.
     fn not_null(&self, table_name: &str, column: &Column, is_renamed_later: bool) -> String {
         let name = format!("{table_name}_{}_not_null", column.name);
-        if is_renamed_later && name.len() <= self.features().max_name_length {
+        if is_renamed_later && name.len() <= self.features().name_limit.most {
             format!("CONSTRAINT {} NOT NULL", self.quote(&name))
         } else {
             "NOT NULL".to_owned()

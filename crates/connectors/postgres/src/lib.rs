@@ -1,6 +1,8 @@
 //! The PostgreSQL connector, for version 12 and later.
 
 mod catalog;
+mod ddl;
+mod design;
 mod dialect;
 mod load_facts;
 mod numeric;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rowferry_core::convert::Refusal;
+use rowferry_core::design::NameLimit;
 use rowferry_core::{Column, ColumnType, Error, Guard, Kind, Result, Value};
 use rowferry_sql::{Dialect, Features, TableId};
 use rusqlite::ffi;
@@ -49,7 +50,7 @@ impl Dialect for SqliteDialect {
             engine: ENGINE,
             default_case: None,
             has_schemas: false,
-            max_name_length: usize::MAX,
+            name_limit: NameLimit::NONE,
             transactional_ddl: true,
             adds_key_later: false,
             parallel_writers: false,

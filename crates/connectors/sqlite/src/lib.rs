@@ -2,6 +2,8 @@
 
 mod catalog;
 mod connection;
+mod ddl;
+mod design;
 mod dialect;
 mod estimate;
 mod file;

@@ -1,5 +1,6 @@
 //! Everything that a run will do at the sink, as data: `--dry-run` prints it, and writers carry it out.
 
+use crate::design::{Fit, Omission};
 use crate::{Column, LoadOptions, Mode, Relation, Strategy};
 
 /// A table that the engine has matched to the sink.
@@ -17,6 +18,12 @@ pub struct LoadRequest<'a> {
     pub key: Vec<usize>,
     /// Whether the user named the key, which then beats the sink table's own.
     pub key_is_named: bool,
+    /// Positions in `columns`, and the types that the user chose for them, in the sink's own language.
+    pub types: Vec<(usize, &'a str)>,
+    /// Present if a created table is to get more than its columns and its primary key.
+    pub fit: Option<Fit<'a>>,
+    /// Whether a new table is to take the place of the one that is there.
+    pub recreates: bool,
     /// Beats the one in `options`.
     pub mode: Mode,
     pub options: &'a LoadOptions,
@@ -105,6 +112,10 @@ pub struct LoadPlan {
     /// Positions in `columns` of the key that names a row in messages.
     pub key: Vec<usize>,
     pub creates: bool,
+    /// Requested columns that the created table computes. They are not among `columns`, and are not sent.
+    pub computed: Vec<String>,
+    /// What the created table does not get.
+    pub omissions: Vec<Omission>,
     pub strategy: Strategy,
     pub writers: usize,
     /// Whether each writer commits its rows, instead of leaving that to a step.
@@ -143,6 +154,8 @@ impl LoadPlan {
             columns,
             key,
             creates: false,
+            computed: Vec::new(),
+            omissions: Vec::new(),
             strategy: Strategy::ThroughIndexes,
             writers: 1,
             writers_commit: false,
@@ -170,6 +183,14 @@ pub enum StepKind {
     Publish,
     /// Its failure is only worth a warning.
     Optional,
+    /// Inside a transaction, builds something that the server may refuse at the cost of a warning.
+    Tentative,
+    /// Outside any, checks a table's rows against a foreign key. Tables may be checked side by side, and rows
+    /// that break the key cost a warning.
+    Validate {
+        table: usize,
+        is_slow: bool,
+    },
     /// Run only if the named index or constraint is missing from the table.
     Restore {
         schema: String,

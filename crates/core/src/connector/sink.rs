@@ -43,6 +43,7 @@ pub struct SinkTraits {
     /// The connector's name, as in [`Native::engine`](crate::Native::engine).
     pub engine: &'static str,
     pub default_case: Option<Case>,
+    pub name_limit: crate::design::NameLimit,
     /// Whether its columns have types. A CSV file's have none.
     pub typed: bool,
     /// False for a single file, which takes one table whatever its name.

@@ -144,6 +144,12 @@ pub trait Source: Reader {
     /// Lets a source whose columns have no fixed types decide them, reading every row if it must.
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()>;
 
+    /// Gives the relations that are tables their designs, where the source has such things. If `is_whole`, it
+    /// also names the routines and the like that belong to no table.
+    fn design(&mut self, _relations: &mut [&mut Relation], _is_whole: bool) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Opens up to `most` more readers that see the very same rows as this one; none if they would not help.
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>>;
 

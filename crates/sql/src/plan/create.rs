@@ -1,12 +1,13 @@
 //! A load into a table that does not exist yet. The table appears with all its rows, or not at all.
 
-use rowferry_core::{Column, Error, Mode, Result, Strategy};
+use rowferry_core::{Column, Error, Mode, Result, StepKind, Strategy};
 
-use super::{OwnRows, OwnTable, Planner, run};
+use super::{OwnRows, OwnTable, Planner, restore, run, step};
+use crate::create::{Blueprint, Clauses};
 use crate::{Dialect, TableId};
 
 impl<D: Dialect> Planner<'_, D> {
-    pub(super) fn create(&mut self) -> Result<()> {
+    pub(super) fn create(&mut self, blueprint: &Blueprint) -> Result<()> {
         let (dialect, request, id) = (self.dialect, self.request, &self.target.id);
         let features = dialect.features();
         self.plan.creates = true;
@@ -18,53 +19,81 @@ impl<D: Dialect> Planner<'_, D> {
             ))
             .with_hint("name the key's columns with --key, or create the table first"));
         }
-        let types = dialect.created_types(&request.columns, &request.key)?;
-        self.plan.columns = (request.columns.iter().zip(types))
-            .map(|(source, created)| Column {
-                nullable: source.nullable,
-                ..Column::new(&source.name, created)
-            })
-            .collect();
+        self.take_columns(blueprint);
 
         let can_use_twin = self.target.facts.rights.manage_tables;
         let wanted = self.wanted_strategy();
         self.set_strategy(if can_use_twin { wanted } else { wanted.min(Strategy::Rebuild) });
-        let adds_key = features.adds_key_later && self.plan.strategy != Strategy::ThroughIndexes;
-        let add_key = (adds_key && !request.key.is_empty())
-            .then(|| run(format!("ALTER TABLE {} ADD PRIMARY KEY ({})", self.table, self.key_list())));
+        let is_bulk = self.plan.strategy != Strategy::ThroughIndexes;
+        let adds_key = features.adds_key_later && is_bulk;
+        let drop_old = request.recreates.then(|| run(self.drop_table(id)));
 
         if features.transactional_ddl && self.plan.strategy != Strategy::Parallel {
-            self.steps.open.push(run(self.create_table(id, adds_key)));
+            self.steps.open.extend(drop_old);
+            self.steps.open.push(run(self.create_table(id, blueprint, adds_key, false)));
             self.plan.starts_empty = true;
         } else if can_use_twin {
             let twin = OwnTable::Twin.id(id);
             self.commit_early(OwnRows::InTwin);
             if !self.plan.continues {
-                self.steps.setup.push(run(self.create_table(&twin, adds_key)));
+                self.steps.setup.push(run(self.create_table(&twin, blueprint, adds_key, is_bulk)));
             }
-            let rename = dialect.rename_table(&twin, id);
+            if let Some((first, _)) =
+                blueprint.movable_lines.first().filter(|_| is_bulk || self.plan.continues)
+            {
+                let lines: Vec<&str> =
+                    blueprint.movable_lines.iter().map(|(_, line)| line.as_str()).collect();
+                let add = format!("ALTER TABLE {} ADD {}", dialect.table(&twin), lines.join(", ADD "));
+                self.steps.rebuild.push(restore(&twin, first, add));
+            }
+            let (rename, retired) = (dialect.rename_table(&twin, id), OwnTable::Retired.id(id));
             if features.transactional_ddl {
-                self.steps.rebuild.push(run(rename));
+                self.steps.rebuild.extend(drop_old.into_iter().chain([run(rename)]));
+            } else if request.recreates {
+                self.steps.publish = Some(dialect.swap_tables(id, &twin, &retired));
+                self.steps.tidy.push(run(self.drop_table(&retired)));
             } else {
                 self.steps.publish = Some(rename);
             }
         } else {
             // The user may create a table but not rename or drop one, so a failure leaves it there, empty.
-            self.steps.setup.push(run(self.create_table(id, false)));
+            self.steps.setup.push(run(self.create_table(id, blueprint, false, false)));
         }
-        self.steps.rebuild.extend(add_key);
+        if let Some(key) = self.primary_key(blueprint).filter(|_| adds_key) {
+            self.steps.rebuild.push(run(format!("ALTER TABLE {} ADD {key}", self.table)));
+        }
+        for own in &blueprint.steps {
+            let stage = if own.kind == StepKind::Tentative {
+                &mut self.steps.attempts
+            } else {
+                &mut self.steps.rebuild
+            };
+            stage.push(step(&own.statement, own.kind.clone()));
+        }
         Ok(())
     }
 
-    /// Refuses names that the engine would cut short, or could not store.
+    /// The load is of the columns that the table does not compute.
+    fn take_columns(&mut self, blueprint: &Blueprint) {
+        let is_loaded = |clauses: &Clauses| clauses.generated.is_none();
+        for (column, clauses) in blueprint.columns.iter().zip(&blueprint.clauses) {
+            match is_loaded(clauses) {
+                true => self.plan.columns.push(column.clone()),
+                false => self.plan.computed.push(column.name.clone()),
+            }
+        }
+        for part in &mut self.plan.key {
+            *part = blueprint.clauses[..*part].iter().filter(|clauses| is_loaded(clauses)).count();
+        }
+    }
+
+    /// Refuses names that the engine could not store.
     fn check_names(&self) -> Result<()> {
-        let most = self.dialect.features().max_name_length;
         let columns = self.request.columns.iter().map(|column| &column.name);
         for name in [&self.target.id.schema, &self.target.id.name].into_iter().chain(columns) {
-            let problem = match self.dialect.name_length(name) {
-                0 => "is empty".to_owned(),
-                length if length > most => format!("is longer than the sink's limit of {most}"),
-                _ if name.contains('\0') => "holds the character U+0000".to_owned(),
+            let problem = match name {
+                _ if name.is_empty() => "is empty",
+                _ if name.contains('\0') => "holds the character U+0000",
                 _ => continue,
             };
             return Err(Error::usage(format!("the name {name:?} {problem}")).with_hint(
@@ -74,25 +103,50 @@ impl<D: Dialect> Planner<'_, D> {
         Ok(())
     }
 
-    fn create_table(&self, id: &TableId, adds_key_later: bool) -> String {
-        let dialect = self.dialect;
-        let define = |column: &Column| {
-            let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
-            let not_null = if column.nullable {
-                String::new()
-            } else {
-                dialect.not_null(&self.target.id.name, column, *id != self.target.id)
-            };
-            let parts = [&dialect.quote(&column.name), native, &not_null];
-            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
-        };
-        let mut lines: Vec<String> = self.plan.columns.iter().map(define).collect();
-        if !adds_key_later && !self.plan.key.is_empty() {
-            lines.push(format!("PRIMARY KEY ({})", self.key_list()));
-        }
-        let options = dialect.table_options(&self.plan.columns, &self.plan.key);
-        format!("CREATE TABLE {} (\n  {}\n) {options}", dialect.table(id), lines.join(",\n  "))
-            .trim_end()
-            .to_owned()
+    fn primary_key(&self, blueprint: &Blueprint) -> Option<String> {
+        let name = blueprint.key_name.as_ref().map(|name| format!("CONSTRAINT {name} ")).unwrap_or_default();
+        let parts = words([&*self.key_list(), &blueprint.numbering.in_key]);
+        (!self.plan.key.is_empty()).then(|| format!("{name}PRIMARY KEY ({parts})"))
     }
+
+    fn create_table(
+        &self,
+        id: &TableId,
+        blueprint: &Blueprint,
+        adds_key_later: bool,
+        adds_indexes_later: bool,
+    ) -> String {
+        let dialect = self.dialect;
+        let define = |(column, clauses): (&Column, &Clauses)| {
+            let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
+            let column = Column { has_default: clauses.default.is_some(), ..column.clone() };
+            let constraint = match &clauses.generated {
+                Some(generated) => generated.clone(),
+                None if column.nullable => String::new(),
+                None => dialect.not_null(&self.target.id.name, &column, *id != self.target.id),
+            };
+            let default =
+                clauses.default.as_ref().map(|value| format!("DEFAULT {value}")).unwrap_or_default();
+            let others = clauses.others.iter().map(String::as_str);
+            words([&dialect.quote(&column.name), native, &constraint, &default].into_iter().chain(others))
+        };
+        let mut lines: Vec<String> = blueprint.columns.iter().zip(&blueprint.clauses).map(define).collect();
+        lines.extend(self.primary_key(blueprint).filter(|_| !adds_key_later));
+        lines.extend(
+            blueprint.movable_lines.iter().filter(|_| !adds_indexes_later).map(|(_, line)| line.clone()),
+        );
+        lines.extend_from_slice(&blueprint.lines);
+        let body = format!("CREATE TABLE {} (\n  {}\n)", dialect.table(id), lines.join(",\n  "));
+        let options = dialect.table_options(&blueprint.columns, &self.request.key);
+        words(
+            [&body, &options, &blueprint.numbering.in_options]
+                .into_iter()
+                .chain(&blueprint.options)
+                .map(String::as_str),
+        )
+    }
+}
+
+fn words<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }

@@ -110,7 +110,7 @@ impl<D: Dialect> Planner<'_, D> {
         let suffix = format!("repdb{:012}", RandomState::new().hash_one(()) % 1_000_000_000_000);
         let mut name =
             self.request.options.staging.stem.clone().unwrap_or_else(|| self.target.id.name.clone());
-        while self.dialect.name_length(&name) + suffix.len() > self.dialect.features().max_name_length {
+        while name.len() + suffix.len() > self.dialect.features().name_limit.most {
             name.pop();
         }
         name + &suffix

@@ -28,6 +28,7 @@ use rowferry_core::{
 };
 pub(crate) use units::plan;
 
+use crate::create::Blueprint;
 use crate::{Dialect, LoadFacts, Table, TableId};
 
 /// A sink table as it is before the load.
@@ -56,6 +57,8 @@ pub(crate) struct Task<'a> {
     pub request: LoadRequest<'a>,
     pub target: Target,
     pub own_staging: Option<Table>,
+    /// Present if the table is to be created, or was by an interrupted run.
+    pub blueprint: Option<Blueprint>,
 }
 
 /// The tables that a load may keep beside the sink table. Their names are fixed, so the next run finds them.
@@ -102,6 +105,8 @@ struct Stages {
     evict: Vec<Step>,
     relink: Vec<Step>,
     rebuild: Vec<Step>,
+    /// Kept apart so that those of many tables travel together.
+    attempts: Vec<Step>,
     /// What publishes the rows, where a commit cannot.
     publish: Option<String>,
     /// After the transaction.
@@ -129,7 +134,7 @@ fn plan_table(
     links: &Links,
     can_keep_state: bool,
 ) -> Result<(LoadPlan, Stages)> {
-    let Task { request, target, own_staging } = task;
+    let Task { request, target, own_staging, blueprint } = task;
     let table = dialect.table(&target.id);
     let scope = target
         .table
@@ -148,12 +153,13 @@ fn plan_table(
         steps: Stages::default(),
     };
     planner.choose_chunks(own_staging.is_some());
+    planner.plan.omissions = blueprint.iter().flat_map(|blueprint| blueprint.omissions.clone()).collect();
     match (&target.table, request.standing) {
         (_, Standing::Finished { created }) => {
             let plan = LoadPlan { creates: created, columns: request.columns.clone(), ..planner.plan };
             return Ok((plan, planner.steps));
         }
-        (None, _) => planner.create()?,
+        (None, _) => planner.create(blueprint.as_ref().expect("a missing table has a blueprint"))?,
         (Some(table), _) => planner.load_existing(table, own_staging.as_ref())?,
     }
     planner.check_within_chunks();
@@ -163,7 +169,8 @@ fn plan_table(
     if request.options.analyze && !is_mended && target.table.as_ref().is_none_or(|table| table.is_stored) {
         steps.tidy.push(step(dialect.analyze(&target.id), StepKind::Optional));
     }
-    for (column, source) in plan.columns.iter_mut().zip(&request.columns) {
+    let sent = request.columns.iter().filter(|column| !plan.computed.contains(&column.name));
+    for (column, source) in plan.columns.iter_mut().zip(sent) {
         column.column_type = dialect.delivered_type(&source.column_type, &column.column_type);
     }
     Ok((plan, steps))

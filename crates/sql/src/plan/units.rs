@@ -99,6 +99,7 @@ fn assemble(
         ));
     }
     after.extend(gather(|table| &mut table.rebuild, false));
+    after.extend(gather(|table| &mut table.attempts, false));
     after.push(step(publish.unwrap_or("COMMIT".to_owned()), StepKind::Publish));
     after.extend(gather(|table| &mut table.tidy, false));
     Unit { loads, before, after, undo: gather(|table| &mut table.undo, false) }

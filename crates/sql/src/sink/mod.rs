@@ -1,5 +1,6 @@
 //! A SQL database as a sink: it gathers what the planner needs, and its writers carry the plan out.
 
+mod attempts;
 mod inspect;
 mod isolate;
 mod state;
@@ -24,6 +25,7 @@ pub struct SqlSink<S: Load> {
     /// One for each lookup.
     targets: Vec<Target>,
     has_state_table: bool,
+    most_writers: usize,
 }
 
 impl<S: Load> SqlSink<S> {
@@ -32,6 +34,7 @@ impl<S: Load> SqlSink<S> {
             writer: SqlWriter::open(settings, cancel, None)?,
             targets: Vec::new(),
             has_state_table: false,
+            most_writers: 1,
         })
     }
 
@@ -61,7 +64,7 @@ impl<S: Load> SqlSink<S> {
             }
             _ => None,
         };
-        Ok(Task { request: request.clone(), target: target.clone(), own_staging })
+        Ok(Task { request: request.clone(), target: target.clone(), own_staging, blueprint: None })
     }
 
     /// The sink's own entries, and the engine's.
@@ -97,6 +100,7 @@ impl<S: Load> Sink for SqlSink<S> {
         SinkTraits {
             engine: features.engine,
             default_case: features.default_case,
+            name_limit: features.name_limit,
             typed: true,
             has_tables: true,
             is_repeatable: true,
@@ -159,13 +163,14 @@ impl<S: Load> Sink for SqlSink<S> {
             .collect();
         let task = |(position, request)| self.task(request, &replaced).map_err(|error| error.about(position));
         let mut tasks: Vec<Task<'_>> = requests.iter().enumerate().map(task).collect::<Result<_>>()?;
-        let created = tasks.iter_mut().filter(|task| task.target.table.is_none());
-        let mut created_columns: Vec<_> = created.flat_map(|task| &mut task.request.columns).collect();
-        self.writer.session()?.adopt_types(&mut created_columns)?;
+        let shared = crate::create::prepare(self.writer.session()?, &mut tasks)?;
+        self.most_writers = requests.first().map_or(1, |request| request.most_writers);
         let can_keep_state = self.can_keep_state()?;
-        let plan = plan::plan(&self.writer.dialect, &tasks, can_keep_state)?;
+        let mut plan = plan::plan(&self.writer.dialect, &tasks, can_keep_state)?;
+        plan.before.extend(shared.before);
+        plan.after.extend(shared.after);
         // An addition to a table in use is one transaction that drops nothing, so others may run beside it.
-        if let [Task { request, target, own_staging: None }] = &tasks[..]
+        if let [Task { request, target, own_staging: None, .. }] = &tasks[..]
             && target.has_rows
             && target.facts.is_transactional
             && matches!(request.mode, Mode::Append | Mode::Incremental)
@@ -197,7 +202,11 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn run(&mut self, steps: &[Step]) -> Result<()> {
-        self.writer.run(steps, &[])
+        let first_validation =
+            steps.iter().position(|step| matches!(step.kind, rowferry_core::StepKind::Validate { .. }));
+        let (steps, validations) = steps.split_at(first_validation.unwrap_or(steps.len()));
+        self.writer.run(steps, &[])?;
+        attempts::validate(&mut self.writer, validations, self.most_writers)
     }
 
     fn drop_state(&mut self) -> Result<()> {

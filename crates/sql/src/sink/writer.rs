@@ -103,7 +103,8 @@ impl<S: Load> SqlWriter<S> {
     pub fn run(&mut self, steps: &[Step], changes: &[StateChange]) -> Result<()> {
         let (cancel, changes) = (self.cancel.clone(), self.state_statements(changes));
         let go_together = |first: &Step, second: &Step| {
-            first.kind == second.kind && matches!(first.kind, StepKind::Run | StepKind::Optional)
+            first.kind == second.kind
+                && matches!(first.kind, StepKind::Run | StepKind::Optional | StepKind::Tentative)
         };
         for group in steps.chunk_by(go_together) {
             let session = self.session()?;
@@ -111,7 +112,10 @@ impl<S: Load> SqlWriter<S> {
             statements.iter().for_each(|statement| tracing::debug!("sink: {statement}"));
             let statement = statements[0];
             match &group[0].kind {
-                StepKind::Run | StepKind::Discard => session.execute_all(&statements)?,
+                StepKind::Run | StepKind::Discard | StepKind::Validate { .. } => {
+                    session.execute_all(&statements)?
+                }
+                StepKind::Tentative => super::attempts::attempt(session, &statements)?,
                 StepKind::Publish => {
                     let all: Vec<&str> = changes.iter().map(String::as_str).chain([statement]).collect();
                     let is_witnessed = !changes.is_empty();

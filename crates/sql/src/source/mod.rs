@@ -266,6 +266,19 @@ impl<S: Extract> Source for SqlSource<S> {
         self.session.settle(&self.selects[relation.position].query, relation, wanted)
     }
 
+    fn design(&mut self, relations: &mut [&mut Relation], is_whole: bool) -> Result<Vec<String>> {
+        let of_tables = relations
+            .iter_mut()
+            .filter_map(|relation| Some((self.selects[relation.position].table.as_ref()?, relation)));
+        let (tables, relations): (Vec<&Table>, Vec<_>) = of_tables.unzip();
+        if !tables.is_empty() {
+            for (relation, design) in relations.into_iter().zip(self.session.designs(&tables)?) {
+                relation.design = Some(design.into());
+            }
+        }
+        if is_whole { self.session.routines() } else { Ok(Vec::new()) }
+    }
+
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let selects = || relations.iter().map(|relation| &self.selects[relation.position]);
         // What a query or a view reads is not known, so it cannot be held still while snapshots are made to agree.

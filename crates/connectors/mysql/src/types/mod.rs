@@ -4,11 +4,13 @@ mod collation;
 mod created;
 mod guards;
 mod json;
+mod named;
 mod result;
 
 pub use collation::Charset;
 pub use created::created;
 pub use guards::FixedFloat;
+pub use named::{exactly_compared, named};
 pub use result::result_declaration;
 use rowferry_core::value::{Date, MICROS_PER_DAY, MICROS_PER_SECOND};
 use rowferry_core::{ColumnType, Error, Kind, Limits, Result};

@@ -1,0 +1,78 @@
+//! Brings an existing table in line with a source whose columns have changed.
+
+use rowferry_core::{Column, ColumnType, Drift, Error, Result, Standing, Step};
+
+use super::{run, types};
+use crate::plan::Task;
+use crate::{Catalog, Ddl, Dialect, LoadFacts};
+
+/// Returns the statements that alter the table, and has the task see it as it will then be.
+pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<Vec<Step>> {
+    if task.request.recreates {
+        let target = &mut task.target;
+        if let Some(key) = target.facts.referenced_by.iter().find(|key| key.child != target.id) {
+            return Err(Error::usage(format!(
+                "cannot recreate {}: {} refers to it by {}",
+                target.id, key.child, key.name
+            ))
+            .with_hint("use --on-drift alter, or drop that foreign key first"));
+        }
+        if !target.facts.rights.manage_tables || target.table.as_ref().is_some_and(|table| !table.is_stored) {
+            return Err(Error::usage(format!(
+                "cannot recreate {}: it is not a table that the user may replace",
+                target.id
+            )));
+        }
+        (target.table, target.facts) = (None, LoadFacts::bare(target.facts.rights));
+    }
+    let is_to_do = !matches!(task.request.standing, Standing::Finished { .. });
+    if task.request.options.drift != Drift::Alter || !is_to_do {
+        return Ok(Vec::new());
+    }
+    let (dialect, chosen) = (session.dialect().clone(), types::chosen(session, task)?);
+    let (request, Some(table)) = (&task.request, &mut task.target.table) else { return Ok(Vec::new()) };
+    let mut statements = Vec::new();
+    for (place, old) in table.columns.iter_mut().enumerate().filter(|(_, column)| !column.generated) {
+        let (mut new, is_key) = (old.clone(), table.key.contains(&place));
+        match request.columns.iter().position(|column| column.name == old.name) {
+            Some(position) if chosen.iter().all(|(own, _)| *own != position) => {
+                let source = &request.columns[position];
+                if let Some(kind) =
+                    old.column_type.widened_for(&source.column_type).filter(|_| !dialect.style().is_untyped)
+                {
+                    let plain = Column::new(&old.name, ColumnType::new(kind));
+                    let wide = dialect.created_types(&[plain], if is_key { &[0] } else { &[] })?.remove(0);
+                    // The sink may have no wider type of that sort.
+                    if old.kind().widened_for(&wide.kind).is_some() {
+                        new.column_type = wide;
+                    }
+                }
+            }
+            Some(_) => {}
+            None => new.nullable |= !old.has_default && !is_key,
+        }
+        if new.nullable != old.nullable || new.kind() != old.kind() {
+            statements.extend(session.alter_column(&table.id, old, &new)?);
+            *old = new;
+        }
+    }
+    for (position, source) in request.columns.iter().enumerate() {
+        if table.columns.iter().all(|column| column.name != source.name) {
+            let mut source = source.clone();
+            session.adopt_types(&mut [&mut source])?;
+            let column_type = match chosen.iter().find(|(own, _)| *own == position) {
+                Some((_, chosen)) => chosen.clone(),
+                None => dialect.created_types(std::slice::from_ref(&source), &[])?.remove(0),
+            };
+            let native = column_type.native.as_ref().map_or("", |native| &native.name);
+            statements.push(format!(
+                "ALTER TABLE {} ADD COLUMN {} {native}",
+                dialect.table(&table.id),
+                dialect.quote(&source.name)
+            ));
+            // The old rows have no value for it.
+            table.columns.push(Column::new(source.name, column_type));
+        }
+    }
+    Ok(statements.into_iter().map(run).collect())
+}

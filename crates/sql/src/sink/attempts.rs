@@ -1,0 +1,94 @@
+//! Steps that are worth a try: one that the server refuses costs a warning, and the others still take effect.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rowferry_core::{Error, ErrorKind, Result, Step, StepKind};
+
+use super::writer::SqlWriter;
+use crate::{Dialect, Load, Role, Session, open_several};
+
+const VALIDATIONS_PER_TRANSACTION: usize = 200;
+
+/// The server's refusal of a statement, as opposed to a failure that ends the run.
+fn refusal(outcome: Result<()>) -> Result<Option<Error>> {
+    match outcome {
+        Err(error)
+            if !error.is_transient() && !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Io) =>
+        {
+            Ok(Some(error))
+        }
+        outcome => outcome.map(|()| None),
+    }
+}
+
+/// Runs [attempts](StepKind::Tentative), inside the open transaction where DDL is part of one.
+pub(super) fn attempt(session: &mut impl Session, statements: &[&str]) -> Result<()> {
+    let is_guarded = session.dialect().features().transactional_ddl;
+    let mut try_out = |statements: &[&str]| {
+        if !is_guarded {
+            return refusal(session.execute_all(statements));
+        }
+        let refused = refusal(
+            session.execute_all(&[&["SAVEPOINT attempt"], statements, &["RELEASE attempt"]].concat()),
+        )?;
+        if refused.is_some() {
+            session.execute_all(&["ROLLBACK TO attempt", "RELEASE attempt"])?;
+        }
+        Ok(refused)
+    };
+    if is_guarded && statements.len() > 1 && try_out(statements)?.is_none() {
+        return Ok(());
+    }
+    for statement in statements {
+        if let Some(error) = try_out(&[statement])? {
+            tracing::warn!("not carried over, since the sink refused {statement}: {}", error.message());
+        }
+    }
+    Ok(())
+}
+
+/// Splits [validations](StepKind::Validate) into batches that lock no table of another: one for each large table.
+fn batches(steps: &[Step]) -> Vec<&[Step]> {
+    let lane = |step: &Step| match step.kind {
+        StepKind::Validate { table, is_slow: true } => Some(table),
+        _ => None,
+    };
+    steps.chunk_by(|first, second| lane(first) == lane(second)).collect()
+}
+
+/// Works through the validations, on up to `most` connections.
+pub(super) fn validate<S: Load>(writer: &mut SqlWriter<S>, steps: &[Step], most: usize) -> Result<()> {
+    if steps.is_empty() {
+        return Ok(());
+    }
+    let (batches, SqlWriter { settings, cancel, .. }) = (batches(steps), &*writer);
+    let mut others =
+        open_several(batches.len().min(most) - 1, cancel, || S::open(settings, Role::Sink, cancel))?;
+    let sessions = others.iter_mut().chain([writer.session()?]);
+    let next = &AtomicUsize::new(0);
+    let work = |session: &mut S| {
+        while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
+            for steps in batch.chunks(VALIDATIONS_PER_TRANSACTION) {
+                let statements: Vec<&str> = steps.iter().map(|step| step.statement.as_str()).collect();
+                if refusal(session.execute_all(&statements))?.is_none() {
+                    continue;
+                }
+                for statement in statements {
+                    if let Some(error) = refusal(session.execute(statement))? {
+                        tracing::warn!(
+                            "a foreign key binds only new rows, since {statement} failed: {}",
+                            error.message()
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = sessions.map(|session| scope.spawn(move || work(session))).collect();
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
