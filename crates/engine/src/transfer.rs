@@ -64,6 +64,7 @@ impl Transfer<'_> {
             let (rows, seconds) = (changes.write(self.plan, writers[0])?, started_at.elapsed().as_secs_f64());
             return Ok(Transferred {
                 rows_by_reader: vec![rows],
+                bytes: changes.byte_count(),
                 writers: 1,
                 seconds,
                 ..Transferred::default()

@@ -15,11 +15,12 @@ pub(super) struct Shelf {
     spill: Arc<Spill>,
     block: Vec<u8>,
     offsets: Vec<u64>,
+    byte_count: u64,
 }
 
 impl Shelf {
     pub fn new(spill: &Arc<Spill>) -> Self {
-        Self { spill: Arc::clone(spill), block: Vec::new(), offsets: Vec::new() }
+        Self { spill: Arc::clone(spill), block: Vec::new(), offsets: Vec::new(), byte_count: 0 }
     }
 
     pub fn add(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
@@ -31,6 +32,7 @@ impl Shelf {
         let (block, mut framed) = (std::mem::take(&mut self.block), Vec::new());
         if !block.is_empty() {
             frame(&mut framed, |out| out.extend_from_slice(&block));
+            self.byte_count += block.len() as u64;
             self.offsets.push(self.spill.append(&framed)?);
         }
         Ok(())
@@ -84,6 +86,10 @@ impl Changes {
     /// Empty if there is nothing to remove.
     pub fn removed_columns(&self) -> &[Column] {
         if self.removed_keys.is_empty() { &[] } else { &self.key_columns }
+    }
+
+    pub fn byte_count(&self) -> u64 {
+        self.rows.byte_count
     }
 
     /// Returns the number of rows sent.
