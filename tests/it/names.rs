@@ -113,11 +113,6 @@ fn longest_names(source: &Store, sink: &Store) {
 fn over_long_names(source: &Store, sink: &Store) {
     let stem = "c".repeat(70);
     source.write_file("t.csv", format!("{stem}_first,{stem}_second\n1,2\n"));
-    let outcome = copy(source, sink, "t").finish();
-    if outcome.code == Some(0) {
-        assert_eq!(sink.read("t").cells, [["1", "2"]]);
-    } else {
-        outcome.exited(1).naming(&[&stem[..60]]);
-        assert!(sink.tables().is_empty());
-    }
+    copy(source, sink, "t").succeeds();
+    assert_eq!(sink.read("t").cells, [["1", "2"]]);
 }

@@ -163,6 +163,10 @@ fn changed_rows(source: &Store, sink: &Store) {
     );
     assert_eq!(sink.list("SELECT code FROM maker"), ["x", "x"]);
 
+    let masked = ["--table", "item=masked", "--mask", "label=null"];
+    copy_all(source, sink).args(masked).succeeds();
+    assert_eq!(sink.list("SELECT twice FROM masked WHERE label IS NULL ORDER BY id"), ["14", "400"]);
+
     let item = copy_all(source, sink).args([
         "--table",
         "item",
@@ -203,6 +207,7 @@ fn long_names(source: &Store, sink: &Store) {
     let (tables, schema) = (sink.tables(), sink.schema());
     copy_all(source, sink).mode("incremental").succeeds();
     sink.assert_schema(&schema);
+    rowferry().args(["verify", &source.endpoint(""), &sink.endpoint("")]).succeeds();
     assert_eq!(tables.len(), 2);
     for table in &tables {
         assert_eq!(sink.read(table).cells, [["1", "2", "1"]]);
@@ -377,7 +382,9 @@ fn notation(cell: &str) -> String {
         "t" => "1".to_owned(),
         "f" => "0".to_owned(),
         _ if is_time => {
-            canonical::temporal(cell.trim_end_matches("+00:00").trim_end_matches("+00").trim_end_matches('Z'))
+            let local = cell.trim_end_matches("+00:00").trim_end_matches("+00").trim_end_matches('Z');
+            // SQLite's Sakila has bare dates in a TIMESTAMP column.
+            canonical::temporal(local).trim_end_matches(" 00:00:00").to_owned()
         }
         _ if cell.parse::<f64>().is_ok() => canonical::number(cell),
         _ => canonical::padded(cell),

@@ -235,7 +235,8 @@ pub(crate) fn routes(
 ) -> Vec<Route> {
     let mut positions = 0..;
     let route = |(position, (source, name)): (usize, (&Column, &Option<String>))| {
-        let target = name.as_ref().and_then(|_| positions.next());
+        let target =
+            name.as_ref().filter(|name| !plan.computed.contains(name)).and_then(|_| positions.next());
         let is_existing_non_key =
             !plan.creates && target.is_some_and(|position| !plan.key.contains(&position));
         let allowed = allowed(pipeline, source, name.as_deref().unwrap_or_default(), is_existing_non_key);

@@ -173,7 +173,7 @@ pub(super) fn add(dialect: &impl Dialect, tasks: &mut [Task<'_>], names: &mut Na
     let [open, close] = dialect.suspend_foreign_keys().unwrap_or([dialect.begin(), "COMMIT"]).map(run);
     let batches = additions
         .chunks(KEYS_PER_TRANSACTION)
-        .map(|batch| [&[open.clone()], batch, &[close.clone()]].concat());
+        .map(|batch| [std::slice::from_ref(&open), batch, std::slice::from_ref(&close)].concat());
     validations.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     batches.flatten().chain(validations.into_iter().map(|(_, step)| step)).collect()
 }
