@@ -75,19 +75,13 @@ impl Verdict {
         if load.mode(pipeline) != Mode::Mirror || load.is_finished() {
             return Ok(Verdict::SendAll);
         }
-        let conflict = match () {
-            _ if load.parts.iter().any(|part| part.chosen.selection.watermark.is_some()) => "a watermark",
-            _ if pipeline.on_error == OnError::SkipRow => "--on-error skip-row",
-            _ => {
-                let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
-                let compares = has_rows && pipeline.rehearsal != Some(Rehearsal::CheckValues);
-                return Ok(if compares { Verdict::Pending } else { Verdict::SendAll });
-            }
-        };
-        Err(Error::usage(format!(
-            "a mirror deletes the rows that it is not given, so it cannot have {conflict}"
-        ))
-        .with_hint("leave that out, or use --mode incremental"))
+        if pipeline.on_error == OnError::SkipRow {
+            return Err(Error::usage("a mirror would delete the rows that --on-error skip-row passes over")
+                .with_hint("leave that out, or use --mode incremental"));
+        }
+        let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
+        let compares = has_rows && pipeline.rehearsal != Some(Rehearsal::CheckValues);
+        Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
 }
 
