@@ -150,6 +150,9 @@ impl Fixture {
             may_share_unit: false,
             most_writers: 4,
             skips_rows: false,
+            sending: rowferry_core::Sending::All,
+            filter: None,
+            key_is_unique: false,
         }])?;
         let (plan, unit) = (&run.loads[0], &run.units[0]);
         let batches = collect(&plan.columns, |out| {
