@@ -57,6 +57,8 @@ pub struct SinkTraits {
 /// What is at the sink already.
 #[derive(Clone, Debug, Default)]
 pub struct SinkTable {
+    /// Its name as it is stored, where that may not be the one that it was looked up by.
+    pub name: Option<TableName>,
     pub label: String,
     /// See [`Relation::identity`](crate::Relation::identity).
     pub identity: Option<String>,

@@ -40,7 +40,7 @@ fn selection(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Selection 
     let declared = load.found.table.iter().flat_map(|table| &table.columns);
     let unmapped = declared.filter(|column| plan.columns.iter().all(|mapped| mapped.name != column.name));
     Selection {
-        table: load.name.clone(),
+        table: load.found.table.as_ref().and_then(|table| table.name.clone()).or_else(|| load.name.clone()),
         filter: load.filter().filter(|_| traits.typed).map(str::to_owned),
         without: unmapped.map(|column| Name::new(&column.name, Spelling::Exact)).collect(),
         own_rows_only: load.parts[0].relation.own_rows_only,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rowferry_core::{Error, Found, Lookup, Result, SinkTable, TableName};
+use rowferry_core::{Error, Found, Lookup, Name, Result, SinkTable, Spelling, TableName};
 
 use super::writer::{Locked, SqlWriter, another_run};
 use crate::catalog::find_tables;
@@ -52,6 +52,14 @@ impl<S: Load> SqlWriter<S> {
                 }
             }
             let described = |table: &Table| SinkTable {
+                name: Some(TableName {
+                    schema: lookup
+                        .name
+                        .as_ref()
+                        .and_then(|name| name.schema.as_ref())
+                        .map(|_| Name::new(&target.id.schema, Spelling::Exact)),
+                    table: Name::new(&target.id.name, Spelling::Exact),
+                }),
                 label: target.id.to_string(),
                 identity: Some(table.identity.clone()),
                 columns: table.columns.clone(),

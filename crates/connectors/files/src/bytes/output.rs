@@ -83,6 +83,7 @@ impl Output {
 
     pub fn inspect(&self) -> Result<Option<SinkTable>> {
         Ok(self.metadata().map_err(|cause| self.error(cause))?.map(|metadata| SinkTable {
+            name: None,
             label: self.location.to_string(),
             identity: identity(&metadata),
             columns: Vec::new(),
