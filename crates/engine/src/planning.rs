@@ -147,6 +147,10 @@ impl<'a> Planning<'a> {
             }
             let name = chosen.sink_name(self.pipeline, &relation, source.traits().has_schemas, sink)?;
             let (key, part) = (state::table_key(name.as_ref()), Part { chosen, relation, names: Vec::new() });
+            let fit = |name| sink.name_limit.fit_name(name, sink.default_case);
+            let name = name
+                .as_ref()
+                .map(|name| TableName { schema: name.schema.as_ref().map(fit), table: fit(&name.table) });
             let lookup = *positions.entry(key.clone()).or_insert(loads.len());
             match loads.get_mut(lookup) {
                 None => {

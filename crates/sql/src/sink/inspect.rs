@@ -76,13 +76,7 @@ impl<S: Load> SqlWriter<S> {
     }
 
     fn locate(&mut self, names: &[&TableName]) -> Result<Vec<Place>> {
-        let crate::Features { default_case, name_limit, .. } = self.dialect.features();
-        let fit = |name: &rowferry_core::Name| name_limit.fit_name(name, default_case);
-        let fitted: Vec<TableName> = names
-            .iter()
-            .map(|name| TableName { schema: name.schema.as_ref().map(fit), table: fit(&name.table) })
-            .collect();
-        let names = &fitted.iter().collect::<Vec<_>>();
+        let default_case = self.dialect.features().default_case;
         let session = self.session()?;
         let mut default_schema = None;
         let mut places = Vec::new();
