@@ -149,7 +149,8 @@ impl Postgres {
         }
         let row = self.row(&format!(
             "SELECT typtype, typbasetype, typtypmod, format_type(typbasetype, typtypmod), typname, \
-                    typcategory <> 'A' AND typsend <> 0 AND typreceive <> 0 \
+                    typcategory <> 'A' AND typsend <> 0 AND typreceive <> 0, \
+                    (SELECT oid FROM pg_type e WHERE e.typarray = {type_oid} AND e.typtype = 'd') \
              FROM pg_type WHERE oid = {type_oid}"
         ))?;
         Ok(match text(&row, 0) {
@@ -168,13 +169,23 @@ impl Postgres {
             // An extension's own type has one binary form; arrays, ranges and composites embed type ids.
             sort => {
                 let is_portable = sort == "b" && is_true(&row, 5);
-                types::user_defined(
-                    Kind::Other,
-                    name,
-                    is_portable.then(|| format!("type {} {modifier}", text(&row, 4))),
-                )
+                let binary_form = is_portable.then(|| format!("type {} {modifier}", text(&row, 4)));
+                let mut column_type = types::user_defined(Kind::Other, name, binary_form);
+                if let element @ 1.. = number::<u32>(&row, 6) {
+                    column_type.limits.guard = self.array_of_base(element)?.limits.guard;
+                }
+                column_type
             }
         })
+    }
+
+    /// An array of a domain rounds its elements as an array of the domain's base type does.
+    fn array_of_base(&mut self, domain: u32) -> Result<ColumnType> {
+        let row = self.row(&format!(
+            "SELECT b.typarray, d.typtypmod, format_type(b.typarray, d.typtypmod) \
+             FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype WHERE d.oid = {domain}"
+        ))?;
+        self.column_type(number(&row, 0), number(&row, 1), text(&row, 2))
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use rowferry_core::convert::{Loss, Refusal};
+use rowferry_core::convert::{Converter, Loss, Refusal};
 use rowferry_core::value::{Date, MICROS_PER_DAY};
-use rowferry_core::{ColumnType, Guard, Kind, Limits, Value};
+use rowferry_core::{Column, ColumnType, Guard, Kind, Limits, Value};
 
 use crate::ENGINE;
 
 pub mod oid {
     pub const BOOL: u32 = 16;
     pub const BYTEA: u32 = 17;
+    pub const CHAR: u32 = 18;
     pub const NAME: u32 = 19;
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;
@@ -22,12 +23,14 @@ pub mod oid {
     pub const FLOAT8: u32 = 701;
     pub const MONEY: u32 = 790;
     pub const INET: u32 = 869;
+    pub const FLOAT4_ARRAY: u32 = 1021;
     pub const BPCHAR: u32 = 1042;
     pub const VARCHAR: u32 = 1043;
     pub const DATE: u32 = 1082;
     pub const TIME: u32 = 1083;
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMP_ARRAY: u32 = 1115;
+    pub const DATE_ARRAY: u32 = 1182;
     pub const TIME_ARRAY: u32 = 1183;
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const TIMESTAMPTZ_ARRAY: u32 = 1185;
@@ -41,6 +44,8 @@ pub mod oid {
     pub const NUMERIC: u32 = 1700;
     pub const UUID: u32 = 2950;
     pub const JSONB: u32 = 3802;
+    pub const DATE_RANGE: u32 = 3912;
+    pub const DATE_MULTIRANGE: u32 = 4535;
     /// From here on, ids differ between servers.
     pub const FIRST_UNSTABLE: u32 = 10_000;
 }
@@ -131,6 +136,8 @@ fn numeric_scale(modifier: i32) -> i16 {
 /// Types that travel as text are parsed by the server, which rounds to their modifier without a word.
 fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
     const TOO_FINE: Refusal = Refusal::unless(Loss::Round, "has finer parts than fit");
+    const DAY_FIELD: usize = 2;
+    let second_digits = (modifier & 0xffff).min(6) as usize;
     let (fraction_digits, last_field) = match type_oid {
         oid::MONEY => {
             return Some(Arc::new(|value| match value {
@@ -140,22 +147,23 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
                 _ => Ok(()),
             }));
         }
-        _ if modifier < 0 => return None,
-        oid::NUMERIC_ARRAY => (numeric_scale(modifier).max(0) as usize, None),
+        oid::CHAR => return Some(Arc::new(fits_one_byte)),
+        oid::FLOAT4_ARRAY => return Some(Arc::new(fits_reals)),
+        oid::DATE_ARRAY | oid::DATE_RANGE | oid::DATE_MULTIRANGE => (0, Some(DAY_FIELD)),
+        oid::NUMERIC_ARRAY if modifier >= 0 => (numeric_scale(modifier).max(0) as usize, None),
         oid::TIMETZ | oid::TIMETZ_ARRAY | oid::TIME_ARRAY | oid::TIMESTAMP_ARRAY | oid::TIMESTAMPTZ_ARRAY => {
-            (modifier as usize, None)
+            (second_digits, None)
         }
         oid::INTERVAL | oid::INTERVAL_ARRAY => {
             let fields = ["year", "month", "day", "hour", "minute"];
-            (
-                (modifier & 0xffff) as usize,
-                fields.iter().position(|field| name.trim_end_matches("[]").ends_with(field)),
-            )
+            (second_digits, fields.iter().position(|field| name.trim_end_matches("[]").ends_with(field)))
         }
         _ => return None,
     };
     Some(Arc::new(move |value| {
         let Value::Text(text) = value else { return Ok(()) };
+        // An array may start with its bounds, as in `[0:1]={…}`.
+        let text = text.rsplit(|&byte| byte == b'=').next().unwrap_or(text);
         let has_excess = |after_point: &[u8]| {
             after_point
                 .iter()
@@ -167,6 +175,25 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
             || last_field.is_some_and(|last| has_field_after(text, last));
         if is_too_fine { Err(TOO_FINE) } else { Ok(()) }
     }))
+}
+
+/// `"char"` keeps the first byte of any text. One that is not ASCII is spelt in octal.
+fn fits_one_byte(value: Value<'_>) -> Result<(), Refusal> {
+    match value {
+        Value::Text([] | [_] | [b'\\', b'0'..=b'3', b'0'..=b'7', b'0'..=b'7']) => Ok(()),
+        _ => Err(Refusal::new("is too long")),
+    }
+}
+
+/// What is not a number at all is left to the server.
+fn fits_reals(value: Value<'_>) -> Result<(), Refusal> {
+    let Value::Text(text) = value else { return Ok(()) };
+    let mut converter = Converter::new(&Kind::TEXT, &Column::new("", ColumnType::new(Kind::Float32)), &[]);
+    text.split(|byte| b"{},\"".contains(byte))
+        .find_map(|element| {
+            converter.convert(Value::Text(element)).err().filter(|refusal| refusal.loss.is_some())
+        })
+        .map_or(Ok(()), Err)
 }
 
 /// Whether an interval such as `1 year 2 mons 3 days 04:05:06` has a part finer than field `last`, where years are 0.
@@ -238,6 +265,10 @@ mod tests {
             (oid::INTERVAL, any_fields, "interval(0)", "1 day 10:00:01", "10:00:01.5"),
             (oid::INTERVAL, 0xffff, "interval year to month", "1 year 2 mons", "1 year 1 day"),
             (oid::INTERVAL, 0xffff, "interval day to hour", "3 days 04:00:00", "3 days 04:01:00"),
+            (oid::INTERVAL, -1, "interval", "10:00:00.123456", "10:00:00.1234567"),
+            (oid::CHAR, -1, "\"char\"", "\\377", "200"),
+            (oid::FLOAT4_ARRAY, -1, "real[]", "{0.1,NULL,NaN,3.4028235e+38}", "{1,0.123456789012}"),
+            (oid::DATE_ARRAY, -1, "date[]", "[0:1]={2020-01-01,infinity}", "{\"2020-01-01 10:00:00\"}"),
             (oid::NUMERIC_ARRAY, (5 << 16 | 2) + HEADER, "numeric(5,2)[]", "{1.25,3}", "{1.25,3.001}"),
         ] {
             let guard = built_in(type_oid, modifier, name).limits.guard.unwrap();
