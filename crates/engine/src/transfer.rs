@@ -186,7 +186,9 @@ impl Transfer<'_> {
             let relation = &self.load.parts[piece.part].relation;
             reader
                 .read(relation, &piece.slice, &mut collector)
-                .map_err(|error| masking::without_values(relation, error))?;
+                .map_err(|error| masking::without_values(relation, error))
+                // The table that the message will name is the sink's.
+                .map_err(|error| if error.code().is_some() { error.context("source") } else { error })?;
             collector.flush()?;
             tally.add(collector.into_tally());
             if let Some((_, refusal)) = tally.refused.values().next().filter(|_| drains) {
