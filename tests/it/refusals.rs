@@ -74,6 +74,10 @@ pub fn register(topic: &mut Topic) {
     topic.routes("keys_that_the_sink_calls_equal", &[Sqlite], &mysql_family, colliding_keys);
     topic.routes("digits_that_sqlite_would_drop", &[Postgres], &[Sqlite], digits_that_sqlite_would_drop);
     topic.routes("allowed_zero_dates_get_a_nullable_column", &[MariaDb], &[Postgres], nullable_zero_dates);
+    topic.routes("text_that_postgres_would_cut", &[Sqlite], &[Postgres], text_that_postgres_would_cut);
+    topic.routes("rows_that_a_trigger_holds_back", &[Sqlite], &[Postgres, Sqlite], held_back_by_a_trigger);
+    topic.routes("rows_that_a_rule_or_a_partition_drops", &[Sqlite], &[Postgres], dropped_out_of_sight);
+    topic.routes("failing_query_blames_the_source", &[Postgres], &[Sqlite], failing_query);
     topic.routes("last_row_of_a_large_table", &[Postgres], &[Postgres, MariaDb, MySqlPlain], last_row);
 }
 
@@ -157,6 +161,68 @@ fn nullable_zero_dates(source: &Store, sink: &Store) {
     assert!(sink.tables().is_empty(), "a copy that failed left its table");
     copy(source, sink, "misfits").args(["--allow", "round,zero-dates"]).succeeds();
     sink.assert_holds(&victims(Type::Date, &[["1", "0001-01-01"], ["4711", NULL]]));
+}
+
+fn text_that_postgres_would_cut(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Text, &[["4711", NULL]]));
+    sink.sql("CREATE DOMAIN price AS numeric(10,2)");
+    for (sink_type, fits, too_much) in [
+        ("\"char\"", "2", "200"),
+        ("price[]", "{1.23}", "{1.2345}"),
+        ("real[]", "{0.1}", "{0.123456789012}"),
+        ("daterange", "[2020-01-01,2020-01-03)", "[2020-01-01 10:00,2020-01-03)"),
+    ] {
+        sink.sql(&format!(
+            "DROP TABLE IF EXISTS misfits; CREATE TABLE misfits (id int PRIMARY KEY, victim {sink_type})"
+        ));
+        source.sql(&format!("UPDATE misfits SET victim = '{too_much}'"));
+        copy(source, sink, "misfits").fails_naming(&["victim", "4711"]);
+        source.sql(&format!("UPDATE misfits SET victim = '{fits}'"));
+        copy(source, sink, "misfits").succeeds();
+        sink.sql("ALTER TABLE misfits ALTER victim TYPE text");
+        sink.assert_holds(&victims(Type::Text, &[["4711", fits]]));
+    }
+}
+
+const DROP_ROW: &str =
+    "CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'";
+
+fn held_back_by_a_trigger(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Integer, &[["1", "1"], ["4711", "2"]]));
+    let old = victims(Type::Integer, &[["9", "0"]]);
+    sink.create(&old);
+    let action = if sink.engine == Sqlite {
+        "BEGIN SELECT RAISE(IGNORE); END"
+    } else {
+        sink.sql(DROP_ROW);
+        "EXECUTE FUNCTION drop_row()"
+    };
+    sink.sql(&format!("CREATE TRIGGER keep BEFORE DELETE ON misfits FOR EACH ROW {action}"));
+    copy(source, sink, "misfits").mode("complete-atomic").fails_naming(&["trigger", "old rows"]);
+    sink.sql(&format!(
+        "CREATE TRIGGER skip BEFORE INSERT ON misfits FOR EACH ROW WHEN (new.id = 4711) {action}"
+    ));
+    copy(source, sink, "misfits").mode("incremental").fails_naming(&["trigger", "4711"]);
+    sink.assert_holds(&old);
+}
+
+fn dropped_out_of_sight(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Integer, &[["4711", "2"]]));
+    sink.sql(&format!(
+        "{DROP_ROW}; CREATE TABLE misfits (id int PRIMARY KEY, victim int) PARTITION BY RANGE (id); \
+         CREATE TABLE rest PARTITION OF misfits DEFAULT; INSERT INTO misfits VALUES (9, 0); \
+         CREATE RULE skip AS ON INSERT TO misfits DO INSTEAD NOTHING"
+    ));
+    copy(source, sink, "misfits").mode("incremental").fails_naming(&["rule", "4711"]);
+    sink.sql("DROP RULE skip ON misfits; CREATE TRIGGER skip BEFORE INSERT ON rest FOR EACH ROW EXECUTE FUNCTION drop_row()");
+    copy(source, sink, "misfits").mode("incremental").fails_naming(&["trigger", "4711"]);
+}
+
+fn failing_query(source: &Store, sink: &Store) {
+    source.create(&victims(Type::Integer, &[["4711", "0"]]));
+    copy(source, sink, "misfits")
+        .args(["--where", "1 / victim = 1"])
+        .fails_naming(&["source: division by zero"]);
 }
 
 /// By then other writers have loaded most of the table.

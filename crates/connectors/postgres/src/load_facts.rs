@@ -17,7 +17,7 @@ const RIGHTS: &str = "\
     SELECT oid, has_schema_privilege(relnamespace, 'CREATE'), has_database_privilege(current_database(), 'TEMP'), \
            has_any_column_privilege(oid, 'SELECT'), has_any_column_privilege(oid, 'INSERT'), \
            has_any_column_privilege(oid, 'UPDATE'), has_table_privilege(oid, 'DELETE'), \
-           has_table_privilege(oid, 'TRUNCATE'), relhastriggers OR relhassubclass, \
+           has_table_privilege(oid, 'TRUNCATE'), relhastriggers OR relhassubclass OR relhasrules, \
            pg_has_role(relowner, 'USAGE') AND NOT relispartition AND current_setting('default_tablespace') = '', \
            EXISTS (SELECT FROM pg_publication) \
     FROM pg_class WHERE oid = ANY ($1)";
@@ -34,7 +34,12 @@ const HELD: &str = "\
 const PUBLISHED: &str =
     "SELECT format('%I.%I', schemaname, tablename)::regclass::oid FROM pg_publication_tables";
 
-const TRIGGERS: &str = "SELECT tgrelid FROM pg_trigger WHERE tgrelid = ANY ($1) AND NOT tgisinternal AND tgenabled IN ('O', 'A')";
+/// A rule on a change, and a trigger on a partition, can do all that the table's own trigger can.
+const TRIGGERS: &str = "\
+    SELECT id FROM unnest($1) AS id JOIN pg_trigger \
+      ON tgrelid = ANY (id || ARRAY(SELECT relid::oid FROM pg_partition_tree(id))) \
+    WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') \
+    UNION SELECT ev_class FROM pg_rewrite WHERE ev_class = ANY ($1) AND ev_type <> '1' AND ev_enabled IN ('O', 'A')";
 
 /// Leaves out any index with a property that its printed definition lacks, or that something depends on.
 const INDEXES: &str = "\

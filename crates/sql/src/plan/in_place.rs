@@ -1,6 +1,6 @@
 //! A load straight into an existing table, by one of the three strategies.
 
-use rowferry_core::{Mode, StepKind, Strategy};
+use rowferry_core::{Mode, Step, StepKind, Strategy};
 
 use super::links::refers_to_itself;
 use super::{OwnRows, OwnTable, Planner, count_rows, restore, run, step};
@@ -63,9 +63,8 @@ impl<D: Dialect> Planner<'_, D> {
             self.clear();
         } else if !held.is_empty() && self.can_truncate() {
             // Emptying an empty table lets the rows be written frozen. The drops keep other writers out.
-            let problem = format!("another session has just added rows to {}", target.id);
-            let probe = format!("SELECT 1 FROM {} LIMIT 1", self.scope);
-            self.steps.clear.push(step(probe, StepKind::ExpectNoRow { problem, columns: Vec::new() }));
+            let probe = self.expect_empty(format!("another session has just added rows to {}", target.id));
+            self.steps.clear.push(probe);
             self.clear();
         }
     }
@@ -126,7 +125,24 @@ impl<D: Dialect> Planner<'_, D> {
             self.steps.clear.push(run(format!("TRUNCATE TABLE {}", self.scope)));
             self.plan.starts_empty = true;
         } else if self.target.has_rows {
-            self.steps.clear.push(run(format!("DELETE FROM {}", self.scope)));
+            let steps = self.delete_all();
+            self.steps.clear.extend(steps);
         }
+    }
+
+    /// A trigger can keep a row from being deleted, without an error.
+    pub(super) fn delete_all(&self) -> Vec<Step> {
+        let mut steps = vec![run(format!("DELETE FROM {}", self.scope))];
+        if self.target.facts.has_triggers {
+            steps.push(
+                self.expect_empty("a trigger or a rule on the sink table keeps its old rows".to_owned()),
+            );
+        }
+        steps
+    }
+
+    fn expect_empty(&self, problem: String) -> Step {
+        let probe = format!("SELECT 1 FROM {} LIMIT 1", self.scope);
+        step(probe, StepKind::ExpectNoRow { problem, columns: Vec::new() })
     }
 }

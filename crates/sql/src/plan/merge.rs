@@ -51,7 +51,7 @@ impl<D: Dialect> Planner<'_, D> {
             if self.request.mode == Mode::Mirror && self.target.has_rows {
                 self.mirror_all();
             }
-            let clear = self.request.mode.replaces().then(|| run(format!("DELETE FROM {}", self.scope)));
+            let clear = if self.request.mode.replaces() { self.delete_all() } else { Vec::new() };
             if self.links.shares_transaction || by_chunk.is_some() {
                 self.steps.clear.extend(clear)
             } else {
@@ -61,9 +61,25 @@ impl<D: Dialect> Planner<'_, D> {
         };
         match by_chunk {
             Some(created) => self.apply_by_chunk(statements, created.clear.clone()),
-            None => self.steps.apply.extend(statements.into_iter().map(run)),
+            None => {
+                let check =
+                    (self.merges_by_key() && facts.has_triggers).then(|| self.expect_arrival(&staging));
+                self.steps.apply.extend(statements.into_iter().map(run).chain(check));
+            }
         }
         Ok(())
+    }
+
+    /// A trigger can drop a new row without an error, and a merge has no count that would show it.
+    fn expect_arrival(&self, staging: &str) -> Step {
+        let (key_list, table, join) = (self.key_list(), &self.scope, self.same_key("t", "s"));
+        self.expect_no_key(
+            "a trigger or a rule on the sink table dropped a row or changed its key",
+            format!(
+                "SELECT {key_list} FROM {staging} AS s \
+                 WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join}) LIMIT 1"
+            ),
+        )
     }
 
     fn insert(&self, staging: &str) -> String {
@@ -205,9 +221,12 @@ impl<D: Dialect> Planner<'_, D> {
 
     /// `query` selects the key's columns.
     pub(super) fn expect_no_duplicate(&self, query: String) -> Step {
-        let problem = "the source has a duplicate key, as the sink compares keys".to_owned();
+        self.expect_no_key("the source has a duplicate key, as the sink compares keys", query)
+    }
+
+    fn expect_no_key(&self, problem: &str, query: String) -> Step {
         let columns = self.key_columns().map(|column| column.name.clone()).collect();
-        step(query, StepKind::ExpectNoRow { problem, columns })
+        step(query, StepKind::ExpectNoRow { problem: problem.to_owned(), columns })
     }
 
     /// True when the rows under these two aliases have one key.
