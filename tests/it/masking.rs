@@ -15,9 +15,16 @@ pub fn register(topic: &mut Topic) {
     );
     topic.routes("null_and_constant", sqlite, TYPED, null_and_constant);
     topic.routes("unsafe_runs_are_refused", postgres, sqlite, unsafe_runs_are_refused);
+    topic.routes(
+        "generated_columns_reveal_nothing",
+        TYPED,
+        &[Engine::Sqlite, Engine::Csv],
+        generated_columns_reveal_nothing,
+    );
     topic.routes("a_new_column_or_table_stops_it", sqlite, TYPED, a_new_column_stops_it);
     topic.routes("other_masks_cannot_merge", sqlite, TYPED, other_masks_cannot_merge);
     topic.routes("repair_needs_the_masks", sqlite, postgres, repair_needs_the_masks);
+    topic.routes("a_file_is_protected_by_any_path", sqlite, csv, a_file_is_protected_by_any_path);
     topic.routes("a_masked_key_leaves_no_bounds", postgres, postgres, a_masked_key_leaves_no_bounds);
     topic.routes("a_named_table_keeps_the_wildcards_masks", sqlite, sqlite, named_table_keeps_masks);
     topic.routes("errors_and_rejects_hide_values", csv, postgres, errors_hide_values);
@@ -114,6 +121,21 @@ fn unsafe_runs_are_refused(source: &Store, sink: &Store) {
     assert!(!sink.tables().contains(&"people".to_owned()));
 }
 
+fn generated_columns_reveal_nothing(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE people (id int PRIMARY KEY, email varchar(40),
+           folded varchar(40) GENERATED ALWAYS AS (lower(email)) STORED,
+           size int GENERATED ALWAYS AS (abs(id)) STORED);
+         INSERT INTO people (id, email) VALUES (1, 'Ann.secret@example.com')",
+    );
+    let run = |masks: &[&str]| masked(copy(source, sink, "people"), masks).mode("complete");
+    run(&["email=hash"]).fails_naming(&["folded", "computed from a masked column"]);
+    run(&["email=hash", "folded=hash"]).succeeds();
+    run(&["email=hash"]).fails_naming(&["folded"]);
+    assert_no_secret(sink);
+    assert_eq!(sink.read("people").column("size"), ["1"]);
+}
+
 fn a_new_column_stops_it(source: &Store, sink: &Store) {
     create_people(source);
     let run =
@@ -162,6 +184,27 @@ fn repair_needs_the_masks(source: &Store, sink: &Store) {
     masked(repair(), &masks).finish().assert_hides("secret");
     assert_eq!(sink.value("SELECT COUNT(*) FROM people"), "3");
     assert_no_secret(sink);
+}
+
+fn a_file_is_protected_by_any_path(source: &Store, sink: &Store) {
+    create_people(source);
+    let state = source.path("state");
+    let run = |command: &str, path: &str| {
+        rowferry().args([
+            command,
+            &source.endpoint(""),
+            &sink.path(path),
+            "--table",
+            "people",
+            "--state-dir",
+            &state,
+        ])
+    };
+    masked(run("copy", "out/"), &["email=hash", "code=hash"]).succeeds();
+    for path in ["out/people.csv", "out/../out/"] {
+        run("verify", path).args(["--repair"]).fails_naming(&["with masks"]);
+    }
+    assert!(!sink.read_file("out/people.csv").contains("secret"));
 }
 
 fn a_masked_key_leaves_no_bounds(source: &Store, sink: &Store) {

@@ -9,8 +9,8 @@ use rowferry_core::{
     TableOrder, split_list,
 };
 
-use crate::mapping;
 use crate::planning::{Load, Part};
+use crate::{mapping, masking};
 
 /// The position of the load that each source table goes to, by schema and name.
 pub(crate) type Homes<'a> = HashMap<(&'a str, &'a str), usize>;
@@ -50,7 +50,9 @@ pub(crate) fn read(
         selection.query.is_none() && selection.table.as_ref().is_none_or(|name| name.table.text == "*")
     };
     let is_whole = loads.iter().any(|load| is_built(load) && is_matched(load));
-    let needing = loads.iter_mut().filter(|load| is_ordered || is_built(load));
+    let may_leak =
+        |load: &Load<'_>| load.parts.iter().any(|part| masking::may_derive_from_masked(&part.relation));
+    let needing = loads.iter_mut().filter(|load| is_ordered || is_built(load) || may_leak(load));
     let mut relations: Vec<_> =
         needing.flat_map(|load| &mut load.parts).map(|part| &mut part.relation).collect();
     if relations.is_empty() {

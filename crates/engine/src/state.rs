@@ -52,7 +52,7 @@ impl Header {
     }
 
     pub fn state_id(&self, pipeline: &Pipeline) -> StateId {
-        StateId { pipeline: self.name.clone(), folder: pipeline.state_folder.clone() }
+        StateId { pipeline: self.name.clone(), folder: pipeline.state_folder.clone(), is_shared: false }
     }
 
     pub fn put(&self) -> StateChange {

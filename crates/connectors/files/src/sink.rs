@@ -92,7 +92,7 @@ impl FileSink {
             }
         }
         let shared = Shared {
-            state: State::new(place.canonical().filter(|_| lasts)),
+            state: State::new(place.canonical().filter(|_| lasts), matches!(place, Place::Folder(_))),
             place,
             inspected: Mutex::new(inspected),
             planned: Mutex::default(),

@@ -18,6 +18,8 @@ pub struct StateId {
     pub pipeline: String,
     /// Where a sink without tables keeps it; the user's state folder if there is none.
     pub folder: Option<PathBuf>,
+    /// Whether it is for all pipelines. A file then has its folder's, as either may be named as the sink.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

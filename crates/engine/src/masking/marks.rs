@@ -5,6 +5,7 @@
 //! hold either kind, so its mark is unsettled, and nothing may be added to it.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use rowferry_core::{
     Error, Masking, Mode, Pipeline, Result, RunPlan, Sink, Standing, StateChange, StateId, short_hash,
@@ -30,7 +31,8 @@ struct Mark {
 pub(crate) struct Marks {
     own: StateId,
     saved: Saved,
-    /// By the sink table's label, the marks that this run changes.
+    are_files: bool,
+    /// By each table's [place](Self::place), the marks that this run changes.
     changed: Vec<(String, Mark)>,
 }
 
@@ -38,13 +40,22 @@ impl Marks {
     /// The pipeline's own state must be read after this.
     pub fn read(sink: &mut dyn Sink, own: &StateId) -> Result<Self> {
         let saved = Saved::new(sink.read_state(&shared(own))?);
-        Ok(Self { own: own.clone(), saved, changed: Vec::new() })
+        Ok(Self { own: own.clone(), saved, are_files: !sink.traits().typed, changed: Vec::new() })
+    }
+
+    /// What a table's mark is kept under. The path to a file's folder can be spelt in many ways.
+    fn place<'a>(&self, label: &'a str) -> &'a str {
+        Path::new(label)
+            .file_name()
+            .and_then(|name| name.to_str())
+            .filter(|_| self.are_files)
+            .unwrap_or(label)
     }
 
     /// Refuses to add to, mend or go on from the table's rows unless they have the load's masks and key.
     pub fn check(&self, load: &Load<'_>, label: &str) -> Result<()> {
         let wanted = self.mark_of(load);
-        let (who, problem) = match self.saved.get::<Mark>(label, MARK)? {
+        let (who, problem) = match self.saved.get::<Mark>(self.place(label), MARK)? {
             None if load.standing == Standing::New || wanted.masks.is_empty() => return Ok(()),
             None => ("an interrupted run".to_owned(), "without masks"),
             Some(mark) => (
@@ -77,7 +88,7 @@ impl Marks {
             {
                 self.check(load, label)?;
             }
-            let (mut wanted, old) = (self.mark_of(load), self.saved.get::<Mark>(label, MARK)?);
+            let (mut wanted, old) = (self.mark_of(load), self.saved.get::<Mark>(self.place(label), MARK)?);
             match old {
                 None if wanted.masks.is_empty() => continue,
                 None if has_rows && !mode.replaces() => {
@@ -95,7 +106,7 @@ impl Marks {
                 }
                 _ => wanted.is_settled = !has_rows,
             }
-            self.changed.push((label.clone(), wanted));
+            self.changed.push((self.place(label).to_owned(), wanted));
         }
         Ok(())
     }
@@ -170,5 +181,5 @@ pub(crate) fn remembered(sink: &mut dyn Sink, own: &StateId) -> Result<Vec<Remem
 }
 
 fn shared(own: &StateId) -> StateId {
-    StateId { pipeline: SHARED_STATE.to_owned(), ..own.clone() }
+    StateId { pipeline: SHARED_STATE.to_owned(), is_shared: true, ..own.clone() }
 }

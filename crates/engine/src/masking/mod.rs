@@ -1,10 +1,12 @@
 //! Decides which columns are masked, and stops a run that could let a clear value through.
 
+mod derived;
 mod known;
 mod marks;
 
 use std::collections::HashSet;
 
+pub(crate) use derived::may_derive_from_masked;
 use marks::Marks;
 pub use marks::RememberedMask;
 pub(crate) use marks::remembered;
@@ -45,6 +47,7 @@ impl Masks {
                 .with_hint("write to a file rather than a pipe, or let the sink's user create tables"));
             }
             check_fit(pipeline, loads, plan)?;
+            derived::check(pipeline, loads, plan)?;
             self.known_columns = known::known_columns(loads, saved)?;
         }
         self.marks.plan(pipeline, loads, plan)
@@ -146,17 +149,21 @@ fn apply(
     }
 }
 
+fn words(sql: &str) -> Vec<String> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+/// How often the [`words`] of some SQL spell the column's name.
+fn mentions(written: &[String], column: &str) -> usize {
+    let wanted = words(column);
+    written.windows(wanted.len().max(1)).filter(|window| *window == wanted).count()
+}
+
 /// Whether the user's SQL mentions a masked column other than once, to give a result column of that name.
 fn may_alias(sql: &str, name: &Name, matched: &[&str]) -> bool {
-    let words = |text: &str| -> Vec<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        words.map(str::to_lowercase).collect()
-    };
     let written = words(sql);
-    let count = |column: &str| {
-        let wanted = words(column);
-        written.windows(wanted.len().max(1)).filter(|window| *window == wanted).count()
-    };
+    let count = |column: &str| mentions(&written, column);
     let is_unmatched =
         |word: &String| name.matches(word) && matched.iter().all(|column| !words(column).contains(word));
     matched.iter().any(|column| count(column) > usize::from(!sql.contains('*')))
@@ -164,16 +171,13 @@ fn may_alias(sql: &str, name: &Name, matched: &[&str]) -> bool {
         || written.iter().any(is_unmatched)
 }
 
-/// What the source computes may depend on a masked column in ways that cannot be seen from here.
+/// What the user's SQL computes may depend on a masked column in ways that cannot be seen from here.
 fn warn_of_computed_columns(selection: &Selection, relation: &Relation) {
     let has_sql = selection.query.is_some() || selection.columns.is_some();
     let clear =
         relation.columns.iter().enumerate().filter(|(position, _)| !relation.masks.contains_key(position));
-    let names: Vec<&str> = clear
-        .filter(|(_, column)| has_sql || column.generated)
-        .map(|(_, column)| column.name.as_str())
-        .collect();
-    if !relation.masks.is_empty() && !names.is_empty() {
+    let names: Vec<&str> = clear.map(|(_, column)| column.name.as_str()).collect();
+    if has_sql && !relation.masks.is_empty() && !names.is_empty() {
         tracing::warn!(
             "{}: not masked, whatever they are computed from: {}",
             relation.label,

@@ -22,6 +22,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 pub struct State {
     /// `None` for a stream, which cannot be gone on with and so has no state.
     sink: Option<PathBuf>,
+    is_folder: bool,
     inner: Mutex<Inner>,
     next_intent: AtomicU64,
 }
@@ -67,8 +68,8 @@ impl Drop for Lock {
 }
 
 impl State {
-    pub fn new(sink: Option<PathBuf>) -> Self {
-        Self { sink, inner: Mutex::default(), next_intent: AtomicU64::new(0) }
+    pub fn new(sink: Option<PathBuf>, is_folder: bool) -> Self {
+        Self { sink, is_folder, inner: Mutex::default(), next_intent: AtomicU64::new(0) }
     }
 
     pub fn has_sink(&self) -> bool {
@@ -77,6 +78,7 @@ impl State {
 
     fn name(&self, id: &StateId, inner: &mut Inner) {
         let Some(sink) = &self.sink else { return };
+        let sink = if id.is_shared && !self.is_folder { folder_of(sink) } else { sink };
         let (pipeline, sink) = (id.pipeline.clone(), sink.to_string_lossy().into_owned());
         match state_folder(id.folder.as_deref()) {
             Ok(folder) => {
@@ -237,10 +239,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("t.csv");
         fs::write(&path, "row\n").unwrap();
-        let id = StateId { pipeline: "p".into(), folder: Some(folder.path().join("state")) };
-        let state = State::new(Some(path.clone()));
+        let id =
+            StateId { pipeline: "p".into(), folder: Some(folder.path().join("state")), is_shared: false };
+        let state = State::new(Some(path.clone()), false);
         assert!(state.lock(&id, false, &Cancel::default()).unwrap());
-        assert!(!State::new(Some(path.clone())).lock(&id, false, &Cancel::default()).unwrap());
+        assert!(!State::new(Some(path.clone()), false).lock(&id, false, &Cancel::default()).unwrap());
         let mut output = Output::new(Location::Path(path.clone()), &Cancel::default()).unwrap();
         output.start().and_then(|()| output.write(b"row\n")).and_then(|()| output.seal()).unwrap();
         let done = StateChange::Put(Entry { table: "t".into(), name: "done".into(), value: "1".into() });
@@ -252,7 +255,7 @@ mod tests {
         });
         assert!(died.is_err());
         (&*state.inner.lock().journal().unwrap().1).write_all(b"{\"confirmed\":0").unwrap();
-        !State::new(Some(path)).read(&id).unwrap().is_empty()
+        !State::new(Some(path), false).read(&id).unwrap().is_empty()
     }
 
     #[test]
