@@ -14,6 +14,13 @@ pub fn register(topic: &mut Topic) {
     topic.routes("nothing_outside_the_filter_is_touched", sqlite, databases, filtered);
     topic.routes("unique_values_may_move", sqlite, Engine::DATABASES, unique_values);
     topic.routes("foreign_keys_are_followed", sqlite, Engine::DATABASES, foreign_keys);
+    topic.routes("no_update_cascades_to_an_equal_row", sqlite, Engine::DATABASES, no_update_cascade);
+    topic.routes(
+        "no_new_spelling_cascades",
+        &[Engine::MariaDb],
+        &[Engine::MariaDb, Engine::MySql],
+        no_spelling_cascade,
+    );
     topic.routes("nothing_cascades_outside_the_run", sqlite, databases, no_cascade);
     topic.routes("a_table_may_refer_to_itself", sqlite, databases, self_reference);
     topic.routes(
@@ -169,6 +176,34 @@ fn foreign_keys(source: &Store, sink: &Store) {
         ["parent", "child"].iter().for_each(|table| assert_same(source, sink, table));
     }
     sink.assert_schema(&schema);
+}
+
+fn no_update_cascade(source: &Store, sink: &Store) {
+    both(
+        source,
+        sink,
+        "CREATE TABLE parent (id INTEGER PRIMARY KEY, code INTEGER UNIQUE); \
+         CREATE TABLE child (id INTEGER PRIMARY KEY, code INTEGER, \
+         FOREIGN KEY (code) REFERENCES parent (code) ON UPDATE CASCADE)",
+    );
+    source.sql("INSERT INTO parent VALUES (1, 20), (2, 10); INSERT INTO child VALUES (1, 10)");
+    sink.sql("INSERT INTO parent VALUES (1, 10); INSERT INTO child VALUES (1, 10)");
+    copy_all(source, sink).mode("mirror").succeeds();
+    ["parent", "child"].iter().for_each(|table| assert_same(source, sink, table));
+}
+
+fn no_spelling_cascade(source: &Store, sink: &Store) {
+    both(
+        source,
+        sink,
+        "CREATE TABLE parent (code VARCHAR(9) PRIMARY KEY); \
+         CREATE TABLE child (id INTEGER PRIMARY KEY, code VARCHAR(9), \
+         FOREIGN KEY (code) REFERENCES parent (code) ON UPDATE CASCADE)",
+    );
+    source.sql("INSERT INTO parent VALUES ('A'); INSERT INTO child VALUES (1, 'a')");
+    sink.sql("INSERT INTO parent VALUES ('a'); INSERT INTO child VALUES (1, 'a')");
+    copy_all(source, sink).mode("mirror").succeeds();
+    assert_eq!([sink.value("SELECT code FROM parent"), sink.value("SELECT code FROM child")], ["A", "a"]);
 }
 
 fn no_cascade(source: &Store, sink: &Store) {

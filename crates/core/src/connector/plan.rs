@@ -203,7 +203,9 @@ pub enum StepKind {
         columns: Vec<String>,
     },
     /// Runs `steps`, which the statement lists. If they fail on a duplicate key, takes them back and runs the others.
+    /// It runs those at once if a query in `unless` returns a row.
     Attempt {
+        unless: Vec<String>,
         steps: Vec<Step>,
         otherwise: Vec<Step>,
     },

@@ -50,12 +50,48 @@ impl<'a, D: Dialect> Planner<'a, D> {
             evicted.push(doomed);
         }
         let mut columns = self.target.table.iter().flat_map(|table| &table.columns);
-        if columns
-            .all(|column| column.generated || self.plan.columns.iter().any(|own| own.name == column.name))
-        {
+        let can_evict = columns
+            .all(|column| column.generated || self.plan.columns.iter().any(|own| own.name == column.name));
+        let handovers: Vec<Step> =
+            self.incoming_keys().filter_map(|key| self.find_handover(key, &staging, can_evict)).collect();
+        if can_evict {
             evicted.push(Doomed { matching: Some(self.matching(&staging, "", false)), filter: None });
+            self.steps.handovers = handovers;
+        } else {
+            self.steps.ready.extend(handovers);
         }
         self.evict(&evicted);
+    }
+
+    /// Finds a value that rows may refer to and that passes to another row or, if asked, is respelt. Updating its
+    /// row in place would take the referring rows along by `ON UPDATE`, though they are to keep the value.
+    fn find_handover(&self, key: &ForeignKey, staging: &str, or_respelt: bool) -> Option<Step> {
+        let dialect = self.dialect;
+        let (mut list, mut join, mut signs) = (Vec::new(), Vec::new(), Vec::new());
+        if !self.key_columns().all(|column| key.parent_columns.contains(&column.name)) {
+            signs.push(format!("NOT ({})", self.same_key("t", "s")));
+        }
+        for name in &key.parent_columns {
+            let column = self.plan.columns.iter().find(|column| column.name == *name)?;
+            let [old, new] = ["t", "s"].map(|alias| format!("{alias}.{}", dialect.quote(name)));
+            join.push(dialect.same_key(&old, &new, column));
+            if or_respelt && may_be_respelt(column) {
+                signs.push(dialect.differs(&old, &new, column));
+            }
+            list.push(new);
+        }
+        if signs.is_empty() {
+            return None;
+        }
+        let (list, table, join, signs) =
+            (list.join(", "), &self.scope, join.join(" AND "), signs.join(" OR "));
+        let query =
+            format!("SELECT {list} FROM {staging} AS s JOIN {table} AS t ON {join} WHERE {signs} LIMIT 1");
+        let problem = format!(
+            "a value that {} refers to by {} must pass to another row of {}",
+            key.child, key.name, key.parent
+        );
+        Some(step(query, StepKind::ExpectNoRow { problem, columns: key.parent_columns.clone() }))
     }
 
     fn stage_removals(&mut self, removed: &[Column]) -> String {

@@ -99,6 +99,8 @@ struct Stages {
     apply: Vec<Step>,
     /// Children before parents.
     prune: Vec<Step>,
+    /// Queries; a row counts as tripping a unique key.
+    handovers: Vec<Step>,
     /// If `vacate`, `apply` and `prune` trip a unique key, they are undone and these three run around `apply`.
     lift: Vec<Step>,
     /// Children before parents.

@@ -92,10 +92,12 @@ fn assemble(
     } else {
         let (lift, relink) =
             (gather(|table| &mut table.lift, false), gather(|table| &mut table.relink, false));
+        let unless =
+            gather(|table| &mut table.handovers, false).into_iter().map(|step| step.statement).collect();
         let listed: Vec<&str> = steps.iter().map(|step| step.statement.as_str()).collect();
         after.push(step(
             listed.join(";\n"),
-            StepKind::Attempt { steps, otherwise: [lift, evict, apply, relink].concat() },
+            StepKind::Attempt { unless, steps, otherwise: [lift, evict, apply, relink].concat() },
         ));
     }
     after.extend(gather(|table| &mut table.rebuild, false));

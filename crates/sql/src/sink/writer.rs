@@ -85,7 +85,12 @@ impl<S: Load> SqlWriter<S> {
         self.state_table.as_ref().map(|table| state::apply(&self.dialect, table, changes)).unwrap_or_default()
     }
 
-    fn attempt(&mut self, steps: &[Step], otherwise: &[Step]) -> Result<()> {
+    fn attempt(&mut self, unless: &[String], steps: &[Step], otherwise: &[Step]) -> Result<()> {
+        for query in unless {
+            if !self.session()?.query(query)?.is_empty() {
+                return self.run(otherwise, &[]);
+            }
+        }
         self.session()?.execute("SAVEPOINT attempt")?;
         match self.run(steps, &[]) {
             Err(error) if self.dialect.is_duplicate(&error) => {
@@ -137,7 +142,7 @@ impl<S: Load> SqlWriter<S> {
                         session.execute(statement)?;
                     }
                 }
-                StepKind::Attempt { steps, otherwise } => self.attempt(steps, otherwise)?,
+                StepKind::Attempt { unless, steps, otherwise } => self.attempt(unless, steps, otherwise)?,
                 StepKind::RemoveOwnRows { own_rows: 0, .. } => {}
                 StepKind::RemoveOwnRows { count, own_rows } => {
                     if session.query(count)?.concat() == [Some(own_rows.to_string())] {
