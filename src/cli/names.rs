@@ -15,6 +15,9 @@ pub fn list(text: &str) -> Parsed<Vec<Name>> {
 }
 
 pub fn table(text: &str) -> Parsed<TableName> {
+    if text.contains("://") {
+        return Err("it is a URL, and a table's name is needed");
+    }
     if split_list(text, ',').len() > 1 {
         return Err(
             "it is a list; give each table by itself, with double quotes around a name that holds a comma",

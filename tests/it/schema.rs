@@ -13,6 +13,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("the_design_is_carried", FOUR, FOUR, design_is_carried);
     topic.routes("large_tables_get_it_too", postgres, FOUR, large_tables);
     topic.routes("postgres_keeps_its_own", postgres, Engine::POSTGRES, postgres_keeps_its_own);
+    topic.routes("long_text_stays_unique", postgres, Engine::MYSQL, long_text_stays_unique);
     topic.routes("changed_rows_are_not_refused", postgres, THREE, changed_rows);
     topic.routes("loose_sources", &[Engine::MariaDb, Engine::Sqlite], THREE, loose_sources);
     topic.routes("long_names", &[Engine::Sqlite], &[Engine::Postgres, Engine::MySql], long_names);
@@ -148,6 +149,18 @@ fn postgres_keeps_its_own(source: &Store, sink: &Store) {
     sink.sql("INSERT INTO t (years) VALUES (40)");
     assert_eq!(sink.list("SELECT id, n FROM t WHERE years = 40"), ["3", "11"]);
     assert!(!accepts(sink, "UPDATE t SET years = 17"));
+}
+
+fn long_text_stays_unique(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id integer PRIMARY KEY, email text UNIQUE);
+         INSERT INTO t VALUES (1, repeat('x', 900) || 'a'), (2, repeat('x', 900) || 'A'), (3, NULL), (4, NULL)",
+    );
+    copy_all(source, sink).succeeds();
+    copy_all(source, sink).args(["--mode", "complete", "--strategy", "parallel"]).succeeds();
+    assert_eq!(sink.list("SELECT COUNT(*) FROM t"), ["4"]);
+    assert!(accepts(sink, "INSERT INTO t VALUES (5, CONCAT(REPEAT('x', 900), 'b'))"));
+    assert!(!accepts(sink, "INSERT INTO t VALUES (6, CONCAT(REPEAT('x', 900), 'a'))"));
 }
 
 fn changed_rows(source: &Store, sink: &Store) {

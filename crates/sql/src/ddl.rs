@@ -72,6 +72,11 @@ pub trait Ddl {
     /// For each column of an index, how much of it is indexed if not all; `None` if there can be no such index.
     fn index_prefixes(&self, types: &[&ColumnType]) -> Option<Vec<Option<u32>>>;
 
+    /// The parts of a unique key over these quoted columns, of which the marked ones are too long to index.
+    fn unique_long_values(&self, _columns: &[(String, bool)]) -> Option<String> {
+        None
+    }
+
     /// The column in an expression, such that text compares exactly and integers have 64 bits. `None` if its
     /// values, which are of `kind` at the source, do not compare by value here.
     fn operand(&self, name: &str, kind: &Kind, created: &ColumnType) -> Option<String>;

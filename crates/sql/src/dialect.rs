@@ -43,6 +43,11 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// Refreshes the planner's statistics.
     fn analyze(&self, table: &TableId) -> String;
 
+    /// The same, where the load may have changed so few rows that the statistics still hold.
+    fn analyze_after_merge(&self, table: &TableId) -> String {
+        self.analyze(table)
+    }
+
     fn quote(&self, name: &str) -> String {
         format!("\"{}\"", name.replace('"', "\"\""))
     }

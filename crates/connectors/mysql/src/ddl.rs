@@ -88,6 +88,16 @@ impl Ddl for MySqlDialect {
         Some(sizes.into_iter().map(prefix).collect())
     }
 
+    /// MariaDB hashes long values by itself.
+    fn unique_long_values(&self, columns: &[(String, bool)]) -> Option<String> {
+        let must_hash = self.server.is_mysql_from([8, 0, 13]);
+        let part = |(name, is_long): &(String, bool)| {
+            if *is_long && must_hash { format!("(UNHEX(SHA2({name}, 256)))") } else { name.clone() }
+        };
+        let parts: Vec<String> = columns.iter().map(part).collect();
+        (must_hash || self.server.is_mariadb_from([10, 4, 0])).then(|| format!("({})", parts.join(", ")))
+    }
+
     fn operand(&self, name: &str, kind: &Kind, created: &ColumnType) -> Option<String> {
         let is_utf8 = Declared::of(created)?.charset().is_none_or(types::Charset::is_utf8);
         match (kind, &created.kind) {

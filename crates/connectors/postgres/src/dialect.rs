@@ -73,6 +73,18 @@ impl Dialect for PostgresDialect {
         format!("ANALYZE {}", self.table(table))
     }
 
+    /// Goes by the server's own rule of a tenth. A change is counted either as reported or as still pending.
+    fn analyze_after_merge(&self, table: &TableId) -> String {
+        let block = format!(
+            "BEGIN IF (SELECT relkind <> 'r' OR reltuples / 10 <= pg_stat_get_mod_since_analyze(oid) \
+             + pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) \
+             FROM pg_class WHERE oid = {}) THEN {}; END IF; END",
+            crate::catalog::regclass(table),
+            self.analyze(table)
+        );
+        format!("DO {}", self.literal(&block))
+    }
+
     fn begin(&self) -> &'static str {
         "BEGIN ISOLATION LEVEL READ COMMITTED"
     }

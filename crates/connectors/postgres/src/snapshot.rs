@@ -165,9 +165,24 @@ impl Extract for Postgres {
         Ok(None)
     }
 
-    /// Even where they are, reading through the index is slower than reading by address.
-    fn is_in_key_order(&mut self, _: &Table) -> Result<bool> {
-        Ok(self.connection.major_version < FIRST_WITH_RANGE_SCANS)
+    /// Reading through the index costs the server a sixth more even then, which pays once a retry would have
+    /// more than a few slices to redo.
+    fn is_in_key_order(&mut self, table: &Table) -> Result<bool> {
+        const WORTH_KEEPING_BYTES: u64 = 256 << 20;
+        let is_worth_it = table.estimated_bytes.is_some_and(|bytes| bytes >= WORTH_KEEPING_BYTES);
+        match table.key.first() {
+            _ if self.connection.major_version < FIRST_WITH_RANGE_SCANS => Ok(true),
+            Some(&first) if is_worth_it => {
+                let [schema, name, column] =
+                    [&table.id.schema, &table.id.name, &table.columns[first].name].map(|name| literal(name));
+                let query = format!(
+                    "SELECT FROM pg_stats WHERE (schemaname, tablename, attname) = ({schema}, {name}, {column}) \
+                     AND correlation > 0.95"
+                );
+                Ok(!self.query(&query)?.is_empty())
+            }
+            _ => Ok(false),
+        }
     }
 
     fn slice_conditions(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

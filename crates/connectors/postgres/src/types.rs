@@ -160,10 +160,14 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
         }
         _ => return None,
     };
+    let is_calendar = !matches!(type_oid, oid::NUMERIC_ARRAY | oid::INTERVAL | oid::INTERVAL_ARRAY);
     Some(Arc::new(move |value| {
         let Value::Text(text) = value else { return Ok(()) };
         // An array may start with its bounds, as in `[0:1]={…}`.
         let text = text.rsplit(|&byte| byte == b'=').next().unwrap_or(text);
+        if is_calendar && !is_iso(text) {
+            return Err(Refusal::new("has a date or time that is not of the form 2021-08-20 16:26:11"));
+        }
         let has_excess = |after_point: &[u8]| {
             after_point
                 .iter()
@@ -175,6 +179,21 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
             || last_field.is_some_and(|last| has_field_after(text, last));
         if is_too_fine { Err(TOO_FINE) } else { Ok(()) }
     }))
+}
+
+/// The server would guess the order of `01/02/03`, and put its own clock in place of `now`.
+fn is_iso(text: &[u8]) -> bool {
+    let is_known = |word: &[u8]| match word {
+        [] => true,
+        _ if word.contains(&b':') => true,
+        _ if word.iter().any(u8::is_ascii_digit) => {
+            Date::parse(word).is_some() || word.starts_with(b"+") || word.starts_with(b"-")
+        }
+        _ => ["null", "empty", "infinity", "-infinity", "bc", "utc"]
+            .iter()
+            .any(|known| word.eq_ignore_ascii_case(known.as_bytes())),
+    };
+    text.split(|byte| b"{}[](),\"\\ ".contains(byte)).all(is_known)
 }
 
 /// `"char"` keeps the first byte of any text. One that is not ASCII is spelt in octal.
@@ -262,6 +281,8 @@ mod tests {
         let any_fields = 0x7fff << 16;
         for (type_oid, modifier, name, fits, too_fine) in [
             (oid::TIMETZ, 1, "time(1) with time zone", "10:00:00.50+02", "10:00:00.51+02"),
+            (oid::DATE_ARRAY, -1, "date[]", r#"{2003-02-01,NULL,"0044-03-15 BC",-infinity}"#, "{01/02/03}"),
+            (oid::TIMETZ, -1, "time with time zone", "2000-01-01 10:00:00 +02", "now"),
             (oid::INTERVAL, any_fields, "interval(0)", "1 day 10:00:01", "10:00:01.5"),
             (oid::INTERVAL, 0xffff, "interval year to month", "1 year 2 mons", "1 year 1 day"),
             (oid::INTERVAL, 0xffff, "interval day to hour", "3 days 04:00:00", "3 days 04:01:00"),

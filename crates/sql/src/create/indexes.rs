@@ -9,6 +9,8 @@ use crate::{Dialect, Layout};
 const MOST_PARTS: usize = 16;
 const MOST_INDEX_CLAUSES: usize = 63;
 
+const TOO_LONG: &str = "the sink can index only the start of such long values";
+
 /// An index as the sink gets it.
 struct Shape {
     /// What follows its name and its table.
@@ -16,6 +18,8 @@ struct Shape {
     is_unique: bool,
     is_constraint: bool,
     is_verbatim: bool,
+    /// A second key, which keeps values unique of which this index holds only the start.
+    whole_values: Option<String>,
 }
 
 impl<D: Dialect> Draft<'_, D> {
@@ -57,7 +61,7 @@ impl<D: Dialect> Draft<'_, D> {
             self.verbatim(&index.definition).filter(|_| !(binds_rows && self.fit.is_merged))
         {
             let (is_unique, is_constraint) = (index.is_unique, index.is_constraint);
-            return Ok(Shape { definition, is_unique, is_constraint, is_verbatim: true });
+            return Ok(Shape { definition, is_unique, is_constraint, is_verbatim: true, whole_values: None });
         }
         if positions.is_empty() {
             return Err(if self.fit.is_merged && binds_rows {
@@ -83,10 +87,17 @@ impl<D: Dialect> Draft<'_, D> {
             (self.fit.is_merged, MERGED),
             (index.parts.iter().any(|part| self.unaltered(&part.column).is_none()), COLUMN_CHANGES),
             (loses_filter, NO_EQUIVALENT),
-            (prefixes.iter().any(Option::is_some), "the sink can index only the start of such long values"),
+            (prefixes.iter().any(Option::is_some), TOO_LONG),
         ];
         let doubt = doubts.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason);
+        let whole_values = (index.is_unique && doubt == Some(TOO_LONG)).then(|| {
+            let names =
+                positions.iter().map(|&position| dialect.quote(&self.blueprint.columns[position].name));
+            dialect.unique_long_values(&names.zip(prefixes.iter().map(Option::is_some)).collect::<Vec<_>>())
+        });
+        let whole_values = whole_values.flatten();
         match doubt {
+            _ if whole_values.is_some() => {}
             Some(reason) if index.is_unique => self.omit(format!("uniqueness of {label}"), reason),
             _ if loses_filter => self.omit(format!("condition of {label}"), NO_EQUIVALENT),
             _ => {}
@@ -102,15 +113,20 @@ impl<D: Dialect> Draft<'_, D> {
         let keyword = if is_constraint && layout != Layout::Clauses { "UNIQUE " } else { "" };
         let filter = condition.map(|(condition, _)| format!(" WHERE {condition}")).unwrap_or_default();
         let definition = format!("{keyword}({}){filter}", parts.collect::<Vec<_>>().join(", "));
-        Ok(Shape { definition, is_unique, is_constraint, is_verbatim: false })
+        Ok(Shape { definition, is_unique, is_constraint, is_verbatim: false, whole_values })
     }
 
     fn add_index(&mut self, index: &IndexDesign, shape: Shape, positions: Vec<usize>) {
         let (dialect, layout, table) =
             (self.dialect, self.dialect.style().layout, self.dialect.table(self.id));
-        let Shape { definition, is_unique, is_constraint, is_verbatim } = shape;
+        let Shape { definition, is_unique, is_constraint, is_verbatim, whole_values } = shape;
         let name = self.index_name(index, &positions);
         let (quoted, unique) = (dialect.quote(&name), if is_unique { "UNIQUE " } else { "" });
+        if let Some(parts) = whole_values {
+            let name = format!("whole_{}", rowferry_core::short_hash([name.as_str()]));
+            let line = format!("UNIQUE KEY {} {parts}", dialect.quote(&name));
+            self.blueprint.movable_lines.push((name, line));
+        }
         match layout {
             Layout::Clauses => {
                 let method = index.method.as_ref().map_or(unique.to_owned(), |method| format!("{method} "));

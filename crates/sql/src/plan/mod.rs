@@ -169,7 +169,10 @@ fn plan_table(
     let Planner { mut plan, mut steps, .. } = planner;
     let is_mended = matches!(request.sending, Sending::Changes { .. });
     if request.options.analyze && !is_mended && target.table.as_ref().is_none_or(|table| table.is_stored) {
-        steps.tidy.push(step(dialect.analyze(&target.id), StepKind::Optional));
+        let is_merged = request.mode.merges() && target.has_rows;
+        let analyze =
+            if is_merged { dialect.analyze_after_merge(&target.id) } else { dialect.analyze(&target.id) };
+        steps.tidy.push(step(analyze, StepKind::Optional));
     }
     let sent = request.columns.iter().filter(|column| !plan.computed.contains(&column.name));
     for (column, source) in plan.columns.iter_mut().zip(sent) {

@@ -79,7 +79,7 @@ impl<S: Extract> SqlSource<S> {
     fn describe_query(&mut self, selection: &Selection) -> Result<(Relation, Select)> {
         let query =
             selection.query.as_ref().ok_or_else(|| Error::usage("neither a table nor a query is named"))?;
-        let query = query.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).to_owned();
+        let query = without_terminator(query).to_owned();
         let columns = self.session.describe(&query, None).map_err(|error| error.context("the query"))?;
         let (estimated_rows, estimated_bytes) = self.session.estimate(&query)?.unzip();
         let relation = Relation {
@@ -324,5 +324,28 @@ impl<S: Extract> Source for SqlSource<S> {
         let slices: Vec<Slice> =
             conditions.iter().map(|condition| Slice(format!("{start}{condition}"))).collect();
         Ok(if slices.is_empty() { whole() } else { Slices { slices, bounds } })
+    }
+}
+
+/// A query is wrapped in others, so its last semicolon must go, with any line comments after it.
+fn without_terminator(query: &str) -> &str {
+    let is_comment = |line: &str| line.trim().is_empty() || line.trim_start().starts_with("--");
+    // An odd quote means that the semicolon is inside a string, which ends in what looked like a comment.
+    let ends_there = |(before, after): &(&str, &str)| {
+        after.lines().all(is_comment)
+            && (after.trim().is_empty()
+                || ['\'', '"'].iter().all(|&quote| before.matches(quote).count() % 2 == 0))
+    };
+    query.rsplit_once(';').filter(ends_there).map_or(query, |(before, _)| without_terminator(before))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_terminator;
+
+    #[test]
+    fn only_the_closing_semicolon_goes() {
+        assert_eq!(without_terminator("SELECT 1;; -- it's done\n"), "SELECT 1");
+        assert_eq!(without_terminator("SELECT 'a; -- b'"), "SELECT 'a; -- b'");
     }
 }

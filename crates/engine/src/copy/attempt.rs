@@ -1,0 +1,209 @@
+//! One attempt: connect, plan, compare where the mode needs it, and cut the tables up.
+
+use rowferry_core::{
+    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Reader, Rehearsal, Result, RunPlan, Standing,
+    StateChange, TableCopy, Unit, Writer,
+};
+
+use crate::compare::{Comparing, Connections, Verdict};
+use crate::masking::Masks;
+use crate::planning::{Load, Planning};
+use crate::schedule::Schedule;
+use crate::slicing::{self, Work};
+use crate::state::{Done, Header, Saved};
+use crate::transfer::Transferred;
+use crate::{assumed, selection};
+
+use super::{Run, Writing, adds_lasting_state, open, parallel_units};
+
+/// With this many tables, round trips and commits cost more than rows, and more connections hide them.
+const MANY_TABLES: usize = 16;
+
+type Cuts = (Vec<Box<dyn Reader>>, Vec<Work>);
+
+impl Run<'_> {
+    pub(super) fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
+        let (pipeline, is_retry) = (self.pipeline, self.writing.is_some());
+        let in_sink = |error: Error| error.context("sink");
+        let (mut source, mut sink) = open(pipeline, self.connectors, cancel)?;
+        let header = Header::new(pipeline, source.identity().map_err(|error| error.context("source"))?);
+        let state_id = header.state_id(pipeline);
+        if pipeline.rehearsal.is_none() && !sink.lock_pipeline(&state_id, true).map_err(in_sink)? {
+            // The holder may be this run's last connection, whose end the server has yet to notice.
+            return Err(Error::usage("another run of this pipeline is writing to the sink")
+                .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
+                .with_hint("run the command again when it has ended"));
+        }
+        let mut masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
+        let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
+        let resumes = pipeline.resume || self.owns_state;
+        saved.check(&header, resumes)?;
+
+        let everything = TableCopy::default();
+        let (chosen, left_out) = selection::choose(pipeline, &everything, &mut *source)
+            .map_err(|error| error.context("source"))?;
+        let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+        let most_writers = pipeline.jobs.map_or(cores, usize::from);
+        let most_connections =
+            pipeline.jobs.map_or(if chosen.len() < MANY_TABLES { cores } else { cores.max(4) }, usize::from);
+        let mut planning = Planning {
+            pipeline,
+            saved: &saved,
+            resumes,
+            finished: &self.finished,
+            most_writers,
+            failed: Vec::new(),
+        };
+        let loads = planning.describe(chosen, &mut *source, sink.traits())?;
+        if pipeline.rehearsal.is_none() && !is_retry && !(resumes && saved.has_progress()) {
+            sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
+        }
+        let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
+        let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;
+        for load in &mut loads {
+            load.verdict = Verdict::initial(pipeline, load)?;
+        }
+        let mut plan = planning.plan(&mut loads, &mut *sink)?;
+        assumed::check_use(pipeline, &loads, &plan)?;
+        masks.plan(pipeline, &loads, &plan, &saved)?;
+        let mut source = Connections::new(source);
+        if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
+            let (connectors, progress) = (self.connectors, self.progress);
+            let comparing = Comparing {
+                pipeline,
+                connectors,
+                sink: sink.traits(),
+                most_readers: most_connections,
+                progress,
+                cancel,
+            };
+            self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
+            loads.retain(|load| {
+                pipeline.rehearsal != Some(Rehearsal::Compare) && !matches!(load.verdict, Verdict::Equal)
+            });
+            plan = planning.plan(&mut loads, &mut *sink)?;
+        }
+        crate::design::leave_out_computed(&mut loads, &plan);
+        self.report.add_omissions(&loads, &plan, routines);
+        (self.report.failed, self.report.left_out) = (planning.failed, left_out);
+        self.report.describe(pipeline, &header.name, &loads, &plan);
+        for load in &loads {
+            if let Standing::Finished { created } = load.standing {
+                self.finished.insert(load.key.clone(), Done { rows: load.earlier_rows, created });
+                self.unfinished.remove(&load.key);
+            }
+        }
+        if matches!(pipeline.rehearsal, Some(Rehearsal::Plan | Rehearsal::Compare)) {
+            let tables = loads.iter().zip(&plan.loads);
+            let work: Vec<Work> =
+                tables.map(|(load, plan)| Work::without_slices(pipeline, load, plan)).collect();
+            let planned = |unit: &Unit| unit.loads.iter().map(|_| Transferred::default()).collect();
+            return self.take_in(
+                plan.units.iter().map(planned).map(Ok).enumerate().collect(),
+                &loads,
+                &plan,
+                &work,
+            );
+        }
+
+        let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
+        let rejects = self.rejects;
+        if !is_retry {
+            self.report.count_earlier_rejects(&loads, &saved)?;
+        }
+        rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
+        self.may_repeat &= source.source.traits().is_repeatable
+            && sink.traits().is_repeatable
+            && plan.loads.iter().all(|load| load.is_repeatable);
+        let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
+        let (progress, keeps_state) = (self.progress, self.keeps_state(&loads, &plan, &saved));
+        let schedule = Schedule {
+            pipeline,
+            loads: &loads,
+            plan: &plan,
+            work: &work,
+            keeps_state,
+            rejects,
+            masks: &masks,
+            progress,
+            cancel,
+        };
+        if pipeline.rehearsal.is_some() {
+            return self.take_in(schedule.run(readers, vec![&mut Discard]), &loads, &plan, &work);
+        }
+        // The sink stays with the run, which may need it to undo.
+        let mut writing = Writing { sink, state_id, keeps_state };
+        let outcome =
+            self.write(&schedule, readers, &mut *writing.sink, &header, (&saved, resumes), most_connections);
+        writing.sink.close();
+        self.writing = Some(writing);
+        outcome
+    }
+
+    /// A small copy that is one transaction has no use for state. A large one takes long enough after its commit
+    /// to be killed there.
+    fn keeps_state(&self, loads: &[Load<'_>], plan: &RunPlan, saved: &Saved) -> bool {
+        let has_steps = plan.units.len() > 1
+            || self.pipeline.resume
+            || !self.report.failed.is_empty()
+            || loads.iter().any(|load| load.is_large(self.pipeline))
+            || !plan.after.is_empty()
+            || plan.loads.iter().any(|load| load.writers_commit);
+        self.pipeline.rehearsal.is_none()
+            && plan.can_keep_state
+            && (has_steps || !saved.is_empty() || adds_lasting_state(self.pipeline, loads))
+    }
+
+    /// Opens further readers where they pay, and cuts the tables up for them.
+    fn cut_up(
+        &self,
+        mut source: Connections,
+        loads: &[Load<'_>],
+        plan: &RunPlan,
+        saved: &Saved,
+        most: usize,
+    ) -> Result<Cuts> {
+        let tables = || loads.iter().zip(&plan.loads);
+        let to_do = || tables().filter(|(load, _)| !load.is_finished());
+        let has_slices = to_do().any(|(load, plan)| slicing::is_worth_slicing(self.pipeline, load, plan));
+        let wanted = if has_slices { most } else { most.min(parallel_units(self.pipeline, plan)) };
+        let relations: Vec<_> =
+            to_do().flat_map(|(load, _)| &load.parts).map(|part| &part.relation).collect();
+        let readers = source.open_readers(&relations, wanted).map_err(|error| error.context("source"))?;
+        let work =
+            tables().map(|table| slicing::cut(self.pipeline, table, saved, readers, &mut *source.source));
+        let work = work.collect::<Result<_>>()?;
+        self.progress.expect(
+            to_do().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add),
+            to_do().count(),
+        );
+        Ok((source.into_readers(), work))
+    }
+}
+
+/// Stands in for the sink when values are only checked.
+struct Discard;
+
+impl Writer for Discard {
+    fn prepare(&mut self, _: &Unit) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+        batches.map(|batch| Ok(batch?.row_count as u64)).sum()
+    }
+
+    fn finish(&mut self, _: &Unit, _: &[StateChange]) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&mut self, _: &[StateChange]) -> Result<()> {
+        Ok(())
+    }
+
+    fn close(&mut self) {}
+
+    fn reopen(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

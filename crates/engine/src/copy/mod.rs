@@ -1,0 +1,147 @@
+//! One copy from start to end: attempts until one succeeds, and undoing what the last one left if none does.
+//!
+//! A retry is a resumed run with new connections and a new snapshot. What is finished stays, so no row is
+//! doubled: either it committed together with the entry that says so, or it was rolled back with it.
+
+mod attempt;
+mod undo;
+mod writing;
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use rowferry_core::{
+    Cancel, Endpoint, Error, Pipeline, Rehearsal, Result, RunPlan, Sink, Source, StateId, Step, TableName,
+};
+
+use crate::masking::{self};
+use crate::planning::Load;
+use crate::rejects::RejectsFile;
+use crate::state::Done;
+use crate::{Comparison, Phase, Progress, Report};
+
+/// Turns endpoints into connectors.
+pub trait Connectors: Sync {
+    fn source(&self, endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>>;
+    fn sink(&self, endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>>;
+}
+
+/// Runs the pipeline. After an error each sink table is complete or as it was, or the error says why not.
+pub fn copy(
+    pipeline: &Pipeline,
+    connectors: &dyn Connectors,
+    progress: &Progress,
+    cancel: &Cancel,
+) -> Result<Report> {
+    let started_at = Instant::now();
+    progress.enter(Phase::Planning);
+    let rejects = &RejectsFile::new(pipeline)?;
+    let mut run = Run {
+        rejects,
+        pipeline,
+        connectors,
+        progress,
+        report: Report { description: pipeline.description.clone(), ..Report::default() },
+        finished: HashMap::new(),
+        unfinished: HashMap::new(),
+        writing: None,
+        owns_state: false,
+        may_repeat: true,
+    };
+    let mut first_fault_at = None;
+    let outcome = loop {
+        let (attempt, _linked) = cancel.child();
+        let error = match run.attempt(&attempt).inspect_err(|_| attempt.wait_for_hooks()) {
+            Err(_) if cancel.is_cancelled() => break Err(Error::cancelled()),
+            Err(error) if error.is_transient() && run.writing.is_some() && run.may_repeat => error,
+            outcome => break outcome,
+        };
+        let (retry, since) = (pipeline.retry, *first_fault_at.get_or_insert_with(Instant::now));
+        if run.report.retries == retry.count || since.elapsed() + retry.pause > retry.within {
+            break Err(error);
+        }
+        run.report.retries += 1;
+        tracing::warn!("{}; retry {} of {} follows", error.message(), run.report.retries, retry.count);
+        if let Err(cancelled) = cancel.sleep(retry.pause) {
+            break Err(cancelled);
+        }
+    };
+    if outcome.is_err() || !run.unfinished.is_empty() {
+        let undone = run.undo().map_err(|cause| {
+            format!(
+                "the sink could not be put back ({}); it may hold some of the new rows, and the next run on these \
+                 tables restores any index or constraint that is missing",
+                cause.message()
+            )
+        });
+        match (outcome, undone) {
+            (Err(error), Ok(())) => return Err(error),
+            (Err(error), Err(note)) => return Err(error.with_hint(note)),
+            (Ok(()), undone) => run.report.notes.extend(undone.err()),
+        }
+    }
+    let rows = run.report.tables.iter().map(|table| table.rows).sum();
+    (run.report.rejected_rows, run.report.rejects_file) = rejects.summary();
+    run.report.differs = pipeline.rehearsal == Some(Rehearsal::Compare)
+        && !run.report.compared.iter().all(Comparison::is_equal);
+    Ok(Report { rows, seconds: started_at.elapsed().as_secs_f64(), ..run.report })
+}
+
+/// Opens both ends side by side.
+pub(crate) fn open(
+    pipeline: &Pipeline,
+    connectors: &dyn Connectors,
+    cancel: &Cancel,
+) -> Result<(Box<dyn Source>, Box<dyn Sink>)> {
+    crate::assumed::check(pipeline)?;
+    std::thread::scope(|scope| {
+        let sink = scope.spawn(|| connectors.sink(&pipeline.sink, cancel));
+        let source = connectors.source(&pipeline.source, cancel).inspect_err(|_| cancel.cancel());
+        let sink = sink.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok((source.map_err(|error| error.context("source"))?, sink.map_err(|error| error.context("sink"))?))
+    })
+}
+
+/// What lasts from one attempt to the next.
+struct Run<'a> {
+    pipeline: &'a Pipeline,
+    connectors: &'a dyn Connectors,
+    progress: &'a Progress,
+    rejects: &'a RejectsFile,
+    report: Report,
+    finished: HashMap<String, Done>,
+    /// The undo of each unit that was started and has not finished, by its first table's key.
+    unfinished: HashMap<String, Unfinished>,
+    /// Present once an attempt has begun to write.
+    writing: Option<Writing>,
+    /// Whether all that the state says was done by this run, or was taken over by it.
+    owns_state: bool,
+    /// False once another attempt could do something twice.
+    may_repeat: bool,
+}
+
+struct Unfinished {
+    name: Option<TableName>,
+    undo: Vec<Step>,
+}
+
+struct Writing {
+    /// Closed between attempts.
+    sink: Box<dyn Sink>,
+    state_id: StateId,
+    keeps_state: bool,
+}
+
+/// Whether the run saves entries that outlast it.
+fn adds_lasting_state(pipeline: &Pipeline, loads: &[Load<'_>]) -> bool {
+    masking::is_masked(pipeline) || loads.iter().any(|load| load.watermark.is_saved())
+}
+
+/// How many units could run at once.
+fn parallel_units(pipeline: &Pipeline, plan: &RunPlan) -> usize {
+    if plan.has_parallel_units && pipeline.order == rowferry_core::TableOrder::Any {
+        plan.units.len()
+    } else {
+        1
+    }
+}

@@ -1,0 +1,133 @@
+//! Carries a plan out at the sink, and takes note of how each unit ended.
+
+use std::collections::HashSet;
+
+use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
+
+use crate::planning::Load;
+use crate::schedule::{Outcomes, Schedule};
+use crate::slicing::Work;
+use crate::state::{self, Done, Header, Saved};
+use crate::{Failed, Phase, TableReport, watermark};
+
+use super::{Run, Unfinished, adds_lasting_state, parallel_units};
+
+impl Run<'_> {
+    pub(super) fn write(
+        &mut self,
+        schedule: &Schedule<'_>,
+        readers: Vec<Box<dyn Reader>>,
+        sink: &mut dyn Sink,
+        header: &Header,
+        (saved, resumes): (&Saved, bool),
+        most: usize,
+    ) -> Result<()> {
+        let (Schedule { pipeline, loads, plan, work, keeps_state, .. }, in_sink) =
+            (*schedule, |error: Error| error.context("sink"));
+        self.progress.enter(Phase::Preparing);
+        plan.loads.iter().flat_map(|load| &load.notes).for_each(|note| tracing::info!("{note}"));
+        if keeps_state {
+            let to_do: HashSet<&str> =
+                loads.iter().filter(|load| !load.is_finished()).map(|load| &*load.key).collect();
+            let mut changes = [vec![header.put()], saved.forget_unused(resumes, &to_do)].concat();
+            changes.extend(watermark::forget_stale(loads));
+            sink.create_state().and_then(|()| sink.record(&changes)).map_err(in_sink)?;
+        }
+        self.owns_state = true;
+        schedule.masks.save(sink).map_err(in_sink)?;
+        sink.run(&plan.before).map_err(in_sink)?;
+        let wanted =
+            plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, plan), usize::max);
+        let mut more_writers = sink.more_writers(wanted.clamp(1, most) - 1).map_err(in_sink)?;
+        let mut writers: Vec<&mut dyn Writer> = vec![sink];
+        writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
+        let outcomes = schedule.run(readers, writers);
+        drop(more_writers);
+        // With no state to tell, such a failure may be a commit that took effect.
+        let may_have_committed = |(_, outcome): &(usize, Result<_>)| {
+            outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Server)
+        };
+        self.may_repeat &= keeps_state || !outcomes.iter().any(may_have_committed);
+        self.take_in(outcomes, loads, plan, work)?;
+        if self.report.failed.is_empty() {
+            self.progress.enter(Phase::Finishing);
+            // Cancelling during a table's last, optional steps leaves it complete, and so may the run be.
+            if schedule.cancel.is_cancelled()
+                && plan.after.is_empty()
+                && pipeline.after_sql.is_empty()
+                && keeps_state
+            {
+                sink.close();
+                sink.reopen()?;
+            }
+            schedule.masks.marks.settle(sink).map_err(in_sink)?;
+            sink.run(&plan.after).map_err(in_sink)?;
+            self.may_repeat &= pipeline.after_sql.is_empty();
+            sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
+            if keeps_state {
+                if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
+                    sink.record(&[state::forget_progress(None)])
+                } else {
+                    sink.drop_state()
+                }
+                .map_err(in_sink)?;
+            }
+        } else if !plan.after.is_empty() || !pipeline.after_sql.is_empty() {
+            self.report.notes.push(
+                "foreign keys and the SQL to run after wait until --resume has copied the failed tables"
+                    .to_owned(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts the units' outcomes into the report, and returns the failure that ends the attempt, if any.
+    pub(super) fn take_in(
+        &mut self,
+        mut outcomes: Outcomes,
+        loads: &[Load<'_>],
+        plan: &RunPlan,
+        work: &[Work],
+    ) -> Result<()> {
+        let mut fatal = (outcomes.len() < plan.units.len()).then(Error::cancelled);
+        outcomes.sort_by_key(|(position, _)| *position);
+        for (position, outcome) in outcomes {
+            let unit = &plan.units[position];
+            let first = &loads[unit.loads[0]];
+            match outcome {
+                Ok(transferred) => {
+                    for (&position, transferred) in unit.loads.iter().zip(transferred) {
+                        let (load, plan) = (&loads[position], &plan.loads[position]);
+                        let table = TableReport::new(load, plan, &work[position], transferred)
+                            .with_steps(unit, position);
+                        self.finished.insert(
+                            load.key.clone(),
+                            Done { rows: table.rows + table.earlier_rows, created: table.created },
+                        );
+                        self.unfinished.remove(&load.key);
+                        self.report.tables.push(table);
+                    }
+                }
+                Err(error) => {
+                    let unfinished = Unfinished { name: first.name.clone(), undo: unit.undo.clone() };
+                    self.unfinished.insert(first.key.clone(), unfinished);
+                    if self.pipeline.on_error == rowferry_core::OnError::NextTable
+                        && Failed::can_record(&error)
+                    {
+                        self.report.failed.extend(
+                            unit.loads.iter().map(|&load| Failed::new(loads[load].source_label(), &error)),
+                        );
+                    } else if fatal.as_ref().is_none_or(|fatal| gravity(fatal) < gravity(&error)) {
+                        fatal = Some(error);
+                    }
+                }
+            }
+        }
+        fatal.map_or(Ok(()), Err)
+    }
+}
+
+/// A cancellation is only an echo, and a fault that would come again must not hide behind one that may pass.
+fn gravity(error: &Error) -> (bool, bool) {
+    (error.kind() != ErrorKind::Cancelled, !error.is_transient())
+}
