@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
         help="rounds for every tool (default: mostly 3 for the tools that a target compares; the rest, and peers"
         f" that take over {SLOW_SECONDS} s, run once)",
     )
-    add("--full", action="store_true", help="add the other table shapes, Rowferry's variants, and all peers and floors")
+    add("--full", action="store_true", help="add the other table shapes, and all peers and floors")
     add("--output", type=Path, metavar="FILE", help="the page to write the tables into, whatever was chosen")
     add("--scale", type=float, default=1, metavar="FACTOR", help="multiplies the row counts; 1 is TPC-H scale 0.2")
     add("--no-check", action="store_true", help="do not compare the sink with the source")

@@ -126,6 +126,8 @@ class Contest:
             names = list(self.route.tools)
         elif full and self.table.name in MAIN:
             names += [*self.route.variants, "duckdb", "pgcopydb", "pipe", "source", "sink"]
+        elif self.table.name == "lineitem":
+            names += [*self.route.variants, *self.compared(), "pipe", "sink"]
         elif not self.table.tenfold_of:
             names += ["duckdb", "pgcopydb", "pipe"] if full else [*self.compared(), "pipe"]
         return [TOOLS[name] for name in dict.fromkeys(names)]

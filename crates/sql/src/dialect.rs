@@ -43,8 +43,9 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// Refreshes the planner's statistics.
     fn analyze(&self, table: &TableId) -> String;
 
-    /// The same, where the load may have changed so few rows that the statistics still hold.
-    fn analyze_after_merge(&self, table: &TableId) -> String {
+    /// The same, for a table on which that could take longer than the load of these columns did. After an
+    /// addition to its rows, the old statistics may still hold.
+    fn analyze_sparingly(&self, table: &TableId, _columns: &[Column], _is_addition: bool) -> String {
         self.analyze(table)
     }
 

@@ -73,14 +73,25 @@ impl Dialect for PostgresDialect {
         format!("ANALYZE {}", self.table(table))
     }
 
-    /// Goes by the server's own rule of a tenth. A change is counted either as reported or as still pending.
-    fn analyze_after_merge(&self, table: &TableId) -> String {
+    /// Works in stages, as `vacuumdb --analyze-in-stages` does: a small sample now, and the full one by
+    /// autovacuum, whose count of changes an ANALYZE of named columns does not reset. Where autovacuum may not
+    /// come, the full one is taken now. An addition counts from a tenth of the rows, as it does for the server.
+    fn analyze_sparingly(&self, table: &TableId, columns: &[Column], is_addition: bool) -> String {
+        // Each step of the target samples 300 rows, and the time goes with rows times columns.
+        let target = (400 / columns.len().max(1)).clamp(1, 10);
+        let (full, names) =
+            (self.analyze(table), self.list(columns.iter().map(|column| column.name.as_str())));
         let block = format!(
-            "BEGIN IF (SELECT relkind <> 'r' OR reltuples / 10 <= pg_stat_get_mod_since_analyze(oid) \
-             + pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) \
-             FROM pg_class WHERE oid = {}) THEN {}; END IF; END",
+            "DECLARE t pg_class; usual text := current_setting('default_statistics_target'); BEGIN \
+             SELECT * INTO t FROM pg_class WHERE oid = {}; \
+             IF {is_addition} AND t.relkind = 'r' AND t.reltuples / 10 > pg_stat_get_mod_since_analyze(t.oid) \
+             + pg_stat_get_xact_tuples_inserted(t.oid) + pg_stat_get_xact_tuples_updated(t.oid) THEN RETURN; END IF; \
+             IF t.relkind <> 'r' OR t.relhassubclass OR t.reloptions::text LIKE '%autovacuum%' \
+             OR NOT (current_setting('autovacuum')::bool AND current_setting('track_counts')::bool) \
+             THEN {full}; RETURN; END IF; \
+             SET LOCAL default_statistics_target = {target}; {full} ({names}); \
+             PERFORM set_config('default_statistics_target', usual, true); END",
             crate::catalog::regclass(table),
-            self.analyze(table)
         );
         format!("DO {}", self.literal(&block))
     }

@@ -31,6 +31,9 @@ pub(crate) use units::plan;
 use crate::create::Blueprint;
 use crate::{Dialect, LoadFacts, Table, TableId};
 
+/// Analysing all of a table this small takes no time worth saving.
+const TINY_BYTES: u64 = 256 << 10;
+
 /// A sink table as it is before the load.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
@@ -169,9 +172,13 @@ fn plan_table(
     let Planner { mut plan, mut steps, .. } = planner;
     let is_mended = matches!(request.sending, Sending::Changes { .. });
     if request.options.analyze && !is_mended && target.table.as_ref().is_none_or(|table| table.is_stored) {
-        let is_merged = request.mode.merges() && target.has_rows;
-        let analyze =
-            if is_merged { dialect.analyze_after_merge(&target.id) } else { dialect.analyze(&target.id) };
+        let is_addition = target.has_rows && !request.mode.replaces();
+        let is_tiny =
+            request.relation.estimated_bytes.is_some_and(|bytes| bytes < TINY_BYTES) && !request.is_large;
+        let analyze = match is_tiny && !is_addition {
+            true => dialect.analyze(&target.id),
+            false => dialect.analyze_sparingly(&target.id, &plan.columns, is_addition),
+        };
         steps.tidy.push(step(analyze, StepKind::Optional));
     }
     let sent = request.columns.iter().filter(|column| !plan.computed.contains(&column.name));
