@@ -85,7 +85,10 @@ impl<'a> Cells<'a> {
 
     /// The bytes of all text or binary cells together, so that one search can tell whether any needs escaping.
     pub fn all_bytes(&self) -> &'a [u8] {
-        self.bytes
+        match self.offsets {
+            [first, .., last] => &self.bytes[*first as usize..*last as usize],
+            _ => &[],
+        }
     }
 
     /// Always inlined, so that the caller's `match` on the value merges with the one in here.

@@ -72,6 +72,8 @@ impl Tally {
 pub struct Collector<'a> {
     intake: &'a Intake,
     lanes: Vec<Lane>,
+    /// The lanes from this one on get NULL, as the reader [lacks](Self::arranged) their columns.
+    first_absent: usize,
     wire: Vec<u8>,
     row_count: usize,
     byte_count: usize,
@@ -106,6 +108,11 @@ struct Lane {
 }
 
 impl Lane {
+    fn dropping() -> Self {
+        let (accept, store) = (Accept::Nothing, Store::new(Form::Bytes));
+        Self { accept, guard: None, nullable: false, store, target: None, masker: None, charset: None }
+    }
+
     /// Stores the value if it needs no conversion to speak of.
     #[inline(always)]
     fn push_exactly(&mut self, row: usize, value: Value<'_>) -> bool {
@@ -182,6 +189,7 @@ impl<'a> Collector<'a> {
         Self {
             intake,
             fixed_row_bytes: lanes.iter().map(|lane| lane.store.form.fixed_bytes()).sum(),
+            first_absent: lanes.len(),
             lanes,
             wire: Vec::new(),
             row_count: 0,
@@ -196,6 +204,30 @@ impl<'a> Collector<'a> {
     /// Says where rows go under [`OnRefusal::Skip`].
     pub fn rejecting(self, reject: Reject<'a>) -> Self {
         Self { reject: (self.intake.on_refusal == OnRefusal::Skip).then_some(reject), ..self }
+    }
+
+    /// Lets `read` push columns of its own, as one of a table's files has them. `order` says which source column
+    /// each of those is, if any, and names none twice. The other source columns get NULL.
+    pub fn arranged<T>(&mut self, order: &[Option<usize>], read: impl FnOnce(&mut Self) -> T) -> T {
+        let mut lanes: Vec<Option<Lane>> = self.lanes.drain(..).map(Some).collect();
+        let mut take = |column: &Option<usize>| column.and_then(|column| lanes[column].take());
+        self.lanes.extend(order.iter().map(|column| take(column).unwrap_or_else(Lane::dropping)));
+        let absent =
+            lanes.iter().enumerate().filter_map(|(column, lane)| lane.as_ref().map(|_| Some(column)));
+        let origins: Vec<Option<usize>> = order.iter().copied().chain(absent).collect();
+        self.lanes.extend(lanes.into_iter().flatten());
+        self.first_absent = order.len();
+        let outcome = read(self);
+        let mut lanes: Vec<_> = origins.into_iter().zip(self.lanes.drain(..)).collect();
+        lanes.sort_by_key(|(origin, _)| *origin);
+        self.lanes.extend(lanes.into_iter().filter_map(|(origin, lane)| origin.map(|_| lane)));
+        self.first_absent = self.lanes.len();
+        outcome
+    }
+
+    #[inline(never)]
+    fn push_absent(&mut self) {
+        (self.first_absent..self.lanes.len()).for_each(|lane| self.push(lane, Value::Null));
     }
 
     /// Leaves out a row that the reader cannot make sense of, with whatever it has pushed of it. Where rows are
@@ -293,6 +325,9 @@ impl<'a> Collector<'a> {
     /// Fails if one of the row's values was refused, or if the run has been stopped.
     #[inline]
     pub fn end_row(&mut self) -> Result<()> {
+        if self.first_absent < self.lanes.len() {
+            self.push_absent();
+        }
         self.row_count += 1;
         self.byte_count += self.fixed_row_bytes;
         if self.is_full() || !self.pending.is_empty() { self.flush() } else { Ok(()) }
@@ -328,8 +363,9 @@ impl<'a> Collector<'a> {
         if self.intake.wire {
             return (self.deliver)(Batch::of_wire(row_count, std::mem::take(&mut self.wire)));
         }
-        let copied = self.lanes.iter_mut().filter(|lane| lane.target.is_some());
-        let columns = copied.map(|lane| (lane.store.form, lane.store.take(row_count))).collect();
+        let mut copied: Vec<&mut Lane> = self.lanes.iter_mut().filter(|lane| lane.target.is_some()).collect();
+        copied.sort_by_key(|lane| lane.target.as_ref().map(|(position, _)| *position));
+        let columns = copied.into_iter().map(|lane| (lane.store.form, lane.store.take(row_count))).collect();
         let batch = Batch::of_columns(row_count, byte_count, columns);
         if let (Some(reject), Some(first)) = (self.reject, self.pending.first()) {
             let last = row_count - 1;

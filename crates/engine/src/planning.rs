@@ -231,7 +231,7 @@ impl<'a> Planning<'a> {
     }
 
     fn find_standing(&self, load: &mut Load<'_>) -> Result<()> {
-        let Found { table, own_rows_are_intact, is_unpublished } = &load.found;
+        let Found { table, own_rows_are_intact, is_unpublished, .. } = &load.found;
         let saved_done = self.saved.done(&load.key)?.filter(|_| table.is_some() && !is_unpublished);
         if let Some(done) = self.finished.get(&load.key).copied().or(saved_done.filter(|_| self.resumes)) {
             (load.standing, load.earlier_rows) = (Standing::Finished { created: done.created }, done.rows);
@@ -303,6 +303,7 @@ impl<'a> Planning<'a> {
                     Wanted::Columns(&sink_columns)
                 }
                 None if is_foreign => Wanted::Types,
+                _ if load.found.wants_types => Wanted::Types,
                 _ => Wanted::Anything,
             };
             source.settle(relation, wanted).map_err(|error| error.context("source"))?;

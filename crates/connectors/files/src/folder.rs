@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use rowferry_core::{Endpoint, Error, Name, Result, Spelling, TableName};
 
 use crate::bytes::{Location, MOST_NAME_BYTES};
-use crate::format::{EXTENSIONS, NEW_EXTENSION};
+use crate::format::Format;
 
 /// The separators, the escape itself, and what Windows and its shares forbid.
 const RESERVED: &str = "/\\%:*?\"<>|";
@@ -76,7 +76,7 @@ impl Folder {
     }
 
     /// The file of each table: the one that it has, or a new one that differs from all others by more than case.
-    pub fn files_for(&self, tables: &[String]) -> Result<Vec<PathBuf>> {
+    pub fn files_for(&self, tables: &[String], extension: &str) -> Result<Vec<PathBuf>> {
         let contents = if self.0.exists() { self.contents()? } else { Contents::default() };
         let old_names = contents.tables.values().flatten().filter_map(|path| path.file_name()?.to_str());
         let mut taken: HashSet<String> = old_names.map(str::to_lowercase).collect();
@@ -88,7 +88,7 @@ impl Folder {
             let table = &tables[position];
             files[position] = match contents.tables.get(table) {
                 Some(old) => only(old)?,
-                None => self.0.join(new_file_name(table, &mut taken)?),
+                None => self.0.join(new_file_name(table, extension, &mut taken)?),
             };
         }
         Ok(files)
@@ -123,7 +123,7 @@ fn table_of(path: &Path) -> Result<String, &'static str> {
     let location = Location::Path(path.to_owned());
     let name = path.file_name().and_then(|name| name.to_str()).ok_or("its name is not UTF-8")?;
     let has_format = match location.extension() {
-        Some(extension) => EXTENSIONS.contains(&&*extension),
+        Some(extension) => Format::with_extension(&extension).is_some(),
         None => location.is_compressed(),
     };
     match path.metadata() {
@@ -138,10 +138,9 @@ fn table_of(path: &Path) -> Result<String, &'static str> {
     }
 }
 
-fn new_file_name(table: &str, taken: &mut HashSet<String>) -> Result<String> {
+fn new_file_name(table: &str, extension: &str, taken: &mut HashSet<String>) -> Result<String> {
     let further_escapes: [fn(char) -> bool; 3] = [|_| false, char::is_uppercase, |_| true];
-    let mut names =
-        further_escapes.into_iter().map(|also| format!("{}.{NEW_EXTENSION}", escape(table, also)));
+    let mut names = further_escapes.into_iter().map(|also| format!("{}.{extension}", escape(table, also)));
     let name = names.find(|name| taken.insert(name.to_lowercase()));
     name.filter(|name| name.len() <= MOST_NAME_BYTES && !table.is_empty()).ok_or_else(|| {
         Error::usage(format!("the table name {table:?} does not fit a file's name"))
@@ -179,7 +178,7 @@ mod tests {
             tables in prop::collection::btree_set("([aAéÉ./%\\\\\n ]|%41|\\.gz){1,3}", 1..20),
         ) {
             let (folder, tables) = (Folder("missing".into()), Vec::from_iter(tables));
-            let files = folder.files_for(&tables).unwrap();
+            let files = folder.files_for(&tables, "csv").unwrap();
             let lowered: HashSet<String> = files.iter().map(|file| file.to_str().unwrap().to_lowercase()).collect();
             prop_assert_eq!(lowered.len(), tables.len());
             for (table, file) in tables.iter().zip(&files) {

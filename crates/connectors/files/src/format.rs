@@ -1,18 +1,38 @@
 //! What a file format implements, and which format a file has.
 
+use std::ops::Range;
+
 use rowferry_core::{
-    Batches, Cancel, Collector, Endpoint, Error, LoadPlan, LoadRequest, Relation, Result, Selection, Wanted,
+    Batches, Collector, Endpoint, Error, LoadPlan, LoadRequest, Name, Relation, Result, Selection, Spelling,
+    Wanted, split_list,
 };
 
 use crate::bytes::{Input, Location, Output};
 use crate::csv;
 
-/// The extensions, under any compression, of the files that are tables in a folder.
-pub const EXTENSIONS: [&str; 2] = ["csv", "tsv"];
-pub const NEW_EXTENSION: &str = "csv";
+pub struct Format {
+    /// As `--format` has it.
+    pub name: &'static str,
+    /// New files get the first.
+    pub extensions: &'static [&'static str],
+    /// Whether values keep their types in it, so that a source must know them.
+    pub has_types: bool,
+    pub reader: fn(&Endpoint, Input) -> Result<Box<dyn ReadTable>>,
+    pub writer: fn(&Endpoint, &Location) -> Result<Box<dyn WriteTable>>,
+}
+
+const FORMATS: &[Format] = &[csv::FORMAT];
+
+/// A part of a file that can be read by itself, in units of its format's choice, such as row groups.
+pub type Piece = Range<u64>;
+
+/// The only piece of a file that is not cut.
+pub const WHOLE: Piece = 0..u64::MAX;
 
 /// Reads the one table of a file. The calls come in the order in which they are listed.
-pub trait ReadTable: Send {
+///
+/// A table may have thousands of files, so none is kept open between calls: each asks the input anew.
+pub trait ReadTable: Send + Sync {
     fn input(&mut self) -> &mut Input;
 
     fn describe(&mut self, selection: &Selection) -> Result<Relation>;
@@ -20,46 +40,98 @@ pub trait ReadTable: Send {
     /// See [`Source::settle`](rowferry_core::Source::settle).
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()>;
 
-    fn read(&mut self, out: &mut Collector<'_>) -> Result<()>;
+    /// Whether the column's type is a mere default, for want of a value, so that another file's should count.
+    fn lacks_type(&self, _column: usize) -> bool {
+        false
+    }
+
+    /// At least one piece and at most about `count`, which in order hold each row once.
+    fn cut(&self, _count: usize) -> Vec<Piece> {
+        vec![WHOLE]
+    }
+
+    /// Several threads may each read a piece at once.
+    fn read(&self, piece: Piece, out: &mut Collector<'_>) -> Result<()>;
 }
 
 /// Writes the one table of a file.
 pub trait WriteTable: Send {
-    /// The rows are to follow the `old` content, if there is any. The plan says whether they do, by `starts_empty`.
+    /// The rows are to follow the `old` content, if there is any. The plan says by `starts_empty` whether the
+    /// new bytes take the place of the old or are added to them.
     fn plan(&mut self, request: &LoadRequest<'_>, label: String, old: Option<&Input>) -> Result<LoadPlan>;
 
-    /// Returns the number of rows.
+    /// Writes a whole file, and returns the number of rows. Output that is split takes one call for each part,
+    /// whose batches end once the output has reached its [size](Output::most_bytes).
     fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, output: &mut Output) -> Result<u64>;
 }
 
-pub fn reader(endpoint: &Endpoint, location: Location, cancel: &Cancel) -> Result<Box<dyn ReadTable>> {
-    require_csv(endpoint, &location)?;
-    let settings = csv::Settings::new(endpoint, &location)?;
-    Ok(Box::new(csv::CsvReader::new(Input::open(location, cancel)?, settings)))
-}
-
-pub fn writer(endpoint: &Endpoint, location: &Location) -> Result<Box<dyn WriteTable>> {
-    require_csv(endpoint, location)?;
-    Ok(Box::new(csv::CsvWriter::new(csv::Settings::new(endpoint, location)?)?))
-}
-
-fn require_csv(endpoint: &Endpoint, location: &Location) -> Result<()> {
-    let unsupported = || Error::usage(format!("{location} is not a CSV file, and only csv is supported"));
-    match (endpoint.parameter("file.format").map(str::trim), location.extension().as_deref()) {
-        (Some(format), _) if format.eq_ignore_ascii_case("csv") => Ok(()),
-        (Some(format), _) => {
-            Err(Error::usage(format!("cannot use the file format \"{format}\": only csv is supported")))
-        }
-        (None, Some("db" | "sqlite" | "sqlite3")) => {
-            Err(unsupported().with_hint(format!("for an SQLite database, write sqlite:{location}")))
-        }
-        (None, Some("parquet" | "orc" | "json" | "jsonl" | "ndjson" | "avro" | "xlsx" | "xls" | "zip")) => {
-            Err(unsupported())
-        }
-        (None, Some("bz2" | "xz" | "lz4")) => {
-            Err(Error::usage(format!("{location} is compressed in a way that is not supported"))
-                .with_hint("use .gz or .zst, or - to go through a pipe"))
-        }
-        (None, _) => Ok(()),
+impl Format {
+    pub fn with_extension(extension: &str) -> Option<&'static Format> {
+        FORMATS.iter().find(|format| format.extensions.contains(&extension))
     }
+
+    /// The format that the user has named, if any.
+    pub fn named(endpoint: &Endpoint) -> Result<Option<&'static Format>> {
+        let find = |name: &str| {
+            let found = FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name.trim()));
+            found.ok_or_else(|| unsupported(format!("cannot use the file format \"{name}\"")))
+        };
+        endpoint.parameter("file.format").map(find).transpose()
+    }
+
+    /// The format that the user has named, or else the one that the file's name shows.
+    pub fn of(endpoint: &Endpoint, location: &Location) -> Result<&'static Format> {
+        let extension = location.extension().unwrap_or_default();
+        if let Some(format) = Self::named(endpoint)?.or_else(|| Self::with_extension(&extension)) {
+            return Ok(format);
+        }
+        let refusal = || unsupported(format!("{location} is not in a supported format"));
+        match &*extension {
+            "db" | "sqlite" | "sqlite3" => {
+                Err(refusal().with_hint(format!("for an SQLite database, write sqlite:{location}")))
+            }
+            "parquet" | "orc" | "json" | "jsonl" | "ndjson" | "avro" | "xlsx" | "xls" | "zip" => {
+                Err(refusal())
+            }
+            "bz2" | "xz" | "lz4" => {
+                Err(Error::usage(format!("{location} is compressed in a way that is not supported"))
+                    .with_hint("use .gz or .zst, or - to go through a pipe"))
+            }
+            _ => Ok(&csv::FORMAT),
+        }
+    }
+}
+
+fn unsupported(message: String) -> Error {
+    let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
+    Error::usage(message).with_hint(format!("this build reads and writes {}", names.join(", ")))
+}
+
+/// The names that `--columns` lists, if it lists any.
+pub fn listed_columns(selection: &Selection) -> Option<Vec<Name>> {
+    let list = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"))?;
+    Some(split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect())
+}
+
+/// The positions among a file's column `names` of those that the selection asks for.
+pub fn selected_columns(selection: &Selection, names: &[String], file: &str) -> Result<Vec<usize>> {
+    refuse_filters(selection, file)?;
+    let find = |name: &Name| {
+        name.find(names.iter().map(String::as_str), None)?.ok_or_else(|| {
+            Error::usage(format!("{file} has no column {name}"))
+                .with_hint(format!("its columns are {}", names.join(", ")))
+        })
+    };
+    match listed_columns(selection) {
+        Some(listed) => listed.iter().map(find).collect(),
+        None => Ok((0..names.len()).collect()),
+    }
+}
+
+pub fn refuse_filters(selection: &Selection, file: &str) -> Result<()> {
+    if selection.filter.is_none() && selection.query.is_none() {
+        return Ok(());
+    }
+    Err(Error::usage(format!("--where and --query need a database, and {file} is a file"))
+        .with_hint("copy the file to a database first, such as sqlite:scratch.db, and select from there"))
 }

@@ -16,7 +16,7 @@ use rustix::fs::{Access, access};
 
 use crate::bytes::{Location, Output, folder_of};
 use crate::folder::Place;
-use crate::format::{self, WriteTable};
+use crate::format::{Format, WriteTable};
 use crate::state::State;
 
 pub struct FileSink {
@@ -42,13 +42,20 @@ struct Shared {
 struct Target {
     output: Output,
     table: Box<dyn WriteTable>,
+    has_types: bool,
     appends: bool,
 }
 
 impl Target {
     fn new(endpoint: &Endpoint, location: Location, cancel: &Cancel) -> Result<Self> {
-        let table = format::writer(endpoint, &location)?;
-        Ok(Self { output: Output::new(location, cancel)?, table, appends: false })
+        let format = Format::of(endpoint, &location)?;
+        let table = (format.writer)(endpoint, &location)?;
+        Ok(Self {
+            output: Output::new(location, cancel)?,
+            table,
+            has_types: format.has_types,
+            appends: false,
+        })
     }
 
     fn plan(&mut self, request: &LoadRequest<'_>) -> Result<LoadPlan> {
@@ -164,11 +171,12 @@ impl Sink for FileSink {
             let names: Vec<String> =
                 tables.iter().flat_map(|table| &table.name).map(ToString::to_string).collect();
             let open = |path| Target::new(&self.endpoint, Location::Path(path), &self.cancel);
-            let opened = folder.files_for(&names)?.into_iter().map(open);
+            let format = Format::named(&self.endpoint)?.unwrap_or(&crate::csv::FORMAT);
+            let opened = folder.files_for(&names, format.extensions[0])?.into_iter().map(open);
             *targets = opened.map(|target| Ok(Arc::new(Mutex::new(target?)))).collect::<Result<_>>()?;
         }
         let inspect = |target: &Arc<Mutex<Target>>| {
-            let output = &mut target.lock().output;
+            let Target { output, has_types, .. } = &mut *target.lock();
             // Locking also cuts off what a killed run had begun to append.
             if !rehearsal && (!self.is_folder() || output.inspect()?.is_some()) {
                 output.lock()?;
@@ -177,7 +185,7 @@ impl Sink for FileSink {
             if self.is_folder() {
                 output.let_go()?;
             }
-            Ok(Found { table, ..Found::default() })
+            Ok(Found { table, wants_types: *has_types, ..Found::default() })
         };
         targets.iter().map(inspect).collect()
     }

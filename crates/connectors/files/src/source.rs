@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use rowferry_core::{
     Cancel, Collector, Cut, Endpoint, Error, Listed, ListedKind, ReadOptions, Reader, Relation, Result,
     Selection, Slice, Slices, Source, SourceTraits, Wanted,
 };
 
-use crate::bytes::Location;
+use crate::bytes::{Input, Location};
 use crate::folder::{Contents, Place};
-use crate::format::{self, ReadTable};
+use crate::format::{Format, ReadTable};
 
 pub struct FileSource {
     place: Place,
@@ -28,26 +28,22 @@ pub struct FileSource {
 #[derive(Clone, Default)]
 struct Tables(Arc<[Option<SharedTable>]>);
 
-type SharedTable = Mutex<Box<dyn ReadTable>>;
+type SharedTable = RwLock<Box<dyn ReadTable>>;
 
 impl Tables {
-    fn with<T>(&self, position: usize, work: impl FnOnce(&mut dyn ReadTable) -> Result<T>) -> Result<T> {
-        let mut table = self.0[position].as_ref().expect("the relation has been described").lock();
-        let was_resting = table.input().wake()?;
-        let outcome = work(&mut **table);
-        if was_resting {
-            table.input().rest();
-        }
-        outcome
+    fn of(&self, relation: &Relation) -> &SharedTable {
+        self.0[relation.position].as_ref().expect("the relation has been described")
     }
+}
+
+fn reader(endpoint: &Endpoint, location: Location, cancel: &Cancel) -> Result<Box<dyn ReadTable>> {
+    (Format::of(endpoint, &location)?.reader)(endpoint, Input::open(location, cancel)?)
 }
 
 impl FileSource {
     pub fn open(place: Place, endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         let (mut single, contents) = match &place {
-            Place::File(location) => {
-                (Some(format::reader(endpoint, location.clone(), cancel)?), Contents::default())
-            }
+            Place::File(location) => (Some(reader(endpoint, location.clone(), cancel)?), Contents::default()),
             Place::Folder(folder) => (None, folder.contents()?),
         };
         let is_repeatable = single.as_mut().is_none_or(|file| file.input().is_repeatable());
@@ -68,7 +64,7 @@ impl FileSource {
             Error::usage(format!("the folder {folder} has no file for the table {name}"))
                 .with_hint("a table is named by its file's name without the extension")
         })?;
-        let mut table = format::reader(&self.endpoint, Location::Path(path), &self.cancel)?;
+        let mut table = reader(&self.endpoint, Location::Path(path), &self.cancel)?;
         let relation = Relation { table: Some(name), ..table.describe(selection)? };
         table.input().rest();
         Ok((relation, table))
@@ -107,7 +103,7 @@ impl Source for FileSource {
         for (position, selection) in selections.iter().enumerate() {
             self.cancel.check()?;
             let (relation, table) = match self.describe_file(selection) {
-                Ok((relation, table)) => (Ok(Relation { position, ..relation }), Some(Mutex::new(table))),
+                Ok((relation, table)) => (Ok(Relation { position, ..relation }), Some(RwLock::new(table))),
                 Err(error) => (Err(error), None),
             };
             relations.push(relation);
@@ -118,16 +114,20 @@ impl Source for FileSource {
     }
 
     fn settle(&mut self, relation: &mut Relation, wanted: Wanted<'_>) -> Result<()> {
-        self.tables.with(relation.position, |table| table.settle(relation, wanted))
+        self.tables.of(relation).write().settle(relation, wanted)
     }
 
-    /// Where a record starts depends on every quote before it, so each file has one reader.
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>> {
-        Ok((1..relations.len()).take(most).map(|_| Box::new(self.tables.clone()) as _).collect())
+        let pieces: usize =
+            relations.iter().map(|relation| self.tables.of(relation).read().cut(most + 1).len()).sum();
+        Ok((1..pieces).take(most).map(|_| Box::new(self.tables.clone()) as _).collect())
     }
 
-    fn slice(&mut self, _: &Relation, _: Cut<'_>) -> Result<Slices> {
-        Ok(Slices::whole(Slice("the whole file".into())))
+    fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices> {
+        let count = if let Cut::Fastest(count) | Cut::Resumable(count) = cut { count } else { 1 };
+        let pieces = self.tables.of(relation).read().cut(count);
+        let slices = pieces.iter().map(|piece| Slice(format!("{} {}", piece.start, piece.end))).collect();
+        Ok(Slices { slices, bounds: None })
     }
 }
 
@@ -138,7 +138,9 @@ impl Reader for FileSource {
 }
 
 impl Reader for Tables {
-    fn read(&mut self, relation: &Relation, _: &Slice, out: &mut Collector<'_>) -> Result<()> {
-        self.with(relation.position, |table| table.read(out))
+    fn read(&mut self, relation: &Relation, slice: &Slice, out: &mut Collector<'_>) -> Result<()> {
+        let bounds =
+            slice.0.split_once(' ').and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+        self.of(relation).read().read(bounds.expect("this source made the slice"), out)
     }
 }

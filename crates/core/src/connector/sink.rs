@@ -90,6 +90,8 @@ pub struct Found {
     pub own_rows_are_intact: bool,
     /// Whether a load was cut off before it took the table's name, whatever the state says.
     pub is_unpublished: bool,
+    /// Whether values keep their types here although the sink is not [typed](SinkTraits::typed), as in JSON.
+    pub wants_types: bool,
 }
 
 /// An open sink, which is also its own first writer. The calls come in the order in which they are listed.

@@ -1,16 +1,16 @@
 //! A source of bytes that can be read from its start more than once.
 
-use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rowferry_core::{Cancel, Error, ErrorKind, Result};
 
-use super::Location;
 use super::location::{Stamp, identity, stamp};
 use super::pipe::{self, Pipe, io_error};
+use super::{Location, Ranges};
 
 /// How much smaller than its text a compressed table usually is.
 const USUAL_COMPRESSION: u64 = 4;
@@ -23,13 +23,9 @@ pub struct Input {
 }
 
 enum Bytes {
-    /// Standard input may be a file of which the caller has read a part.
-    File {
-        file: File,
-        start: u64,
-    },
-    Stream(RefCell<Stream>),
-    /// A file that is closed until it is needed again.
+    Open(Ranges),
+    Stream(Mutex<Stream>),
+    /// A file that is open only while it is read.
     Resting(Option<Stamp>),
 }
 
@@ -57,10 +53,10 @@ impl Input {
             };
             let identity = identity(&file.metadata()?);
             let bytes = match identity {
-                Some(_) => Bytes::File { start: file.stream_position()?, file },
+                Some(_) => Bytes::Open(ranges_of(file.stream_position()?, file, &location, cancel)?),
                 None => {
                     let stream = Stream { head: Vec::new(), pipe: Pipe::new(file, cancel), has_ended: false };
-                    Bytes::Stream(RefCell::new(stream))
+                    Bytes::Stream(Mutex::new(stream))
                 }
             };
             Ok((identity, bytes))
@@ -73,59 +69,65 @@ impl Input {
         !matches!(self.bytes, Bytes::Stream(_))
     }
 
-    /// Closes a file that was opened by its path.
+    /// Closes a file that was opened by its path. Each later reader opens it again, and fails if it has changed.
     pub fn rest(&mut self) {
-        if let Bytes::File { file, .. } = &self.bytes {
-            self.bytes = Bytes::Resting(file.metadata().ok().as_ref().map(stamp));
+        if let Bytes::Open(ranges) = &self.bytes {
+            self.bytes = Bytes::Resting(ranges.file.metadata().ok().as_ref().map(stamp));
         }
     }
 
-    /// Opens the file again if it is resting, and says whether it was. What is known of it must still hold.
-    pub fn wake(&mut self) -> Result<bool> {
-        let Bytes::Resting(before) = self.bytes else { return Ok(false) };
-        let opened = Self::open(self.location.clone(), &self.cancel)?;
-        match &opened.bytes {
-            Bytes::File { file, .. } if file.metadata().is_ok_and(|now| Some(stamp(&now)) == before) => {
-                *self = opened;
-                Ok(true)
-            }
-            _ => Err(Error::data(format!("{} has changed since this run began", self.location))
-                .with_hint("run the command again when nothing is writing to it")),
+    /// The stored bytes, not decompressed. A pipe must have been [spooled](Self::spool).
+    pub fn ranges(&self) -> Result<Ranges> {
+        match &self.bytes {
+            Bytes::Open(ranges) => Ok(ranges.clone()),
+            Bytes::Stream(_) => Err(Error::usage(format!("{} can be read only in order", self.location))),
+            Bytes::Resting(before) => match Self::open(self.location.clone(), &self.cancel)?.bytes {
+                Bytes::Open(ranges)
+                    if ranges.file.metadata().is_ok_and(|now| Some(stamp(&now)) == *before) =>
+                {
+                    Ok(ranges)
+                }
+                _ => Err(Error::data(format!("{} has changed since this run began", self.location))
+                    .with_hint("run the command again when nothing is writing to it")),
+            },
         }
     }
 
     /// The size after decompression, roughly; a pipe's is unknown.
     pub fn estimated_bytes(&self) -> Option<u64> {
-        let Bytes::File { file, start } = &self.bytes else { return None };
-        let length = file.metadata().ok()?.len().saturating_sub(*start);
-        Some(length * self.location.compression().map_or(1, |_| USUAL_COMPRESSION))
+        Some(self.ranges().ok()?.byte_count() * self.location.compression().map_or(1, |_| USUAL_COMPRESSION))
     }
 
-    /// Moves what a pipe holds into a temporary file that has no name.
-    pub fn spool(&mut self) -> Result<()> {
-        if self.is_repeatable() {
-            return Ok(());
+    /// Moves what a pipe holds into a temporary file that has no name. That is refused if some values
+    /// `are_masked`.
+    pub fn spool(&mut self, are_masked: bool) -> Result<()> {
+        let Bytes::Stream(stream) = &self.bytes else { return Ok(()) };
+        if are_masked {
+            let message = "would have to be saved to a temporary file, unmasked, and read twice";
+            return Err(Error::usage(format!("{} {message}", self.location)).with_hint("read it from a file"));
         }
         let spool = || {
             let mut file = io::BufWriter::with_capacity(256 << 10, tempfile::tempfile()?);
-            io::copy(&mut Cursor { input: self, offset: 0, pass: Pass::Whole }, &mut file)?;
+            io::copy(&mut Cursor { stream, offset: 0, pass: Pass::Whole }, &mut file)?;
             file.flush()?;
-            Ok(file.into_parts().0)
+            ranges_of(0, file.into_parts().0, &self.location, &self.cancel)
         };
         let folder = std::env::temp_dir();
-        let file = spool().map_err(|cause| {
+        self.bytes = Bytes::Open(spool().map_err(|cause| {
             io_error(format!("save {} to a temporary file in {}", self.location, folder.display()), cause)
-        })?;
-        self.bytes = Bytes::File { file, start: 0 };
+        })?);
         Ok(())
     }
 
     /// The bytes from the start, decompressed.
     pub fn read(&self, pass: Pass) -> Result<Box<dyn Read + '_>> {
-        let cursor = Cursor { input: self, offset: 0, pass };
+        let stored: Box<dyn Read> = match &self.bytes {
+            Bytes::Stream(stream) => Box::new(Cursor { stream, offset: 0, pass }),
+            _ => self.ranges().and_then(|ranges| ranges.reader(0..ranges.byte_count()))?,
+        };
         match self.location.compression() {
-            Some(compression) => compression.reader(cursor).map_err(|cause| self.error(cause)),
-            None => Ok(Box::new(cursor)),
+            Some(compression) => compression.reader(stored).map_err(|cause| self.error(cause)),
+            None => Ok(stored),
         }
     }
 
@@ -138,14 +140,11 @@ impl Input {
 
     /// The last `count` bytes after decompression, or as many as there are.
     pub fn tail(&self, count: usize) -> Result<Vec<u8>> {
-        let mut reader = match (self.location.compression(), self.estimated_bytes()) {
-            (None, Some(length)) => Box::new(Cursor {
-                input: self,
-                offset: length.saturating_sub(count as u64),
-                pass: Pass::Whole,
-            }),
-            _ => self.read(Pass::Whole)?,
-        };
+        if self.is_repeatable() && !self.location.is_compressed() {
+            let ranges = self.ranges()?;
+            return ranges.read(ranges.byte_count().saturating_sub(count as u64)..ranges.byte_count());
+        }
+        let mut reader = self.read(Pass::Whole)?;
         let mut tail = Vec::new();
         let failed = |cause| self.whole_error(cause);
         while reader.by_ref().take(1 << 20).read_to_end(&mut tail).map_err(failed)? > 0 {
@@ -168,21 +167,27 @@ impl Input {
     }
 }
 
-/// One reader's own position.
+fn ranges_of(start: u64, file: File, location: &Location, cancel: &Cancel) -> io::Result<Ranges> {
+    let byte_count = file.metadata()?.len().saturating_sub(start);
+    Ok(Ranges {
+        location: Arc::new(location.clone()),
+        file: Arc::new(file),
+        start,
+        byte_count,
+        cancel: cancel.clone(),
+    })
+}
+
+/// One reader's own position in a pipe.
 struct Cursor<'a> {
-    input: &'a Input,
+    stream: &'a Mutex<Stream>,
     offset: u64,
     pass: Pass,
 }
 
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        pipe::check(&self.input.cancel)?;
-        let count = match &self.input.bytes {
-            Bytes::File { file, start } => file.read_at(buffer, start + self.offset)?,
-            Bytes::Stream(stream) => stream.borrow_mut().read_at(buffer, self.offset, self.pass)?,
-            Bytes::Resting(_) => return Err(io::Error::other("it is closed")),
-        };
+        let count = self.stream.lock().read_at(buffer, self.offset, self.pass)?;
         self.offset += count as u64;
         Ok(count)
     }

@@ -22,6 +22,9 @@ pub struct Output {
     compressor: Option<Compressor>,
     /// How the file was when it was [let go](Self::let_go), which may be missing.
     left_as: Option<Option<Stamp>>,
+    /// The size at which a part of split output should end. A format that gathers rows before it writes them
+    /// should gather no more than this.
+    pub most_bytes: Option<u64>,
     cancel: Cancel,
 }
 
@@ -39,6 +42,7 @@ impl Output {
             channel: None,
             compressor: None,
             left_as: None,
+            most_bytes: None,
             cancel: cancel.clone(),
         };
         if let Location::Path(path) = &output.location

@@ -23,9 +23,21 @@ mod survey;
 mod table;
 mod writer;
 
-pub use reader::CsvReader;
-pub use settings::Settings;
-pub use writer::CsvWriter;
+use self::reader::CsvReader;
+use self::settings::Settings;
+use self::writer::CsvWriter;
+use crate::format::Format;
+
+pub const FORMAT: Format = Format {
+    name: "csv",
+    extensions: &["csv", "tsv"],
+    has_types: false,
+    reader: |endpoint, input| {
+        let settings = Settings::new(endpoint, &input.location)?;
+        Ok(Box::new(CsvReader::new(input, settings)))
+    },
+    writer: |endpoint, location| Ok(Box::new(CsvWriter::new(Settings::new(endpoint, location)?)?)),
+};
 
 /// A field as a message shows it.
 fn shown(text: &[u8]) -> String {

@@ -2,10 +2,8 @@
 
 use std::collections::HashSet;
 
-use rowferry_core::{
-    Collector, Column, ColumnType, Error, Kind, Name, Relation, Result, Selection, Spelling, Wanted,
-    split_list,
-};
+use parking_lot::Mutex;
+use rowferry_core::{Collector, Column, ColumnType, Error, Kind, Name, Relation, Result, Selection, Wanted};
 
 use super::layout::{Layout, distinct_names};
 use super::reading::{self, Reading};
@@ -13,19 +11,21 @@ use super::survey::{Profile, survey};
 use super::table::Table;
 use super::{Settings, declared};
 use crate::bytes::Input;
-use crate::format::ReadTable;
+use crate::format::{self, Piece, ReadTable};
 
 pub struct CsvReader {
     input: Input,
     settings: Settings,
     layout: Option<Layout>,
     /// One for each of the relation's columns.
-    readings: Vec<Reading>,
+    readings: Mutex<Vec<Reading>>,
+    /// Whether the survey found only NULL in each column.
+    is_blank: Vec<bool>,
 }
 
 impl CsvReader {
     pub fn new(input: Input, settings: Settings) -> Self {
-        Self { input, settings, layout: None, readings: Vec::new() }
+        Self { input, settings, layout: None, readings: Mutex::default(), is_blank: Vec::new() }
     }
 
     fn table(&self) -> Table<'_> {
@@ -35,16 +35,14 @@ impl CsvReader {
 
     fn check_selection(&self, selection: &Selection) -> Result<()> {
         let location = &self.input.location;
-        if selection.filter.is_none() && selection.query.is_none() {
-            Ok(())
-        } else if self.settings.is_declared {
-            tracing::warn!("source.where and source.query do not apply to a file: all of {location} is read");
-            Ok(())
-        } else {
-            Err(Error::usage(format!("--where and --query need a database, and {location} is a file"))
-                .with_hint(
-                    "copy the file to a database first, such as sqlite:scratch.db, and select from there",
-                ))
+        match format::refuse_filters(selection, &location.to_string()) {
+            Err(_) if self.settings.is_declared => {
+                tracing::warn!(
+                    "source.where and source.query do not apply to a file: all of {location} is read"
+                );
+                Ok(())
+            }
+            outcome => outcome,
         }
     }
 
@@ -81,27 +79,17 @@ impl CsvReader {
         })
     }
 
-    fn find_field(&self, names: &[String], name: &Name) -> Result<usize> {
-        name.find(names.iter().map(String::as_str), None)?.ok_or_else(|| {
-            Error::usage(format!("{} has no column {name}", self.input.location))
-                .with_hint(format!("its columns are {}", names.join(", ")))
-        })
-    }
-
     fn describe_rows(&mut self, selection: &Selection) -> Result<Relation> {
         self.check_selection(selection)?;
         self.settings.hides_values = selection.hides_values;
         self.settings.skips_malformed = selection.skips_malformed;
-        let listed = selection.columns.as_deref().filter(|list| !matches!(list.trim(), "" | "*"));
-        let listed: Option<Vec<Name>> = listed.map(|list| {
-            split_list(list, ',').iter().map(|name| Name::parse(name, Spelling::AsWritten)).collect()
-        });
+        let listed = format::listed_columns(selection);
         let mut layout = Layout::find(&self.input, &self.settings)?;
         layout.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (names, unnamed) = self.name_fields(&mut layout, listed.as_deref())?;
-        let fields: Vec<usize> = match listed.filter(|_| !self.settings.is_declared) {
-            Some(listed) => listed.iter().map(|name| self.find_field(&names, name)).collect::<Result<_>>()?,
-            None => (0..layout.width).collect(),
+        let fields: Vec<usize> = match self.settings.is_declared {
+            true => (0..layout.width).collect(),
+            false => format::selected_columns(selection, &names, &self.input.location.to_string())?,
         };
         let kind =
             |field: usize| self.settings.types.as_ref().map_or(Kind::TEXT, |types| types[field].clone());
@@ -122,42 +110,38 @@ impl CsvReader {
         let reading = |(&field, column): (&usize, &Column)| {
             Reading::new(self.table(), field, &column.name, Some(column.kind()))
         };
-        self.readings = fields.iter().zip(&relation.columns).map(reading).collect();
+        self.readings = Mutex::new(fields.iter().zip(&relation.columns).map(reading).collect());
         Ok(relation)
     }
 
     fn spool(&mut self) -> Result<()> {
-        if self.settings.hides_values && !self.input.is_repeatable() {
-            return Err(Error::usage(format!(
-                "{} would have to be saved to a temporary file, unmasked, and read twice",
-                self.input.location
-            ))
-            .with_hint(
-                "read it from a file, or create the sink table and give any --date-order and --decimal-mark",
-            ));
-        }
-        self.input.spool()
+        let hint =
+            "read it from a file, or create the sink table and give any --date-order and --decimal-mark";
+        let are_masked = self.settings.hides_values;
+        self.input.spool(are_masked).map_err(|error| if are_masked { error.with_hint(hint) } else { error })
     }
 
     fn infer_types(&mut self, relation: &mut Relation) -> Result<()> {
         self.spool()?;
+        let old = std::mem::take(self.readings.get_mut());
         let table = self.table();
-        let mut profiles: Vec<_> =
-            self.readings.iter().map(|reading| Profile::new(reading.field, None)).collect();
+        let mut profiles: Vec<_> = old.iter().map(|reading| Profile::new(reading.field, None)).collect();
         let (row_count, byte_count) = survey(table, &mut profiles)?;
         (relation.estimated_rows, relation.estimated_bytes) = (Some(row_count), Some(byte_count));
         let mut readings = Vec::new();
-        for ((column, profile), old) in relation.columns.iter_mut().zip(&profiles).zip(&self.readings) {
+        for ((column, profile), old) in relation.columns.iter_mut().zip(&profiles).zip(&old) {
             let (kind, spelling) = profile.infer(table, &column.name)?;
             readings.push(Reading::new(table, old.field, &column.name, Some(&kind)).spelt(spelling));
             column.column_type = ColumnType::new(kind);
         }
-        self.readings = readings;
+        self.readings = Mutex::new(readings);
+        self.is_blank = profiles.iter().map(Profile::is_blank).collect();
         Ok(())
     }
 
     fn read_for(&mut self, relation: &Relation, sinks: &[Option<&Column>]) -> Result<()> {
-        let columns = self.readings.iter().zip(&relation.columns).zip(sinks);
+        let old = std::mem::take(self.readings.get_mut());
+        let columns = old.iter().zip(&relation.columns).zip(sinks);
         let mut readings: Vec<Reading> = columns
             .map(|((old, column), sink)| {
                 Reading::new(self.table(), old.field, &column.name, sink.map(Column::kind))
@@ -172,7 +156,7 @@ impl CsvReader {
             let doubted = readings.iter_mut().zip(is_in_doubt).filter(|(_, is_in_doubt)| *is_in_doubt);
             reading::settle_spellings(self.table(), doubted.map(|(reading, _)| reading).collect())?;
         }
-        self.readings = readings;
+        self.readings = Mutex::new(readings);
         Ok(())
     }
 }
@@ -208,10 +192,12 @@ impl ReadTable for CsvReader {
         }
     }
 
-    fn read(&mut self, out: &mut Collector<'_>) -> Result<()> {
-        let mut readings = std::mem::take(&mut self.readings);
-        let outcome = reading::copy_rows(self.table(), &mut readings, out);
-        self.readings = readings;
-        outcome
+    fn lacks_type(&self, column: usize) -> bool {
+        self.is_blank.get(column) == Some(&true)
+    }
+
+    /// Where a record starts depends on every quote before it, so a file is one piece.
+    fn read(&self, _: Piece, out: &mut Collector<'_>) -> Result<()> {
+        reading::copy_rows(self.table(), &mut self.readings.lock(), out)
     }
 }

@@ -236,6 +236,10 @@ impl Profile {
         Ok(spelling)
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.class.is_none() && self.spoiler.is_none() && !self.has_empty_text
+    }
+
     /// The first value that a point and a comma read differently.
     pub fn ambiguous_number(&self) -> Option<&Witness> {
         self.numbers.evidence.ambiguous.as_ref()

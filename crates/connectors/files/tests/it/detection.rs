@@ -113,7 +113,7 @@ fn limits_are_stated() {
 
 #[test]
 fn other_formats_are_refused_by_name() {
-    assert_mentions(&Fixture::named("t.parquet", &[]).refusal(Sink::Untyped), &["only csv"]);
+    assert_mentions(&Fixture::named("t.avro", &[]).refusal(Sink::Untyped), &["reads and writes csv"]);
     assert_mentions(&Fixture::named("t.db", &[]).refusal(Sink::Untyped), &["sqlite:"]);
     assert_mentions(
         &Fixture::named("t.json", &[("file.format", "CSV")]).refusal(Sink::Untyped),
