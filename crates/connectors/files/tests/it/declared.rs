@@ -46,7 +46,7 @@ fn each_quote_mode_has_its_own_spelling() {
 #[test]
 fn wrong_settings_are_refused() {
     for (key, value, expected) in [
-        ("file.format", "avro", "reads and writes csv"),
+        ("file.format", "avro", "cannot use the file format"),
         ("format", "CSV2", "RFC4180"),
         ("format.quoteMode", "SOME", "ALL_NON_NULL"),
         ("format.quoteMode", "NONE", "escape"),
