@@ -7,7 +7,8 @@ use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 
-use crate::store::{DECIMAL_NAN, Form, tag};
+use crate::change::Row;
+use crate::store::{DECIMAL_NAN, Form, Store, tag};
 use crate::value::{Date, Decimal, Time, Timestamp};
 use crate::{Column, Value};
 
@@ -32,6 +33,21 @@ impl Batch {
 
     pub(crate) fn of_wire(row_count: usize, bytes: Vec<u8>) -> Self {
         Self { row_count, byte_count: bytes.len(), body: Body::Wire(bytes) }
+    }
+
+    /// Gathers rows that are in the columns' types already. An absent cell becomes NULL.
+    pub fn of_rows<'a>(columns: &[Column], rows: impl IntoIterator<Item = Row<'a>>) -> Self {
+        let mut stores: Vec<Store> =
+            columns.iter().map(|column| Store::new(Form::of(column.kind()))).collect();
+        let (mut row_count, mut byte_count) = (0, 0);
+        for row in rows {
+            for (store, cell) in stores.iter_mut().zip(row.cells()) {
+                store.push(row_count, cell.unwrap_or(Value::Null));
+            }
+            (row_count, byte_count) = (row_count + 1, byte_count + row.bytes().len());
+        }
+        let columns = stores.iter_mut().map(|store| (store.form, store.take(row_count)));
+        Self::of_columns(row_count, byte_count, columns.collect())
     }
 
     /// Some of its rows, which must be decoded ones. Nothing is copied.

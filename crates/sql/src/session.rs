@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use rowferry_core::change::Capture;
 use rowferry_core::{
     Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation,
-    Result, Wanted, WireFormat,
+    Result, Wanted, WireFormat, has_no_changes,
 };
 
 use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
@@ -170,6 +171,16 @@ pub trait Extract: Catalog {
 
     /// Streams the query's rows, whose columns are as described, into `out`.
     fn read(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()>;
+
+    /// See [`Source::bookmarks`](rowferry_core::Source::bookmarks).
+    fn bookmarks(&mut self, _tables: &[&Table]) -> Result<Vec<String>> {
+        Err(has_no_changes(self.dialect().features().engine))
+    }
+
+    /// See [`Source::capture`](rowferry_core::Source::capture).
+    fn capture(&mut self, _name: &str) -> Result<Box<dyn Capture>> {
+        Err(has_no_changes(self.dialect().features().engine))
+    }
 }
 
 pub trait Load: Catalog {

@@ -6,9 +6,9 @@ mod source;
 mod state;
 
 pub use plan::{Chunks, LoadPlan, LoadRequest, RunPlan, Sending, Standing, Step, StepKind, Unit};
-pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer};
+pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
 pub use source::{
     Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,
-    WireFormat,
+    WireFormat, has_no_changes,
 };
 pub use state::{Entry, StateChange, StateId, state_folder};

@@ -1,5 +1,6 @@
 use super::{Entry, LoadPlan, LoadRequest, RunPlan, StateChange, StateId, Step, Unit};
-use crate::{Batch, Case, Column, Name, Reject, Result, TableName};
+use crate::change::{ApplyOptions, ChangeTraits, ChangeWriter};
+use crate::{Batch, Case, Column, Error, Name, Reject, Result, TableName};
 
 /// The batches of one writer. An error means that the run has failed and nothing may be committed.
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
@@ -126,4 +127,18 @@ pub trait Sink: Writer {
     fn run(&mut self, steps: &[Step]) -> Result<()>;
 
     fn drop_state(&mut self) -> Result<()>;
+
+    /// How it takes changes, and what tells it from any other sink: a text that stays the same across restarts.
+    fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {
+        Err(takes_no_changes())
+    }
+
+    /// Comes after the pipeline is locked, and its state is read and has a place.
+    fn change_writer(&mut self, _options: &ApplyOptions) -> Result<Box<dyn ChangeWriter + '_>> {
+        Err(takes_no_changes())
+    }
+}
+
+pub fn takes_no_changes() -> Error {
+    Error::usage("this sink cannot take a stream of changes").with_hint("name a database")
 }

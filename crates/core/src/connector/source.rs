@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use crate::change::Capture;
 use crate::{Collector, Column, Error, ReadOptions, Relation, Result, Selection, Watermark};
 
 /// One part of a relation, in a form that only its own source reads: a statement, a range of a file.
@@ -154,4 +155,20 @@ pub trait Source: Reader {
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>>;
 
     fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices>;
+
+    /// Where each of these tables' snapshots stands in the log. It comes after any further readers are opened.
+    fn bookmarks(&mut self, _relations: &[&Relation]) -> Result<Vec<String>> {
+        Err(has_no_changes(self.traits().engine))
+    }
+
+    /// Opens the way to this source's changes. `name` has at most 40 of the letters a to z, digits and
+    /// underscores, and no other pipeline has it.
+    fn capture(&mut self, _name: &str) -> Result<Box<dyn Capture>> {
+        Err(has_no_changes(self.traits().engine))
+    }
+}
+
+pub fn has_no_changes(engine: &str) -> Error {
+    Error::usage(format!("a source of the kind {engine} has no log of changes to follow"))
+        .with_hint("run rowferry copy again and again, with --mode mirror or --watermark")
 }

@@ -1,6 +1,7 @@
 //! The one description of a job. Every way of calling Rowferry is parsed into a [`Pipeline`].
 
 mod endpoint;
+mod following;
 mod loading;
 mod reading;
 mod tables;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use endpoint::{Endpoint, Secret, Tunnel};
+pub use following::{FollowKind, Following, JournalNames, OnConflict};
 pub use loading::{Allowance, AllowanceScope, Drift, LoadOptions, Mode, Staging, Strategy};
 pub use reading::{Isolation, Locking, ReadOptions};
 pub use tables::{Mask, Selection, Since, TableCopy, Tables, Watermark};
@@ -24,6 +26,8 @@ pub struct Pipeline {
     pub source: Endpoint,
     pub sink: Endpoint,
     pub tables: Tables,
+    /// `None` for a copy.
+    pub following: Option<Following>,
     pub order: TableOrder,
     pub read: ReadOptions,
     pub load: LoadOptions,

@@ -13,6 +13,8 @@ pub struct ReadOptions {
     /// Whether a table with no primary or unique key is refused, instead of being cleared and copied again,
     /// when an interrupted copy of it is resumed.
     pub refuses_keyless_restart: bool,
+    /// Whether the snapshot's [bookmarks](crate::Source::bookmarks) will be asked for. The engine fills it in.
+    pub is_bookmarked: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

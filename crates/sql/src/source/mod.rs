@@ -7,6 +7,7 @@ mod watermark;
 use std::collections::HashMap;
 
 use options::Hold;
+use rowferry_core::change::Capture;
 use rowferry_core::{
     Cancel, Charset, Collector, Column, Cut, Error, ErrorKind, KeyBounds, Kind, Listed, Locking, Narrowed,
     ReadOptions, Reader, Relation, Result, Selection, Since, Slice, Slices, Source, SourceTraits, TableName,
@@ -290,6 +291,16 @@ impl<S: Extract> Source for SqlSource<S> {
         let reader =
             |session| Box::new(Self::on(session, &self.cancel, self.hold.as_ref().map(Hold::share))) as _;
         Ok(sessions.into_iter().map(reader).collect())
+    }
+
+    fn bookmarks(&mut self, relations: &[&Relation]) -> Result<Vec<String>> {
+        let tables = relations.iter().map(|relation| self.selects[relation.position].table.as_ref());
+        let tables: Option<Vec<&Table>> = tables.collect();
+        self.session.bookmarks(&tables.ok_or_else(|| Error::usage("a query has no changes to follow"))?)
+    }
+
+    fn capture(&mut self, name: &str) -> Result<Box<dyn Capture>> {
+        self.session.capture(name)
     }
 
     fn slice(&mut self, relation: &Relation, cut: Cut<'_>) -> Result<Slices> {

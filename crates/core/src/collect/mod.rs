@@ -1,14 +1,17 @@
 //! Where readers put their values: converted, checked and gathered into batches in one pass.
 
+mod lane;
+
 use std::collections::BTreeMap;
 
-use crate::convert::{Accept, Converter, Loss, Refusal};
-use crate::mask::Masker;
-use crate::store::{Form, MAX_VALUE_BYTES, Store};
+use lane::variable_bytes;
+pub(crate) use lane::{Conversion, Exact, refusal_error};
+
+use crate::convert::{Accept, Loss, Refusal};
+use crate::store::{Form, Store};
 use crate::value::{Date, Decimal, Timestamp, power_of_ten};
 use crate::{
-    Assumed, Batch, Charset, Column, Error, Guard, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result,
-    Value, row_label,
+    Assumed, Batch, Column, Error, HIDDEN_VALUE, Kind, Masking, Reject, Rejected, Result, Value, row_label,
 };
 
 /// Where one source column goes.
@@ -96,33 +99,21 @@ struct Pending {
 
 /// One source column's way into its store.
 struct Lane {
-    accept: Accept,
-    guard: Option<Guard>,
-    nullable: bool,
+    exact: Exact,
     store: Store,
-    /// The sink column's position and its converter; `None` drops the values.
-    target: Option<(usize, Converter)>,
-    masker: Option<Box<Masker>>,
-    /// With room for the text that it decodes.
-    charset: Option<Box<(Charset, String)>>,
+    /// `None` drops the values.
+    conversion: Option<Conversion>,
 }
 
 impl Lane {
     fn dropping() -> Self {
-        let (accept, store) = (Accept::Nothing, Store::new(Form::Bytes));
-        Self { accept, guard: None, nullable: false, store, target: None, masker: None, charset: None }
+        Self { exact: Exact::NOTHING, store: Store::new(Form::Bytes), conversion: None }
     }
 
     /// Stores the value if it needs no conversion to speak of.
     #[inline(always)]
     fn push_exactly(&mut self, row: usize, value: Value<'_>) -> bool {
-        let value = match value {
-            Value::Null if self.nullable => value,
-            _ => match self.accept.exactly(value) {
-                Some(value) if self.guard.as_ref().is_none_or(|guard| guard(value).is_ok()) => value,
-                _ => return false,
-            },
-        };
+        let Some(value) = self.exact.take(value) else { return false };
         self.store.push(row, value);
         true
     }
@@ -130,7 +121,7 @@ impl Lane {
     /// Stores text that spells a value of the column's type in the most usual way.
     #[inline(always)]
     fn push_parsed(&mut self, row: usize, text: &[u8]) -> bool {
-        match self.accept {
+        match self.exact.accept {
             Accept::Int { .. } => {
                 match Decimal::parse(text).map(|number| (i64::try_from(number.unscaled), number.scale)) {
                     Some((Ok(int), 0)) => self.push_exactly(row, Value::Int(int)),
@@ -168,22 +159,12 @@ impl Lane {
 
 impl<'a> Collector<'a> {
     pub fn new(intake: &'a Intake, deliver: &'a mut dyn FnMut(Batch) -> Result<()>) -> Self {
-        let lane = |route: &Route| {
-            let column = route.target.map(|position| &intake.columns[position]);
-            // A lane that masks or reinterprets takes nothing as it is, so the others need not ask.
-            let plain = column.filter(|_| route.mask.is_none() && route.assumed.is_nothing());
-            let masker = |(mask, column): (_, &Column)| Masker::new(mask, &route.source, column.kind());
-            Lane {
-                masker: route.mask.as_ref().zip(column).map(masker).map(Box::new),
-                charset: route.assumed.charset.map(|charset| Box::new((charset, String::new()))),
-                accept: plain.map_or(Accept::Nothing, Accept::of),
-                guard: column.and_then(|column| column.column_type.limits.guard.clone()),
-                nullable: column.is_some_and(|column| column.nullable),
-                store: Store::new(column.map_or(Form::Bytes, |column| Form::of(column.kind()))),
-                target: route.target.zip(column.map(|column| {
-                    Converter::new(&route.source, column, &route.allowed).in_zone(route.assumed.zone.clone())
-                })),
-            }
+        let lane = |route: &Route| Lane {
+            exact: Exact::new(intake, route),
+            store: Store::new(
+                route.target.map_or(Form::Bytes, |target| Form::of(intake.columns[target].kind())),
+            ),
+            conversion: Conversion::new(intake, route),
         };
         let lanes: Vec<Lane> = intake.routes.iter().map(lane).collect();
         Self {
@@ -282,35 +263,22 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn push_converted(&mut self, column: usize, value: Value<'_>) {
-        let Lane { store, target: Some((position, converter)), masker, charset, .. } =
-            &mut self.lanes[column]
-        else {
-            return;
-        };
-        let decoded = charset.as_deref_mut().map_or(Ok(value), |(charset, room)| charset.decode(value, room));
-        let value = match masker {
-            Some(masker) => decoded.and_then(|value| masker.apply(value)),
-            None => decoded.or(Ok(value)),
-        };
-        let converted = decoded.and(value).and_then(|value| converter.convert(value));
-        let converted = converted.and_then(|converted| match variable_bytes(converted.0) {
-            0..=MAX_VALUE_BYTES => Ok(converted),
-            _ => Err(Refusal::new("is over the limit of 1.9 GiB")),
-        });
-        match converted {
+        let Lane { store, conversion: Some(conversion), .. } = &mut self.lanes[column] else { return };
+        let position = conversion.position;
+        match conversion.apply(value) {
             Ok((converted, loss)) => {
                 store.push(self.row_count, converted);
                 self.byte_count += variable_bytes(converted);
                 if let Some(loss) = loss {
-                    *self.tally.adjusted.entry((*position, loss)).or_default() += 1;
+                    *self.tally.adjusted.entry((position, loss)).or_default() += 1;
                 }
             }
-            Err(refusal) => {
+            Err((refusal, value)) => {
                 store.push(self.row_count, Value::Null);
-                match self.tally.refused.get_mut(&(*position, refusal.reason)) {
+                match self.tally.refused.get_mut(&(position, refusal.reason)) {
                     Some((count, _)) => *count += 1,
                     None => self.pending.push(Pending {
-                        position: *position,
+                        position,
                         refusal,
                         shown: value.map_or(HIDDEN_VALUE.to_owned(), Value::display),
                         spelt: self
@@ -363,8 +331,9 @@ impl<'a> Collector<'a> {
         if self.intake.wire {
             return (self.deliver)(Batch::of_wire(row_count, std::mem::take(&mut self.wire)));
         }
-        let mut copied: Vec<&mut Lane> = self.lanes.iter_mut().filter(|lane| lane.target.is_some()).collect();
-        copied.sort_by_key(|lane| lane.target.as_ref().map(|(position, _)| *position));
+        let mut copied: Vec<&mut Lane> =
+            self.lanes.iter_mut().filter(|lane| lane.conversion.is_some()).collect();
+        copied.sort_by_key(|lane| lane.conversion.as_ref().map(|conversion| conversion.position));
         let columns = copied.into_iter().map(|lane| (lane.store.form, lane.store.take(row_count))).collect();
         let batch = Batch::of_columns(row_count, byte_count, columns);
         if let (Some(reject), Some(first)) = (self.reject, self.pending.first()) {
@@ -398,27 +367,10 @@ impl<'a> Collector<'a> {
                 |refused| refused.shown.clone(),
             )
         });
-        let Column { name, column_type, .. } = &self.intake.columns[*position];
-        let error = Error::data(format!("column {name} ({column_type}), {row}: {shown} {}", refusal.reason));
-        error.with_hint(match refusal.loss {
-            Some(loss) => {
-                format!("change the sink column's type, or add --allow {} to {}", loss.name(), loss.effect())
-            }
-            None => {
-                "correct the value, change the sink column, or leave the row or the column out".to_owned()
-            }
-        })
+        refusal_error(&self.intake.columns[*position], &row, shown, *refusal)
     }
 
     pub fn into_tally(self) -> Tally {
         self.tally
-    }
-}
-
-#[inline(always)]
-fn variable_bytes(value: Value<'_>) -> usize {
-    match value {
-        Value::Number(bytes) | Value::Bits(bytes) | Value::Text(bytes) | Value::Bytes(bytes) => bytes.len(),
-        _ => 0,
     }
 }

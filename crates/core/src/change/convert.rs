@@ -1,0 +1,69 @@
+//! Puts the rows of changes into the sink's types, by the same rules as a copy's.
+
+use super::{Cell, OwnedRow, Row};
+use crate::collect::{Conversion, Exact, refusal_error};
+use crate::{HIDDEN_VALUE, Intake, Rejected, Tally, Value, row_label};
+
+pub struct RowConverter {
+    intake: Intake,
+    /// One for each source column.
+    lanes: Vec<(Exact, Option<Conversion>)>,
+    pub tally: Tally,
+}
+
+impl RowConverter {
+    pub fn new(intake: Intake) -> Self {
+        let lane = |route| (Exact::new(&intake, route), Conversion::new(&intake, route));
+        Self { lanes: intake.routes.iter().map(lane).collect(), intake, tally: Tally::default() }
+    }
+
+    pub fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
+    /// Appends a cell for each sink column. An absent cell stays absent, and a row that is not given stays so.
+    #[inline]
+    pub fn convert(&mut self, row: Row<'_>, out: &mut OwnedRow) -> Result<(), Box<Rejected>> {
+        for (cell, (exact, conversion)) in row.cells().zip(&mut self.lanes) {
+            let Some(conversion) = conversion else { continue };
+            let Some(value) = cell else {
+                out.push(None);
+                continue;
+            };
+            if let Some(value) = exact.take(value) {
+                out.push(Some(value));
+                continue;
+            }
+            let position = conversion.position;
+            let Ok((value, loss)) = conversion.apply(value) else { return Err(self.reject(row)) };
+            out.push(Some(value));
+            if let Some(loss) = loss {
+                *self.tally.adjusted.entry((position, loss)).or_default() += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes over the row again for its first refusal, and for all its values as far as they may be shown.
+    #[cold]
+    fn reject(&mut self, row: Row<'_>) -> Box<Rejected> {
+        let (mut first, mut shown, mut values) = (None, Vec::new(), Vec::new());
+        let copied =
+            row.cells().zip(&mut self.lanes).filter_map(|(cell, lane)| Some((cell, lane.1.as_mut()?)));
+        for ((cell, conversion), column) in copied.zip(&self.intake.columns) {
+            let value: Cell<'_> = cell.map(|value| match conversion.apply(value) {
+                Ok((converted, _)) => converted,
+                Err((refusal, value)) => {
+                    first.get_or_insert((shown.len(), refusal));
+                    value.unwrap_or(Value::Text(HIDDEN_VALUE.as_bytes()))
+                }
+            });
+            shown.push(value.map_or("?".to_owned(), Value::display));
+            values.extend(value.map(|value| (column.name.clone(), Rejected::spell(value))));
+        }
+        let (position, refusal) = first.expect("conversion gives the same answer each time");
+        let label = row_label(&self.intake.columns, &self.intake.key, |key| shown[key].clone());
+        let reason = refusal_error(&self.intake.columns[position], &label, &shown[position], refusal);
+        Box::new(Rejected { reason, values })
+    }
+}

@@ -1,0 +1,210 @@
+//! A row as a run of tagged cells. Equal values of one column have equal bytes, so keys are compared as they lie.
+
+use crate::Value;
+use crate::value::{Date, Decimal, Time, Timestamp};
+
+/// `None` is a value that the change does not give. It is unknown or unchanged, and never NULL.
+pub type Cell<'a> = Option<Value<'a>>;
+
+mod tag {
+    pub const ABSENT: u8 = 0;
+    pub const NULL: u8 = 1;
+    pub const FALSE: u8 = 2;
+    pub const TRUE: u8 = 3;
+    pub const FLOAT32: u8 = 4;
+    pub const DATE: u8 = 5;
+    pub const INT: u8 = 6;
+    pub const FLOAT64: u8 = 7;
+    pub const TIME: u8 = 8;
+    pub const TIMESTAMP: u8 = 9;
+    pub const INSTANT: u8 = 10;
+    pub const UUID: u8 = 11;
+    pub const DECIMAL: u8 = 12;
+    pub const NUMBER: u8 = 13;
+    pub const BITS: u8 = 14;
+    pub const TEXT: u8 = 15;
+    pub const BYTES: u8 = 16;
+}
+
+/// One cell for each column of its table. With no cell at all, it stands for a row that is not given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Row<'a>(&'a [u8]);
+
+impl<'a> Row<'a> {
+    pub(super) fn of(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    #[inline]
+    pub fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+        self.split().map(Row::first)
+    }
+
+    /// Each cell as a row of its own, to be compared, hashed or copied without being decoded.
+    #[inline]
+    pub fn split(self) -> impl Iterator<Item = Row<'a>> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let length = match *rest.first()? {
+                tag::ABSENT..=tag::TRUE => 1,
+                tag::FLOAT32 | tag::DATE => 5,
+                tag::INT..=tag::INSTANT => 9,
+                tag::UUID => 17,
+                tag::DECIMAL => 18,
+                _ => 5 + u32::from_le_bytes(sized(&rest[1..])) as usize,
+            };
+            let cell;
+            (cell, rest) = rest.split_at(length);
+            Some(Row(cell))
+        })
+    }
+
+    /// Absent if the row is not given.
+    pub fn cell(self, position: usize) -> Cell<'a> {
+        self.split().nth(position)?.first()
+    }
+
+    #[inline(always)]
+    pub fn first(self) -> Cell<'a> {
+        let (&tag, body) = self.0.split_first()?;
+        let int = || i64::from_le_bytes(sized(body));
+        let string = || &body[4..][..u32::from_le_bytes(sized(body)) as usize];
+        Some(match tag {
+            tag::ABSENT => return None,
+            tag::NULL => Value::Null,
+            tag::FALSE | tag::TRUE => Value::Bool(tag == tag::TRUE),
+            tag::FLOAT32 => Value::Float32(f32::from_le_bytes(sized(body))),
+            tag::DATE => Value::Date(Date(i32::from_le_bytes(sized(body)))),
+            tag::INT => Value::Int(int()),
+            tag::FLOAT64 => Value::Float64(f64::from_le_bytes(sized(body))),
+            tag::TIME => Value::Time(Time(int())),
+            tag::TIMESTAMP => Value::Timestamp(Timestamp(int())),
+            tag::INSTANT => Value::Instant(Timestamp(int())),
+            tag::UUID => Value::Uuid(sized(body)),
+            tag::DECIMAL => {
+                Value::Decimal(Decimal { unscaled: i128::from_le_bytes(sized(body)), scale: body[16] })
+            }
+            tag::NUMBER => Value::Number(string()),
+            tag::BITS => Value::Bits(string()),
+            tag::TEXT => Value::Text(string()),
+            _ => Value::Bytes(string()),
+        })
+    }
+
+    /// Whether it is given, and has a value or NULL in every cell.
+    pub fn is_whole(self) -> bool {
+        !self.is_empty() && self.split().all(|cell| cell.0[0] != tag::ABSENT)
+    }
+}
+
+#[inline(always)]
+fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    *bytes.first_chunk().expect("rows are written only by this module")
+}
+
+#[inline]
+pub(super) fn write(cell: Cell<'_>, out: &mut Vec<u8>) {
+    #[inline(always)]
+    fn put<const N: usize>(out: &mut Vec<u8>, tag: u8, bytes: [u8; N]) {
+        out.push(tag);
+        out.extend_from_slice(&bytes);
+    }
+    let mut string = |tag, bytes: &[u8]| {
+        put(out, tag, u32::try_from(bytes.len()).expect("no log holds a value of 4 GiB").to_le_bytes());
+        out.extend_from_slice(bytes);
+    };
+    match cell {
+        Some(Value::Number(bytes)) => string(tag::NUMBER, bytes),
+        Some(Value::Bits(bytes)) => string(tag::BITS, bytes),
+        Some(Value::Text(bytes)) => string(tag::TEXT, bytes),
+        Some(Value::Bytes(bytes)) => string(tag::BYTES, bytes),
+        None => out.push(tag::ABSENT),
+        Some(Value::Null) => out.push(tag::NULL),
+        Some(Value::Bool(value)) => out.push(if value { tag::TRUE } else { tag::FALSE }),
+        Some(Value::Float32(value)) => put(out, tag::FLOAT32, value.to_le_bytes()),
+        Some(Value::Date(value)) => put(out, tag::DATE, value.0.to_le_bytes()),
+        Some(Value::Int(value)) => put(out, tag::INT, value.to_le_bytes()),
+        Some(Value::Float64(value)) => put(out, tag::FLOAT64, value.to_le_bytes()),
+        Some(Value::Time(value)) => put(out, tag::TIME, value.0.to_le_bytes()),
+        Some(Value::Timestamp(value)) => put(out, tag::TIMESTAMP, value.0.to_le_bytes()),
+        Some(Value::Instant(value)) => put(out, tag::INSTANT, value.0.to_le_bytes()),
+        Some(Value::Uuid(bytes)) => put(out, tag::UUID, bytes),
+        Some(Value::Decimal(value)) => {
+            put(out, tag::DECIMAL, value.unscaled.to_le_bytes());
+            out.push(value.scale);
+        }
+    }
+}
+
+/// A row with its own bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OwnedRow(Vec<u8>);
+
+impl OwnedRow {
+    #[inline]
+    pub fn push(&mut self, cell: Cell<'_>) {
+        write(cell, &mut self.0);
+    }
+
+    /// Appends all the cells of another row.
+    #[inline]
+    pub fn extend(&mut self, cells: Row<'_>) {
+        self.0.extend_from_slice(cells.0);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
+    pub fn row(&self) -> Row<'_> {
+        Row(&self.0)
+    }
+}
+
+impl<'a> FromIterator<Cell<'a>> for OwnedRow {
+    fn from_iter<I: IntoIterator<Item = Cell<'a>>>(cells: I) -> Self {
+        let mut row = Self::default();
+        cells.into_iter().for_each(|cell| row.push(cell));
+        row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_cell_reads_back() {
+        let values = [
+            Value::Null,
+            Value::Bool(true),
+            Value::Bool(false),
+            Value::Int(i64::MIN),
+            Value::Float32(-0.5),
+            Value::Float64(1e300),
+            Value::Decimal(Decimal { unscaled: -12345, scale: 38 }),
+            Value::Number(b"NaN"),
+            Value::Date(Date(-1)),
+            Value::Time(Time(-2)),
+            Value::Timestamp(Timestamp(3)),
+            Value::Instant(Timestamp(4)),
+            Value::Uuid([7; 16]),
+            Value::Bits(b"01"),
+            Value::Text(b""),
+            Value::Bytes(b"\0\x01"),
+        ];
+        let cells: Vec<Cell<'_>> = values.into_iter().map(Some).chain([None]).collect();
+        let row: OwnedRow = cells.iter().copied().collect();
+        assert_eq!(row.row().cells().collect::<Vec<_>>(), cells);
+        assert!(!row.row().is_whole() && OwnedRow::from_iter(values.map(Some)).row().is_whole());
+    }
+}
