@@ -57,7 +57,7 @@ impl Batch {
         Self::of_columns(rows.len(), self.byte_count / self.row_count * rows.len(), columns.collect())
     }
 
-    /// The undecoded rows, if both ends agreed on [`ColumnType::wire`](crate::ColumnType::wire).
+    /// The undecoded rows, if both ends agreed on [`TypeFacts::wire`](crate::TypeFacts::wire).
     pub fn wire(&self) -> Option<&[u8]> {
         match &self.body {
             Body::Wire(bytes) => Some(bytes),

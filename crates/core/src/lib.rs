@@ -36,5 +36,5 @@ pub use mask::{HIDDEN_VALUE, HashKey, Masking};
 pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
 pub use pipeline::*;
 pub use rejected::{Reject, Rejected};
-pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation};
+pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation, TypeFacts};
 pub use value::Value;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Deref, DerefMut, RangeInclusive};
 use std::sync::Arc;
 
 use crate::convert::Refusal;
@@ -155,8 +155,12 @@ pub struct Native {
     pub name: String,
 }
 
+/// Its clones share their [`TypeFacts`] until one is changed, since a run holds each column several times over.
 #[derive(Clone, Debug)]
-pub struct ColumnType {
+pub struct ColumnType(Arc<TypeFacts>);
+
+#[derive(Clone, Debug)]
+pub struct TypeFacts {
     pub kind: Kind,
     pub limits: Limits,
     pub native: Option<Native>,
@@ -166,13 +170,40 @@ pub struct ColumnType {
     pub charset: Option<crate::Charset>,
 }
 
+impl Deref for ColumnType {
+    type Target = TypeFacts;
+
+    fn deref(&self) -> &TypeFacts {
+        &self.0
+    }
+}
+
+impl DerefMut for ColumnType {
+    fn deref_mut(&mut self) -> &mut TypeFacts {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
 impl ColumnType {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, limits: Limits::default(), native: None, wire: None, charset: None }
+        Self(Arc::new(TypeFacts { kind, limits: Limits::default(), native: None, wire: None, charset: None }))
+    }
+
+    pub fn with_kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
     }
 
     pub fn with_native(mut self, engine: &'static str, name: impl Into<String>) -> Self {
-        self.native = Some(Native { engine, name: name.into() });
+        let native = Some(Native { engine, name: name.into() });
+        if self.native != native {
+            self.native = native;
+        }
         self
     }
 

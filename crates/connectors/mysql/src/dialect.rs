@@ -35,7 +35,7 @@ impl Dialect for MySqlDialect {
     fn delivered_type(&self, source: &ColumnType, sink: &ColumnType) -> ColumnType {
         match (&source.kind, &sink.kind) {
             (Kind::Uuid, Kind::Text { max_chars: Some(36..), .. }) if sink.limits.guard.is_none() => {
-                ColumnType { kind: Kind::Uuid, ..sink.clone() }
+                sink.clone().with_kind(Kind::Uuid)
             }
             _ => sink.clone(),
         }

@@ -172,7 +172,7 @@ impl Postgres {
                 let binary_form = is_portable.then(|| format!("type {} {modifier}", text(&row, 4)));
                 let mut column_type = types::user_defined(Kind::Other, name, binary_form);
                 if let element @ 1.. = number::<u32>(&row, 6) {
-                    column_type.limits.guard = self.array_of_base(element)?.limits.guard;
+                    column_type.limits.guard = self.array_of_base(element)?.limits.guard.clone();
                 }
                 column_type
             }

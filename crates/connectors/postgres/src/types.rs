@@ -109,11 +109,10 @@ pub fn built_in(type_oid: u32, modifier: i32, name: &str) -> ColumnType {
 
 /// `binary_form` names the type's binary form, if that means the same on every server.
 pub fn user_defined(kind: Kind, name: &str, binary_form: Option<String>) -> ColumnType {
-    ColumnType {
-        limits: Limits { no_nul: true, no_zero_dates: true, ..Limits::default() },
-        wire: binary_form.map(|form| format!("{ENGINE} {form}")),
-        ..ColumnType::new(kind).with_native(ENGINE, name)
-    }
+    let limits = Limits { no_nul: true, no_zero_dates: true, ..Limits::default() };
+    let mut column_type = ColumnType::new(kind).with_limits(limits).with_native(ENGINE, name);
+    column_type.wire = binary_form.map(|form| format!("{ENGINE} {form}"));
+    column_type
 }
 
 /// The built-in type, looking through domains, if its binary form is portable.

@@ -78,7 +78,7 @@ impl Dialect for SqliteDialect {
         };
         let storage = Storage::new(&Declared::of(sink).unwrap_or_default(), &kind);
         let guard = sink.limits.guard.clone().filter(|_| !storage.takes_all(&kind));
-        let mut delivered = ColumnType { kind, ..sink.clone() };
+        let mut delivered = sink.clone().with_kind(kind);
         delivered.limits.guard = if self.is_utf16 { Some(for_utf16(guard)) } else { guard };
         delivered
     }

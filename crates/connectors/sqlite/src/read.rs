@@ -68,7 +68,7 @@ impl Extract for Connection {
             // A declared type then speaks for one branch only, and its affinity could alter another's values.
             let untyped = Declared::default().column_type(Kind::Dynamic);
             for Column { column_type, .. } in &mut relation.columns {
-                *column_type = ColumnType { charset: column_type.charset, ..untyped.clone() };
+                column_type.charset = std::mem::replace(column_type, untyped.clone()).charset;
             }
         }
         self.make_way_for_sink(query)?;

@@ -1,6 +1,6 @@
 //! Declared types: what one says about a column, and which one to create for a kind.
 
-use rowferry_core::{ColumnType, Kind, Native};
+use rowferry_core::{ColumnType, Kind};
 
 use crate::ENGINE;
 use crate::statement::is_keyword;
@@ -54,7 +54,7 @@ impl Declared {
 
     pub fn column_type(&self, kind: Kind) -> ColumnType {
         let engine = if self.is_strict { STRICT_ENGINE } else { ENGINE };
-        ColumnType { native: Some(Native { engine, name: self.definition() }), ..ColumnType::new(kind) }
+        ColumnType::new(kind).with_native(engine, self.definition())
     }
 
     /// The declaration that keeps the same values unchanged in a table that is not STRICT.

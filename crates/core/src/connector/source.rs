@@ -107,7 +107,7 @@ pub struct Narrowed {
     pub notes: Vec<String>,
 }
 
-/// How to look into the rows of a source that can deliver them [undecoded](crate::ColumnType::wire).
+/// How to look into the rows of a source that can deliver them [undecoded](crate::TypeFacts::wire).
 #[derive(Clone, Copy)]
 pub struct WireFormat {
     /// Lists where each cell of the first of the rows lies, with whatever marks its length or a NULL, and returns

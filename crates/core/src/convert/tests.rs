@@ -11,7 +11,7 @@ fn column(kind: Kind) -> Column {
 
 fn strict(kind: Kind) -> Column {
     let limits = Limits { no_nul: true, no_non_finite: true, no_zero_dates: true, ..Limits::default() };
-    Column::new("c", ColumnType { limits, ..ColumnType::new(kind) })
+    Column::new("c", ColumnType::new(kind).with_limits(limits))
 }
 
 fn decimal(precision: u16, scale: i16) -> Kind {

@@ -16,8 +16,7 @@ pub(crate) fn plan(dialect: &impl Dialect, tasks: &[Task<'_>], can_keep_state: b
     let planned = tasks.iter().zip(&links).enumerate().map(|(position, (task, links))| {
         plan_table(dialect, task, links, can_keep_state).map_err(|error| error.about(position))
     });
-    let (loads, mut stages): (Vec<LoadPlan>, Vec<Stages>) =
-        planned.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+    let (loads, mut stages): (Vec<LoadPlan>, Vec<Stages>) = planned.collect::<Result<_>>()?;
 
     let is_small = |group: &Vec<usize>| {
         let &[only] = &group[..] else { return false };

@@ -181,8 +181,8 @@ impl<'a> Declared<'a> {
 pub fn column_type(declaration: &str, server: &Server) -> ColumnType {
     let declared = Declared::parse(declaration);
     let kind = declared.kind(server);
-    ColumnType { limits: declared.limits(&kind, server), ..ColumnType::new(kind) }
-        .with_native(ENGINE, declaration)
+    let limits = declared.limits(&kind, server);
+    ColumnType::new(kind).with_limits(limits).with_native(ENGINE, declaration)
 }
 
 /// Names are stored in three-byte UTF-8, where other characters would turn into `?`.
