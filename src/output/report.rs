@@ -49,7 +49,9 @@ fn summary(report: &Report) -> Vec<String> {
         }
     }
     lines.extend(omissions(report));
-    if report.tables.len() != 1 {
+    if report.tables.is_empty() {
+        lines.push("No rows were copied".to_owned());
+    } else if report.tables.len() > 1 {
         let pace = pace(report.rows, report.tables.iter().map(|table| table.bytes).sum());
         let tables = counted(report.tables.len() as u64, "table");
         lines.push(format!("Copied {} of {tables} {pace}", counted(report.rows, "row")));

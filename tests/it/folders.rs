@@ -161,5 +161,8 @@ fn resume(source: &Store, sink: &Store) {
     assert_eq!(sink.tables(), ["bulky", "people"]);
     sink.assert_holds(&new_people());
     sink.assert_holds(&bulky(1..=1000));
+    run(&url).args(["--resume"]).succeeds().naming(&["nothing is added"]);
+    sink.assert_holds(&new_people());
+    pipeline("reset", &url).succeeds().naming(&["forgot"]);
     assert!(names_in(&state).is_empty());
 }

@@ -21,6 +21,7 @@ mod rejects;
 mod replicadb;
 mod reports;
 mod resuming;
+mod retries;
 mod schema;
 mod selection;
 mod slicing;
@@ -56,6 +57,7 @@ fn main() -> ExitCode {
     replicadb::register(&mut suite.topic("replicadb"));
     reports::register(&mut suite.topic("reports"));
     resuming::register(&mut suite.topic("resuming"));
+    retries::register(&mut suite.topic("retries"));
     schema::register(&mut suite.topic("schema"));
     selection::register(&mut suite.topic("selection"));
     slicing::register(&mut suite.topic("slicing"));

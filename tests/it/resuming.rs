@@ -2,9 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use rowferry_testkit::{Engine, Family, Proxy, Run, Running, Store, Topic, copy_all, wait_until};
+use rowferry_testkit::{
+    Engine, Family, Proxy, Run, Running, Store, Topic, copy, copy_all, rowferry, wait_until,
+};
 
-use crate::fixtures::{bulky, copy_through};
+use crate::fixtures::{bulky, copy_through, people};
 
 /// How a copy finds the sink, and its mode.
 #[derive(Clone, Copy, Hash)]
@@ -60,6 +62,8 @@ pub fn register(topic: &mut Topic) {
     });
     topic.routes("a_cut_sink_is_retried", sqlite, servers, |source, sink| retried(source, sink, sink));
     topic.routes("a_commit_that_outlives_its_run", sqlite, postgres, commit_that_outlives_its_run);
+    topic.routes("a_finished_append_is_not_repeated", sqlite, Engine::CONNECTORS, finished_append);
+    topic.routes("appends_by_two_users", sqlite, postgres, appends_by_two_users);
     topic.routes("others_state_is_refused", sqlite, postgres, others_state_is_refused);
     topic.routes("append_after_a_foreign_change", sqlite, postgres, append_after_a_foreign_change);
 }
@@ -126,8 +130,8 @@ impl Start {
                 if sink.engine.is_server() {
                     wait_until("the server has noticed", || sink.activity().is_empty());
                 }
-                // Killed after its very last step, a run has left nothing to resume.
-                sink.schema() == schema && content(sink) == expected
+                // Killed after its very last step, only an append has left something to tell by.
+                self.mode != Some("append") && sink.schema() == schema && content(sink) == expected
             };
             if !has_finished {
                 self.options(copy_all(source, sink)).args(["--resume"]).succeeds();
@@ -251,4 +255,44 @@ fn append_after_a_foreign_change(source: &Store, sink: &Store) {
     sink.insert(&bulky(0..=0));
     sliced(copy_all(source, sink)).args(["--resume", "--mode=append"]).fails_naming(&["bulky", "repeat"]);
     assert_eq!(sink.value("SELECT count(*) - count(DISTINCT id) FROM bulky"), "0");
+}
+
+/// To its caller, a run that is killed after its last step looks like any other that was killed.
+fn finished_append(source: &Store, sink: &Store) {
+    source.create(&people(&[(1, "Al")]).keyed(&[]));
+    let options = ["--table=people", "--state-dir", &source.path("state")];
+    let run = |command: &str| {
+        rowferry().args([command, &source.endpoint(""), &sink.endpoint("people")]).args(options)
+    };
+    let (append, count) = (|| run("copy").mode("append"), || sink.read("people").cells.len());
+    let resumed = || append().args(["--resume"]).succeeds();
+    for expected in [1, 2] {
+        append().succeeds();
+        resumed().naming(&["nothing is added", "no rows were copied"]);
+        assert_eq!(count(), expected);
+    }
+    run("status").succeeds().naming(&["ran to its end"]);
+    run("reset").succeeds().naming(&["forgot"]);
+    resumed();
+    assert_eq!(count(), 3);
+
+    // A run that has failed is not taken for the one before it.
+    source.sql("ALTER TABLE people RENAME TO away");
+    append().fails_naming(&["people"]);
+    source.sql("ALTER TABLE away RENAME TO people");
+    resumed();
+    assert_eq!(count(), 4);
+}
+
+fn appends_by_two_users(source: &Store, sink: &Store) {
+    source.create(&people(&[(1, "Al")]).keyed(&[]));
+    copy(source, sink, "people").mode("append").succeeds();
+    let other = sink.add_user("another password");
+    sink.sql(&format!("GRANT ALL ON people TO {0}; GRANT CREATE ON SCHEMA public TO {0}", other.user));
+    let run = || rowferry().args(["copy", &source.endpoint(""), &other.to_string()]).mode("append");
+    for expected in ["2", "3"] {
+        run().succeeds();
+        run().args(["--resume"]).succeeds();
+        assert_eq!(sink.value("SELECT count(*) FROM people"), expected);
+    }
 }

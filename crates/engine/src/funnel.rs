@@ -4,6 +4,9 @@
 //! gets the rows in the source's order however many readers there are: a file keeps that order, and an index
 //! is built from presorted keys. A lone slice can be shared by all writers.
 //!
+//! After a fault, the slices that have both a reader and a writer can go on to their ends, while the failed one
+//! and those not yet begun are abandoned.
+//!
 //! It cannot deadlock: the reader of a slice that a writer is draining never waits for the budget that later
 //! slices have used up.
 
@@ -17,7 +20,6 @@ const BUDGET_BYTES: usize = 12 << 20;
 const AHEAD_OF_WRITER: usize = 4;
 
 pub(crate) struct Funnel {
-    slice_count: usize,
     /// Whether the only slice goes to all writers.
     is_shared: bool,
     state: Mutex<State>,
@@ -27,11 +29,20 @@ pub(crate) struct Funnel {
 
 #[derive(Default)]
 struct State {
+    /// The slices from here on are not handed out.
+    end: usize,
+    failed: Vec<usize>,
     next_to_read: usize,
     next_to_write: usize,
     queues: BTreeMap<usize, Queue>,
     queued_bytes: usize,
     is_stopped: bool,
+}
+
+impl State {
+    fn is_abandoned(&self, slice: usize) -> bool {
+        slice >= self.end || self.failed.contains(&slice)
+    }
 }
 
 #[derive(Default)]
@@ -43,9 +54,8 @@ struct Queue {
 impl Funnel {
     pub fn new(slice_count: usize, is_shared: bool) -> Self {
         Self {
-            slice_count,
             is_shared,
-            state: Mutex::default(),
+            state: Mutex::new(State { end: slice_count, ..State::default() }),
             has_room: Condvar::new(),
             has_batch: Condvar::new(),
         }
@@ -55,14 +65,18 @@ impl Funnel {
     pub fn claim(&self) -> Option<usize> {
         let mut state = self.state.lock();
         state.next_to_read += 1;
-        (state.next_to_read <= self.slice_count && !state.is_stopped).then(|| state.next_to_read - 1)
+        (state.next_to_read <= state.end && !state.is_stopped).then(|| state.next_to_read - 1)
     }
 
+    /// The batches of an abandoned slice are dropped, so that its reader gets to the end and stays usable.
     pub fn send(&self, slice: usize, batch: Batch) -> Result<()> {
         let mut state = self.state.lock();
         loop {
             if state.is_stopped {
                 return Err(Error::cancelled());
+            }
+            if state.is_abandoned(slice) {
+                return Ok(());
             }
             let is_within_budget = state.queued_bytes + batch.byte_count <= BUDGET_BYTES;
             let is_drained = slice < state.next_to_write;
@@ -89,6 +103,20 @@ impl Funnel {
         self.has_batch.notify_all();
     }
 
+    /// Gives up this slice, and all that lack a reader or a writer. Their writers get a transient error.
+    pub fn abandon(&self, slice: usize) {
+        let state = &mut *self.state.lock();
+        state.end = state.end.min(state.next_to_read).min(state.next_to_write);
+        state.failed.push(slice);
+        let mut queues = std::mem::take(&mut state.queues);
+        queues.retain(|&slice, _| !state.is_abandoned(slice));
+        state.queued_bytes =
+            queues.values().flat_map(|queue| &queue.batches).map(|batch| batch.byte_count).sum();
+        state.queues = queues;
+        self.has_room.notify_all();
+        self.has_batch.notify_all();
+    }
+
     /// Makes every wait, now or later, end in an error.
     pub fn stop(&self) {
         self.state.lock().is_stopped = true;
@@ -102,11 +130,11 @@ impl Funnel {
             let mut state = self.state.lock();
             state.next_to_write += 1;
             self.has_room.notify_all();
-            if self.is_shared { 0 } else { state.next_to_write - 1 }
+            Some(if self.is_shared { 0 } else { state.next_to_write - 1 }).filter(|&slice| slice < state.end)
         };
-        let slices = std::iter::repeat_with(claim).take(if self.is_shared { 1 } else { usize::MAX });
+        let slices = std::iter::from_fn(claim).take(if self.is_shared { 1 } else { usize::MAX });
         let outlet = move |slice| (slice, std::iter::from_fn(move || self.receive(slice).transpose()));
-        slices.take_while(|&slice| slice < self.slice_count).map(outlet)
+        slices.map(outlet)
     }
 
     /// `None` only if the slice is complete.
@@ -115,6 +143,9 @@ impl Funnel {
         loop {
             if state.is_stopped {
                 return Err(Error::cancelled());
+            }
+            if state.is_abandoned(slice) {
+                return Err(Error::connection("the slice was abandoned"));
             }
             let queue = state.queues.entry(slice).or_default();
             if let Some(batch) = queue.batches.pop_front() {
@@ -194,6 +225,18 @@ mod tests {
             all.sort_unstable();
             assert_eq!(all, in_order(slice_count));
         }
+    }
+
+    #[test]
+    fn only_slices_under_way_outlast_a_fault() {
+        let funnel = Funnel::new(4, false);
+        assert_eq!([(); 2].map(|()| funnel.claim()), [Some(0), Some(1)]);
+        let outlets: Vec<_> = funnel.outlets().take(3).collect();
+        (0..2).for_each(|slice| funnel.complete(slice));
+        funnel.abandon(1);
+        let ends = outlets.into_iter().map(|(_, mut batches)| batches.next().is_none());
+        assert_eq!(ends.collect::<Vec<_>>(), [true, false, false]);
+        assert!(funnel.claim().is_none() && funnel.outlets().next().is_none());
     }
 
     #[test]

@@ -108,6 +108,16 @@ impl<'a> Planning<'a> {
         Ok(())
     }
 
+    pub fn set_aside_uncompared(&mut self, loads: &mut Vec<Load<'_>>) -> Result<()> {
+        for load in loads.iter() {
+            if let Verdict::Failed(error) = &load.verdict {
+                self.set_aside(load.source_label(), error.clone())?;
+            }
+        }
+        loads.retain(|load| !matches!(load.verdict, Verdict::Failed(_)));
+        Ok(())
+    }
+
     /// Takes the source's snapshot, and gathers the tables by their names at the sink.
     pub fn describe<'c>(
         &mut self,
@@ -366,7 +376,7 @@ impl<'a> Planning<'a> {
             standing: load.standing,
             sending: match &load.verdict {
                 Verdict::SendAll => Sending::All,
-                Verdict::Pending | Verdict::Equal => Sending::Nothing,
+                Verdict::Pending | Verdict::Equal | Verdict::Failed(_) => Sending::Nothing,
                 Verdict::Mend(changes) => Sending::Changes { removed: changes.removed_columns() },
             },
             filter: load.filter(),

@@ -14,8 +14,9 @@ use crate::masking::Masks;
 use crate::planning::Load;
 use crate::pool::Pool;
 use crate::rejects::RejectsFile;
+use crate::retries::Retries;
 use crate::slicing::Work;
-use crate::state::{self, Done};
+use crate::state::{self, Done, Header};
 use crate::throttle::Throttled;
 use crate::transfer::{Transfer, Transferred, without_panic};
 use crate::{Failed, Phase, Progress, watermark};
@@ -27,6 +28,9 @@ pub(crate) struct Schedule<'a> {
     pub plan: &'a RunPlan,
     pub work: &'a [Work],
     pub keeps_state: bool,
+    pub header: &'a Header,
+    /// `None` if nothing may be done twice.
+    pub retries: Option<&'a Retries>,
     pub rejects: &'a RejectsFile,
     pub masks: &'a Masks,
     pub progress: &'a Progress,

@@ -2,7 +2,7 @@
 //!
 //! | Table | Entry | Value |
 //! |---|---|---|
-//! | none | `pipeline` | The format's version, the source's identity and a hash of the selection |
+//! | none | `pipeline` | The format's version, the source's identity, a hash of the selection, and the writing run's number |
 //! | a sink table | `progress bounds` | Where each of its shards was cut, if by key |
 //! | | `progress slice N[ W]` | The rows of slice N (that writer W took), committed with them |
 //! | | `progress done` | That the table is complete, committed with it. It makes the other two void |
@@ -13,6 +13,7 @@
 //! The `progress` entries are removed when a run succeeds, and the whole state with them if no others remain.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
 
 use rowferry_core::{
     Endpoint, Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName, short_hash,
@@ -35,6 +36,8 @@ pub(crate) struct Header {
     pub name: String,
     pub source: String,
     selection: String,
+    /// Random, so that a connection which comes back can tell that no other run has written meanwhile.
+    run: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -48,7 +51,12 @@ impl Header {
         let selection = hash_selection(pipeline);
         let name =
             pipeline.name.clone().unwrap_or_else(|| format!("copy-{}", short_hash([&*source, &selection])));
-        Self { version: FORMAT_VERSION, name, source, selection }
+        Self { version: FORMAT_VERSION, name, source, selection, run: RandomState::new().hash_one(()) }
+    }
+
+    /// Whether both copy the same rows to the same tables.
+    pub fn copies_as(&self, other: &Self) -> bool {
+        (&self.source, &self.selection) == (&other.source, &other.selection)
     }
 
     pub fn state_id(&self, pipeline: &Pipeline) -> StateId {
@@ -235,6 +243,11 @@ impl Saved {
         self.receipts(table).try_fold(0u64, |sum, (_, rows)| {
             rows.parse().ok().and_then(|rows| sum.checked_add(rows)).ok_or_else(damaged)
         })
+    }
+
+    /// The rows that were committed for a whole slice.
+    pub fn slice_rows(&self, table: &str, slice: usize) -> Result<Option<u64>> {
+        self.get(table, &receipt(table, slice, None).name)
     }
 
     /// `None` if rows were committed that belong to no whole slice.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::masking::{self, RememberedMask};
 use crate::state::{Header, Saved};
-use crate::{Connectors, watermark};
+use crate::{Connectors, finished, watermark};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Status {
@@ -66,6 +66,7 @@ pub fn reset(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) 
         return Err(Error::usage(format!("the pipeline {} is running, or its sink is locked", id.pipeline))
             .with_hint("stop it or let it end, and reset it then"));
     }
+    let had_finished = finished::forget(&mut *sink, &id).map_err(in_sink)?;
     let had_state = match sink.read_state(&id) {
         Ok(entries) => !entries.is_empty(),
         Err(damage) if matches!(damage.kind(), ErrorKind::Data | ErrorKind::Server) => true,
@@ -74,7 +75,7 @@ pub fn reset(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) 
     // Reading again tells damage, which is now gone, from a refusal to read.
     sink.drop_state().and_then(|()| sink.read_state(&id)).map_err(in_sink)?;
     sink.close();
-    Ok(Reset { pipeline: id.pipeline, had_state })
+    Ok(Reset { pipeline: id.pipeline, had_state: had_state || had_finished })
 }
 
 struct Opened {
@@ -102,8 +103,11 @@ fn in_sink(error: Error) -> Error {
 impl Status {
     fn read(&mut self, sink: &mut dyn Sink, id: &StateId) -> Result<()> {
         self.masks = masking::remembered(sink, id)?;
+        let has_finished = finished::read(sink, id)?.is_some();
+        self.notes
+            .extend(has_finished.then(|| "its append ran to its end, so --resume adds nothing".to_owned()));
         let saved = Saved::new(sink.read_state(id)?);
-        self.has_state = !saved.is_empty();
+        self.has_state = has_finished || !saved.is_empty();
         self.interrupted = !self.running && saved.has_progress();
         self.source = saved.header()?.map(|header| header.source);
         for table in saved.tables() {

@@ -154,6 +154,16 @@ pub trait Extract: Catalog {
     /// No row has been read yet, so this session may move to a newer snapshot with them.
     fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>>;
 
+    /// Whether the sessions that share this one's snapshot are safe without it.
+    fn can_be_spared(&self) -> bool {
+        true
+    }
+
+    /// A session in place of this lost one, if the snapshot that it had joined can be joined again.
+    fn rejoined(&self) -> Option<Self> {
+        None
+    }
+
     /// Whether several statements see the table's rows alike.
     fn holds_still(&self, table: &Table) -> bool;
 

@@ -106,6 +106,14 @@ impl Proxy {
         self.release();
     }
 
+    /// Closes one connection, counted from 0 in the order of their opening, and lets the others go on.
+    pub fn cut_one(&self, number: usize) {
+        for socket in self.shared.state().sockets[2 * number..][..2].iter().filter_map(Weak::upgrade) {
+            drop(socket.shutdown(Shutdown::Both));
+        }
+        self.release();
+    }
+
     /// Closes every open connection, and refuses new ones.
     pub fn cut_for_good(&self) {
         self.shared.state().closed = true;

@@ -69,6 +69,8 @@ pub struct Store {
 
 impl Store {
     pub const SQLITE_FILE: &str = "store.db";
+    /// Where appends record that they have finished. It counts as neither a table nor a definition here.
+    pub const FINISHED_APPENDS: &str = "_rowferry_state_846134321077816b";
 
     pub fn new(engine: Engine) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -206,6 +208,7 @@ impl Store {
         } else {
             self.list(self.client().tables_query())
         };
+        names.retain(|name| name != Self::FINISHED_APPENDS);
         names.sort();
         names
     }
@@ -217,6 +220,7 @@ impl Store {
     /// Every definition in the database, to compare before and after a run.
     pub fn schema(&self) -> Vec<String> {
         let mut lines = self.client().schema(self);
+        lines.retain(|line| !line.contains(Self::FINISHED_APPENDS));
         lines.sort();
         lines
     }

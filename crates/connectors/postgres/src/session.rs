@@ -45,6 +45,8 @@ pub struct Postgres {
     pub locked: Vec<String>,
     /// Whether the open transaction keeps one snapshot, with its table locked.
     pub has_lasting_snapshot: bool,
+    /// The statements by which it came to share another session's snapshot.
+    pub joined_by: Option<String>,
     /// Whether any column seen so far has a domain's checks on it.
     pub has_seen_domain: bool,
 }
@@ -93,6 +95,7 @@ impl Postgres {
             types: HashMap::new(),
             locked: Vec::new(),
             has_lasting_snapshot: false,
+            joined_by: None,
             has_seen_domain: false,
         })
     }

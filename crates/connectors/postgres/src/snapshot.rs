@@ -5,13 +5,16 @@
 //! snapshot. Slices are ranges of physical addresses, which need no key: a row version never moves while the
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
-use rowferry_core::{Charset, Collector, Column, ColumnType, Error, Isolation, Kind, ReadOptions, Result};
+use rowferry_core::{
+    Cancel, Charset, Collector, Column, ColumnType, Error, Isolation, Kind, ReadOptions, Result,
+};
 use rowferry_sql::{
     Dialect, Extract, OpenTransactions, ResultColumn, Role, Session, Table, TableId, slicing,
 };
 
 use crate::catalog::{literal, regclasses};
 use crate::session::{Postgres, is_true, text};
+use crate::settings::Settings;
 
 const BEGIN_LASTING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const BEGIN_FLEETING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
@@ -29,6 +32,13 @@ fn lock(tables: &[String], waiting: &str) -> String {
     } else {
         format!("LOCK {} IN ACCESS SHARE MODE {waiting}", tables.join(", "))
     }
+}
+
+fn joining(settings: &Settings, cancel: &Cancel, statements: &str) -> Result<Postgres> {
+    let mut session = Postgres::open(settings, Role::Source, cancel)?;
+    session.execute(statements)?;
+    session.joined_by = Some(statements.to_owned());
+    Ok(session)
 }
 
 impl Extract for Postgres {
@@ -146,10 +156,19 @@ impl Extract for Postgres {
             false => format!("{BEGIN_FLEETING}; {locks}"),
         };
         let (settings, cancel) = (&self.settings, &self.cancel);
-        rowferry_sql::open_several(most, cancel, || {
-            let mut session = Self::open(settings, Role::Source, cancel)?;
-            session.execute(&join).map(|()| session)
-        })
+        rowferry_sql::open_several(most, cancel, || joining(settings, cancel, &join))
+    }
+
+    fn can_be_spared(&self) -> bool {
+        self.locked.len() <= MOST_SHARED_LOCKS
+    }
+
+    fn rejoined(&self) -> Option<Self> {
+        joining(&self.settings, &self.cancel, self.joined_by.as_ref()?)
+            .inspect_err(|error| {
+                tracing::info!("a reader cannot join the snapshot again: {}", error.message())
+            })
+            .ok()
     }
 
     /// A weaker isolation level is only sliced under a lock that keeps writers out.

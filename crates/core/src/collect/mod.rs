@@ -61,6 +61,12 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The refusal that a reader has [drained](OnRefusal::Drain) its slice after, if any.
+    pub fn check_drained(&self, intake: &Intake) -> Result<()> {
+        let first = self.refused.values().next().filter(|_| intake.on_refusal == OnRefusal::Drain);
+        first.map_or(Ok(()), |(_, refusal)| Err(refusal.clone()))
+    }
+
     pub fn add(&mut self, other: Tally) {
         for (key, count) in other.adjusted {
             *self.adjusted.entry(key).or_default() += count;

@@ -32,6 +32,11 @@ pub trait Writer: Send {
     /// Changes the state durably, outside any unit.
     fn record(&mut self, changes: &[StateChange]) -> Result<()>;
 
+    /// The state as it is now, or `None` if a writer cannot read it. A failed slice is then not redone by itself.
+    fn entries(&mut self) -> Result<Option<Vec<Entry>>> {
+        Ok(None)
+    }
+
     /// Drops whatever is unfinished and lets go of every lock. It cannot fail, so it works on a dead connection.
     fn close(&mut self);
 

@@ -14,6 +14,16 @@ pub trait Reader: Send {
     /// `Ok` means that the slice was read to its true end. An error from `out` ends the reader's use;
     /// after any other but a lost connection, it can read the next slice.
     fn read(&mut self, relation: &Relation, slice: &Slice, out: &mut Collector<'_>) -> Result<()>;
+
+    /// Whether the other readers go on seeing the same rows if this one's connection is lost.
+    fn is_dispensable(&self) -> bool {
+        false
+    }
+
+    /// After a lost connection, opens one that sees the very same rows. False if that cannot be done.
+    fn rejoin(&mut self) -> bool {
+        false
+    }
 }
 
 /// What the sink will do with a relation's values.

@@ -26,8 +26,8 @@ pub(crate) use changes::Changes;
 pub use findings::{ColumnDifference, Comparison, Difference, Example};
 use pair::Pair;
 use rowferry_core::{
-    Cancel, Error, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal, Relation,
-    Result, SinkTraits, Source,
+    Cancel, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal,
+    Relation, Result, SinkTraits, Source,
 };
 use spill::Spill;
 use stored::{Held, Stored};
@@ -35,7 +35,7 @@ use table::TableComparison;
 
 use crate::planning::Load;
 use crate::throttle::Throttled;
-use crate::{Connectors, Phase, Progress};
+use crate::{Connectors, Failed, Phase, Progress};
 
 /// From here on, spilling every row would ask for too much room.
 const READ_TWICE_BYTES: u64 = 1 << 30;
@@ -64,6 +64,8 @@ pub(crate) enum Verdict {
     Pending,
     Equal,
     Mend(Changes),
+    /// It could not be compared, and the run goes on without it.
+    Failed(Error),
 }
 
 impl Verdict {
@@ -83,6 +85,11 @@ impl Verdict {
         let compares = has_rows && pipeline.rehearsal != Some(Rehearsal::CheckValues);
         Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
+}
+
+/// Whether the other tables are compared after this error. Trouble with a spill leaves a reader half way.
+fn survives(pipeline: &Pipeline, error: &Error) -> bool {
+    pipeline.on_error == OnError::NextTable && Failed::can_record(error) && error.kind() != ErrorKind::Io
 }
 
 /// One side's connections, which all see the same rows.
@@ -158,7 +165,10 @@ impl Comparing<'_> {
         let compare = |(&table, held): (&(&Load<'_>, &LoadPlan), &Held)| {
             let outcome = self.compare(table, held, (source, sink.as_mut()), &shelves);
             self.progress.finish_tables(1);
-            outcome.map_err(|error| error.context(format!("comparing {}", table.1.label)))
+            match outcome.map_err(|error| error.context(format!("comparing {}", table.1.label))) {
+                Err(error) if survives(self.pipeline, &error) => Ok((None, Verdict::Failed(error))),
+                outcome => outcome.map(|(found, verdict)| (Some(found), verdict)),
+            }
         };
         let (found, verdicts): (Vec<_>, Vec<_>) =
             tables.iter().zip(&held).map(compare).collect::<Result<_>>()?;
@@ -167,7 +177,7 @@ impl Comparing<'_> {
             .filter(|load| is_pending(load))
             .zip(verdicts)
             .for_each(|(load, verdict)| load.verdict = verdict);
-        Ok(found)
+        Ok(found.into_iter().flatten().collect())
     }
 
     fn mends(&self) -> bool {
@@ -205,7 +215,11 @@ impl Comparing<'_> {
         shelves: &Arc<Spill>,
     ) -> Result<(Comparison, Verdict)> {
         let (pipeline, stored): (_, Option<&Stored>) = (self.pipeline, held.as_ref().ok());
-        let on_refusal = if self.mends() { OnRefusal::Stop } else { OnRefusal::Count };
+        let on_refusal = match (self.mends(), pipeline.on_error) {
+            (true, OnError::NextTable) => OnRefusal::Drain,
+            (true, _) => OnRefusal::Stop,
+            (false, _) => OnRefusal::Count,
+        };
         let traits = source.source.traits();
         let mut pair = Pair::new(pipeline, (load, plan), stored, on_refusal, source.source.wire_format());
         let mut readers = [Vec::new(), Vec::new()];
@@ -225,6 +239,7 @@ impl Comparing<'_> {
             ..Comparison::default()
         };
         let changes = TableComparison {
+            pipeline,
             pair: &pair,
             reads_twice: traits.is_repeatable && load.estimated_bytes().max(stored_bytes) >= READ_TWICE_BYTES,
             shelves: (self.mends() && plan.can_mend && stored.is_some()).then_some(shelves),

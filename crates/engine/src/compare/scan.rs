@@ -56,6 +56,7 @@ pub(super) enum Keep<'a> {
 }
 
 pub(super) struct Scan<'a> {
+    pub pipeline: &'a rowferry_core::Pipeline,
     pub pair: &'a Pair<'a>,
     pub hasher: SipHasher13,
     pub keep: Keep<'a>,
@@ -85,8 +86,11 @@ impl Scan<'_> {
                     let (scanned, failure) = (&scanned, &failure);
                     scope.spawn(move || {
                         if let Err(error) = without_panic(|| self.read(side, reader, most_held, scanned)) {
+                            let goes_on = super::survives(self.pipeline, &error);
                             failure.get_or_init(|| error.context(side.name()));
-                            self.cancel.cancel();
+                            if !goes_on {
+                                self.cancel.cancel();
+                            }
                         }
                     });
                 }
@@ -133,7 +137,9 @@ impl Scan<'_> {
                 .read(relation, &piece.slice, &mut collector)
                 .map_err(|error| masking::without_values(relation, error))?;
             collector.flush()?;
-            scanned.tally.lock().add(collector.into_tally());
+            let tally = collector.into_tally();
+            tally.check_drained(intake)?;
+            scanned.tally.lock().add(tally);
         }
         scanned.has_null_key.fetch_or(printer.has_null_key, Ordering::Relaxed);
         scanned.prints.add(&mut printer.held)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rowferry_core::{Cancel, Column, Error, Result};
+use rowferry_core::{Cancel, Column, Error, Pipeline, Result};
 
 use super::Side;
 use super::cells::{put, values};
@@ -15,6 +15,7 @@ use super::spill::Spill;
 use crate::{Progress, Refused};
 
 pub(super) struct TableComparison<'a> {
+    pub pipeline: &'a Pipeline,
     pub pair: &'a Pair<'a>,
     /// Whether to spill only prints at first, and read again if some differ.
     pub reads_twice: bool,
@@ -27,9 +28,9 @@ pub(super) struct TableComparison<'a> {
 impl TableComparison<'_> {
     /// Fills in `found`. There are no changes if rows cannot be told apart by their key.
     pub fn run(&self, readers: &mut Readers<'_>, found: &mut Comparison) -> Result<Option<Changes>> {
-        let Self { pair, progress, cancel, .. } = *self;
+        let Self { pipeline, pair, progress, cancel, .. } = *self;
         let (hasher, has_key) = (new_hasher(), !pair.key.is_empty());
-        let mut scan = |keep: Keep<'_>| Scan { pair, hasher, keep, progress, cancel }.run(readers);
+        let mut scan = |keep: Keep<'_>| Scan { pipeline, pair, hasher, keep, progress, cancel }.run(readers);
         let mut scanned = scan(if self.reads_twice { Keep::Prints } else { Keep::Rows })?;
         if self.reads_twice {
             let mut suspects = None;

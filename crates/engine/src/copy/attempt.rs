@@ -12,7 +12,7 @@ use crate::schedule::Schedule;
 use crate::slicing::{self, Work};
 use crate::state::{Done, Header, Saved};
 use crate::transfer::Transferred;
-use crate::{assumed, selection};
+use crate::{assumed, finished, selection};
 
 use super::{Run, Writing, adds_lasting_state, open, parallel_units};
 
@@ -23,7 +23,7 @@ type Cuts = (Vec<Box<dyn Reader>>, Vec<Work>);
 
 impl Run<'_> {
     pub(super) fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
-        let (pipeline, is_retry) = (self.pipeline, self.writing.is_some());
+        let (pipeline, is_retry) = (self.pipeline, self.has_begun);
         let in_sink = |error: Error| error.context("sink");
         let (mut source, mut sink) = open(pipeline, self.connectors, cancel)?;
         let header = Header::new(pipeline, source.identity().map_err(|error| error.context("source"))?);
@@ -34,9 +34,15 @@ impl Run<'_> {
                 .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
                 .with_hint("run the command again when it has ended"));
         }
+        let last = finished::look_up(pipeline, &mut *sink, &header).map_err(in_sink)?;
         let mut masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
         let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
         let resumes = pipeline.resume || self.owns_state;
+        if let Some(last) = last.filter(|_| !is_retry && !saved.has_progress()) {
+            self.report.pipeline = header.name;
+            self.report.notes.push(last.note());
+            return Ok(());
+        }
         saved.check(&header, resumes)?;
 
         let everything = TableCopy::default();
@@ -66,8 +72,10 @@ impl Run<'_> {
         let mut plan = planning.plan(&mut loads, &mut *sink)?;
         assumed::check_use(pipeline, &loads, &plan)?;
         masks.plan(pipeline, &loads, &plan, &saved)?;
+        self.may_repeat &= source.traits().is_repeatable && sink.traits().is_repeatable;
         let mut source = Connections::new(source);
         if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
+            self.has_begun = true;
             let (connectors, progress) = (self.connectors, self.progress);
             let comparing = Comparing {
                 pipeline,
@@ -78,6 +86,7 @@ impl Run<'_> {
                 cancel,
             };
             self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
+            planning.set_aside_uncompared(&mut loads)?;
             loads.retain(|load| {
                 pipeline.rehearsal != Some(Rehearsal::Compare) && !matches!(load.verdict, Verdict::Equal)
             });
@@ -108,13 +117,11 @@ impl Run<'_> {
 
         let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
         let rejects = self.rejects;
-        if !is_retry {
+        if self.writing.is_none() {
             self.report.count_earlier_rejects(&loads, &saved)?;
         }
         rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
-        self.may_repeat &= source.source.traits().is_repeatable
-            && sink.traits().is_repeatable
-            && plan.loads.iter().all(|load| load.is_repeatable);
+        self.may_repeat &= plan.loads.iter().all(|load| load.is_repeatable);
         let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
         let (progress, keeps_state) = (self.progress, self.keeps_state(&loads, &plan, &saved));
         let schedule = Schedule {
@@ -123,6 +130,8 @@ impl Run<'_> {
             plan: &plan,
             work: &work,
             keeps_state,
+            header: &header,
+            retries: self.may_repeat.then_some(self.retries),
             rejects,
             masks: &masks,
             progress,
@@ -132,19 +141,20 @@ impl Run<'_> {
             return self.take_in(schedule.run(readers, vec![&mut Discard]), &loads, &plan, &work);
         }
         // The sink stays with the run, which may need it to undo.
+        self.has_begun = true;
         let mut writing = Writing { sink, state_id, keeps_state };
-        let outcome =
-            self.write(&schedule, readers, &mut *writing.sink, &header, (&saved, resumes), most_connections);
+        let outcome = self.write(&schedule, readers, &mut *writing.sink, (&saved, resumes), most_connections);
         writing.sink.close();
         self.writing = Some(writing);
         outcome
     }
 
-    /// A small copy that is one transaction has no use for state. A large one takes long enough after its commit
-    /// to be killed there.
+    /// A small copy that is one transaction has no use for state, unless it appends. A large one takes long
+    /// enough after its commit to be killed there.
     fn keeps_state(&self, loads: &[Load<'_>], plan: &RunPlan, saved: &Saved) -> bool {
         let has_steps = plan.units.len() > 1
             || self.pipeline.resume
+            || finished::is_needed(self.pipeline)
             || !self.report.failed.is_empty()
             || loads.iter().any(|load| load.is_large(self.pipeline))
             || !plan.after.is_empty()

@@ -1,7 +1,7 @@
 //! One copy from start to end: attempts until one succeeds, and undoing what the last one left if none does.
 //!
-//! A retry is a resumed run with new connections and a new snapshot. What is finished stays, so no row is
-//! doubled: either it committed together with the entry that says so, or it was rolled back with it.
+//! Where a transfer cannot redo a slice, a retry is a resumed run with a new snapshot. What is finished stays, so
+//! no row is doubled: either it committed together with the entry that says so, or it was rolled back with it.
 
 mod attempt;
 mod undo;
@@ -17,6 +17,7 @@ use rowferry_core::{
 use crate::masking::{self};
 use crate::planning::Load;
 use crate::rejects::RejectsFile;
+use crate::retries::Retries;
 use crate::state::Done;
 use crate::{Comparison, Phase, Progress, Report};
 
@@ -36,7 +37,9 @@ pub fn copy(
     let started_at = Instant::now();
     progress.enter(Phase::Planning);
     let rejects = &RejectsFile::new(pipeline)?;
+    let retries = &Retries::new(pipeline.retry);
     let mut run = Run {
+        retries,
         rejects,
         pipeline,
         connectors,
@@ -45,27 +48,22 @@ pub fn copy(
         finished: HashMap::new(),
         unfinished: HashMap::new(),
         writing: None,
+        has_begun: false,
         owns_state: false,
         may_repeat: true,
     };
-    let mut first_fault_at = None;
     let outcome = loop {
-        let (attempt, _linked) = cancel.child();
-        let error = match run.attempt(&attempt).inspect_err(|_| attempt.wait_for_hooks()) {
+        let ((attempt, _linked), seen) = (cancel.child(), retries.count());
+        let fault = match run.attempt(&attempt).inspect_err(|_| attempt.wait_for_hooks()) {
             Err(_) if cancel.is_cancelled() => break Err(Error::cancelled()),
-            Err(error) if error.is_transient() && run.writing.is_some() && run.may_repeat => error,
+            Err(error) if error.is_transient() && run.has_begun && run.may_repeat => error,
             outcome => break outcome,
         };
-        let (retry, since) = (pipeline.retry, *first_fault_at.get_or_insert_with(Instant::now));
-        if run.report.retries == retry.count || since.elapsed() + retry.pause > retry.within {
+        if let Err(error) = retries.pause(fault, seen, cancel) {
             break Err(error);
         }
-        run.report.retries += 1;
-        tracing::warn!("{}; retry {} of {} follows", error.message(), run.report.retries, retry.count);
-        if let Err(cancelled) = cancel.sleep(retry.pause) {
-            break Err(cancelled);
-        }
     };
+    run.report.retries = retries.count();
     if outcome.is_err() || !run.unfinished.is_empty() {
         let undone = run.undo().map_err(|cause| {
             format!(
@@ -108,12 +106,15 @@ struct Run<'a> {
     connectors: &'a dyn Connectors,
     progress: &'a Progress,
     rejects: &'a RejectsFile,
+    retries: &'a Retries,
     report: Report,
     finished: HashMap<String, Done>,
     /// The undo of each unit that was started and has not finished, by its first table's key.
     unfinished: HashMap<String, Unfinished>,
     /// Present once an attempt has begun to write.
     writing: Option<Writing>,
+    /// Whether an attempt has begun to compare or to write. A fault before that is not retried.
+    has_begun: bool,
     /// Whether all that the state says was done by this run, or was taken over by it.
     owns_state: bool,
     /// False once another attempt could do something twice.

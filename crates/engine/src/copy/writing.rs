@@ -7,8 +7,8 @@ use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
 use crate::planning::Load;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::Work;
-use crate::state::{self, Done, Header, Saved};
-use crate::{Failed, Phase, TableReport, watermark};
+use crate::state::{self, Done, Saved};
+use crate::{Failed, Phase, TableReport, finished, watermark};
 
 use super::{Run, Unfinished, adds_lasting_state, parallel_units};
 
@@ -18,11 +18,10 @@ impl Run<'_> {
         schedule: &Schedule<'_>,
         readers: Vec<Box<dyn Reader>>,
         sink: &mut dyn Sink,
-        header: &Header,
         (saved, resumes): (&Saved, bool),
         most: usize,
     ) -> Result<()> {
-        let (Schedule { pipeline, loads, plan, work, keeps_state, .. }, in_sink) =
+        let (Schedule { pipeline, loads, plan, work, keeps_state, header, .. }, in_sink) =
             (*schedule, |error: Error| error.context("sink"));
         self.progress.enter(Phase::Preparing);
         plan.loads.iter().flat_map(|load| &load.notes).for_each(|note| tracing::info!("{note}"));
@@ -64,7 +63,10 @@ impl Run<'_> {
             sink.run(&plan.after).map_err(in_sink)?;
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
-            if keeps_state {
+            let may_forget = keeps_state
+                && (!finished::is_needed(pipeline)
+                    || finished::record(sink, &header.state_id(pipeline), header).map_err(in_sink)?);
+            if may_forget {
                 if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
                     sink.record(&[state::forget_progress(None)])
                 } else {

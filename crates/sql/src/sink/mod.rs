@@ -245,6 +245,10 @@ impl<S: Load> Writer for SqlSink<S> {
         self.writer.record(changes)
     }
 
+    fn entries(&mut self) -> Result<Option<Vec<Entry>>> {
+        self.writer.entries()
+    }
+
     fn close(&mut self) {
         self.writer.close();
     }

@@ -218,6 +218,12 @@ impl<S: Load> Writer for SqlWriter<S> {
         self.transact(self.state_statements(changes))
     }
 
+    fn entries(&mut self) -> Result<Option<Vec<Entry>>> {
+        let select = self.state_table.as_ref().map(|table| state::select(&self.dialect, table));
+        let rows = select.map(|select| self.session()?.query(&select)).transpose()?;
+        Ok(rows.map(|rows| rows.into_iter().map(state::entry).collect()))
+    }
+
     fn close(&mut self) {
         self.session = None;
     }
@@ -229,8 +235,11 @@ impl<S: Load> Writer for SqlWriter<S> {
         }
         self.session = Some(S::open(&self.settings, Role::Sink, &self.cancel)?);
         let locks = std::mem::take(&mut self.locks);
-        if !locks.is_empty() && matches!(self.lock(locks, Some("the sink"))?, Locked::No) {
-            return Err(another_run("the sink"));
+        let locked =
+            if locks.is_empty() { Ok(Locked::AtOnce) } else { self.lock(locks.clone(), Some("the sink")) };
+        if matches!(locked, Ok(Locked::No) | Err(_)) {
+            (self.session, self.locks) = (None, locks);
+            return locked.and(Err(another_run("the sink")));
         }
         Ok(())
     }

@@ -30,6 +30,8 @@ pub struct SqlSource<S> {
     horizon: Option<Horizon>,
     /// On all the tables.
     hold: Option<Hold<S>>,
+    /// Whether other readers see the same rows.
+    has_peers: bool,
 }
 
 impl<S: Extract> SqlSource<S> {
@@ -43,7 +45,17 @@ impl<S: Extract> SqlSource<S> {
 
     fn on(session: S, cancel: &Cancel, hold: Option<Hold<S>>) -> Self {
         let (options, selects, gauges) = Default::default();
-        Self { session, charset: None, cancel: cancel.clone(), options, selects, gauges, horizon: None, hold }
+        Self {
+            session,
+            charset: None,
+            cancel: cancel.clone(),
+            options,
+            selects,
+            gauges,
+            horizon: None,
+            hold,
+            has_peers: false,
+        }
     }
 
     /// Does what watermarks need done before the snapshot.
@@ -184,6 +196,15 @@ impl<S: Extract> Reader for SqlSource<S> {
         self.session.read(&slice.0, &relation.columns, out)?;
         own_hold.iter().chain(&self.hold).try_for_each(Hold::confirm)
     }
+
+    /// Under a hold, the connection that was lost may be the holder's.
+    fn is_dispensable(&self) -> bool {
+        self.has_peers && self.hold.is_none() && self.session.can_be_spared()
+    }
+
+    fn rejoin(&mut self) -> bool {
+        self.session.rejoined().map(|session| self.session = session).is_some()
+    }
 }
 
 impl<S: Extract> Source for SqlSource<S> {
@@ -288,8 +309,11 @@ impl<S: Extract> Source for SqlSource<S> {
             && (relations.len() > 1 || selects().any(|select| select.is_sliceable));
         let Some(tables) = tables.filter(|_| would_help) else { return Ok(Vec::new()) };
         let sessions = self.session.share_snapshot(&tables, most)?;
-        let reader =
-            |session| Box::new(Self::on(session, &self.cancel, self.hold.as_ref().map(Hold::share))) as _;
+        self.has_peers = !sessions.is_empty();
+        let reader = |session| {
+            let hold = self.hold.as_ref().map(Hold::share);
+            Box::new(Self { has_peers: true, ..Self::on(session, &self.cancel, hold) }) as _
+        };
         Ok(sessions.into_iter().map(reader).collect())
     }
 
