@@ -26,16 +26,17 @@ fn subcommand(command: &clap::Command, described: &mut Vec<String>) -> String {
     let (name, about) = (command.get_name(), command.get_about().unwrap());
     let mut text = format!("\n## rowferry {name}\n\n{about}.\n");
     text.extend(command.get_after_help().map(|more| format!("\n```text\n{more}\n```\n")));
-    let (repeated, arguments): (Vec<&Arg>, Vec<&Arg>) = command.get_arguments().partition(|argument| {
-        argument.get_long().is_some()
-            && described.contains(&format!("{} {}", usage(argument), meaning(argument)))
-    });
+    let (repeated, arguments): (Vec<&Arg>, Vec<&Arg>) =
+        command.get_arguments().filter(|argument| !argument.is_hide_set()).partition(|argument| {
+            argument.get_long().is_some()
+                && described.contains(&format!("{} {}", usage(argument), meaning(argument)))
+        });
     described.extend(arguments.iter().map(|argument| format!("{} {}", usage(argument), meaning(argument))));
     let mut headings: Vec<&str> =
         repeated.iter().filter_map(|argument| argument.get_help_heading()).collect();
     headings.dedup();
     if !headings.is_empty() {
-        text += &format!("\nIt takes these options of `copy`: {}.\n", headings.join("; "));
+        text += &format!("\nIt takes these options, described above: {}.\n", headings.join("; "));
     }
     for group in arguments.chunk_by(|one, next| one.get_help_heading() == next.get_help_heading()) {
         let heading = group[0].get_help_heading().unwrap_or("Arguments");

@@ -9,7 +9,8 @@ use rowferry_core::{Cancel, Error, Pipeline, Rehearsal, Result};
 use rowferry_engine::{Phase, Progress, Report};
 
 use crate::output::progress::Meter;
-use crate::output::{Conclusion, json, report};
+use crate::output::stream::Streamed;
+use crate::output::{Conclusion, json, metrics, report};
 use crate::registry::Registry;
 use crate::signals;
 
@@ -124,10 +125,25 @@ pub fn rehearsal(dry_run: bool, check_values: bool) -> Option<Rehearsal> {
 
 pub fn copy(pipeline: Pipeline, meter: Meter) -> Result<Outcome, Stop> {
     let rehearsal = pipeline.rehearsal;
-    let copy = move |progress: &Progress, cancel: &Cancel| {
+    let copy = move |progress: &Arc<Progress>, cancel: &Cancel| {
         rowferry_engine::copy(&pipeline, &Registry, progress, cancel)
     };
     Ok(Outcome::of(supervise(meter, copy)?, rehearsal))
+}
+
+/// Runs a pipeline of any type.
+pub fn any(pipeline: Pipeline, meter: Meter) -> Result<Box<dyn Conclusion>, Stop> {
+    let Some(following) = &pipeline.following else { return Ok(Box::new(copy(pipeline, meter)?)) };
+    let rehearsal = pipeline.rehearsal;
+    let listener = following.metrics.filter(|_| rehearsal.is_none()).map(metrics::listen).transpose()?;
+    let follow = move |progress: &Arc<Progress>, cancel: &Cancel| {
+        if let Some(listener) = listener {
+            let progress = Arc::clone(progress);
+            spawn("metrics", move || metrics::serve(&listener, &progress))?;
+        }
+        rowferry_engine::follow(&pipeline, &Registry, progress, cancel)
+    };
+    Ok(Box::new(Streamed::new(supervise(meter, follow)?, rehearsal)))
 }
 
 enum Event<T> {
@@ -138,7 +154,7 @@ enum Event<T> {
 /// Does the work on a thread of its own. Work that is still planning may be abandoned after a signal.
 pub fn supervise<T: Send + 'static>(
     mut meter: Meter,
-    work: impl FnOnce(&Progress, &Cancel) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&Arc<Progress>, &Cancel) -> Result<T> + Send + 'static,
 ) -> Result<T, Stop> {
     let (progress, cancel) = (Arc::new(Progress::default()), Cancel::default());
     let (sender, events) = mpsc::channel();

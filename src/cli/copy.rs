@@ -1,9 +1,9 @@
 //! `rowferry copy`.
 
-use clap::Args;
+use clap::{Arg, Args};
 use rowferry_core::{Pipeline, Result};
 
-use super::options::Options;
+use super::options::{FOLLOWING, Options};
 use super::session::OutputArguments;
 use crate::run::{self, Exit};
 
@@ -18,7 +18,7 @@ Exit status: 0 done, 1 failed or wrongly called, 2 cancelled, 3 done without som
 
 /// Copy a database, some of its tables, or the result of a query
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args = hide_following)]
 pub struct CopyArguments {
     /// Where to read: postgres://USER@HOST:PORT/DB, mysql://…, mariadb://…, sqlite:PATH, their jdbc: forms,
     /// a file, a folder of files, or - for standard input
@@ -35,6 +35,11 @@ pub struct CopyArguments {
 
     #[command(flatten)]
     output: OutputArguments,
+}
+
+pub fn hide_following(argument: Arg) -> Arg {
+    let is_for_streams = argument.get_help_heading() == Some(FOLLOWING);
+    argument.hide(is_for_streams)
 }
 
 #[derive(Args)]
@@ -57,7 +62,7 @@ impl RehearsalArguments {
 
 impl CopyArguments {
     pub fn pipeline(&self) -> Result<Pipeline> {
-        Ok(self.rehearsal.apply(self.options.between(&self.source, &self.sink)?))
+        Ok(self.rehearsal.apply(self.options.between(&self.source, &self.sink, None)?))
     }
 
     pub fn main(&self) -> Exit {

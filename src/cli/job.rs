@@ -22,7 +22,9 @@ pub struct JobArguments {
 impl JobArguments {
     pub fn pipeline(&self) -> Result<Pipeline> {
         match &self.sink {
-            Some(sink) => self.flags.options.between(&self.source, sink),
+            Some(sink) => {
+                self.flags.options.between(&self.source, sink, self.flags.options.follow.implied_kind())
+            }
             None => pipeline_file::read(&self.source, &self.flags),
         }
     }

@@ -1,6 +1,7 @@
 //! Rowferry's own command line: subcommands.
 
 mod copy;
+mod follow;
 mod job;
 mod names;
 pub mod options;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
-use rowferry_core::Error;
+use rowferry_core::{Error, FollowKind};
 
 use crate::output::{Stream, json};
 use crate::run::Exit;
@@ -39,11 +40,17 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Copy(copy::CopyArguments),
+    /// Copy a database, and then keep the copy in step with every change
+    Sync(follow::FollowCommand),
+    /// Apply a database's changes, from now or from a given position, without copying its rows
+    Replicate(follow::FollowCommand),
+    /// Add each change of a database to a journal, as a new row
+    Audit(follow::FollowCommand),
     Run(run::RunArguments),
     Verify(verify::VerifyArguments),
     /// Show whether a pipeline is running, how far it has come, and what it remembers
     Status(state::StateArguments),
-    /// Forget a pipeline's progress and watermarks; the sink's tables and rows stay as they are
+    /// Forget a pipeline's state, and release its slot and publication; the sink's tables and rows stay as they are
     Reset(state::StateArguments),
 }
 
@@ -56,6 +63,9 @@ pub fn overview() -> String {
 pub fn main(arguments: &[OsString]) -> Exit {
     match Cli::try_parse_from(arguments) {
         Ok(Cli { command: Command::Copy(copy) }) => copy.main(),
+        Ok(Cli { command: Command::Sync(follow) }) => follow.main(FollowKind::Sync),
+        Ok(Cli { command: Command::Replicate(follow) }) => follow.main(FollowKind::Replicate),
+        Ok(Cli { command: Command::Audit(follow) }) => follow.main(FollowKind::Audit),
         Ok(Cli { command: Command::Run(run) }) => run.main(),
         Ok(Cli { command: Command::Verify(verify) }) => verify.main(),
         Ok(Cli { command: Command::Status(state) }) => state.main(rowferry_engine::status),

@@ -13,7 +13,7 @@ Examples:
   rowferry run shop.toml --resume --jobs 8
 
 The file's keys are named as the flags. A flag replaces the file's value, or adds to its list.
-The exit status is as for copy.";
+The exit status is as for the command that its type names.";
 
 /// Run the pipeline that a file describes
 #[derive(Args)]
@@ -36,6 +36,6 @@ pub struct RunArguments {
 impl RunArguments {
     pub fn main(&self) -> Exit {
         let pipeline = || Ok(self.rehearsal.apply(pipeline_file::read(&self.file, &self.flags)?));
-        self.output.conduct(pipeline, run::copy)
+        self.output.conduct(pipeline, run::any)
     }
 }

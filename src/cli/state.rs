@@ -11,8 +11,8 @@ use crate::registry::Registry;
 use crate::run::{Exit, supervise};
 
 const HOW_TO_NAME: &str = "\
-Name the pipeline by its file, or by the arguments of its copy. Those that only say how to copy are
-accepted, so the line needs no editing. A pipeline that has a name is found without reaching its source.";
+Name the pipeline by its file, or by the arguments of its run. Those that only say how to copy are
+accepted, so the line needs no editing. A copy that has a name is found without reaching its source.";
 
 #[derive(Args)]
 #[command(after_help = HOW_TO_NAME, mut_args = hide_how_to_copy)]
@@ -25,8 +25,10 @@ pub struct StateArguments {
 }
 
 fn hide_how_to_copy(argument: Arg) -> Arg {
-    let is_beside_the_point =
-        matches!(argument.get_help_heading(), Some("How to load" | "How to read" | "Files"));
+    let is_beside_the_point = matches!(
+        argument.get_help_heading(),
+        Some("How to load" | "How to read" | "Files" | super::options::FOLLOWING)
+    );
     argument.hide(is_beside_the_point)
 }
 

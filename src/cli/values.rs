@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use rowferry_core::{
-    Allowance, Drift, Isolation, Locking, Mode, NameCase, OnError, Spelling, Strategy, TableOrder,
+    Allowance, Drift, Isolation, Locking, Mode, NameCase, OnConflict, OnError, Spelling, Strategy, TableOrder,
 };
 use tracing::level_filters::LevelFilter;
 
@@ -52,6 +52,13 @@ pub fn on_error() -> impl TypedValueParser<Value = OnError> {
         ("stop", OnError::Stop, "End the run"),
         ("skip-row", OnError::SkipRow, "Write the row to the rejects file, and go on"),
         ("next-table", OnError::NextTable, "Put the table back as it was, and go on with the others"),
+    ])
+}
+
+pub fn on_conflict() -> impl TypedValueParser<Value = OnConflict> {
+    one_of(&[
+        ("source-wins", OnConflict::SourceWins, "Make the row as the source has it"),
+        ("target-wins", OnConflict::TargetWins, "Leave the change out"),
     ])
 }
 

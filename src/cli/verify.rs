@@ -20,7 +20,7 @@ Exit status: 0 equal or mended, 1 failed or wrongly called, 2 cancelled, 3 diffe
 
 /// Compare a sink with its source by content, and mend it if asked
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_args = super::copy::hide_following)]
 pub struct VerifyArguments {
     /// Make the sink equal, by writing and deleting only what differs
     #[arg(long)]

@@ -40,7 +40,11 @@ pub fn render(outcome: &Outcome) -> String {
 
 /// The object for work that can only succeed or fail.
 pub fn done(result: &impl Serialize) -> String {
-    serde_json::to_string(&Object { status: "done", report: Some(result), problem: None }).expect(PLAIN_DATA)
+    with_status("done", result)
+}
+
+pub fn with_status(status: &'static str, result: &impl Serialize) -> String {
+    serde_json::to_string(&Object { status, report: Some(result), problem: None }).expect(PLAIN_DATA)
 }
 
 #[cfg(test)]

@@ -4,9 +4,11 @@ mod comparison;
 pub mod json;
 pub mod layout;
 pub mod log;
+pub mod metrics;
 pub mod progress;
 pub mod report;
 mod state;
+pub mod stream;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -27,6 +29,24 @@ pub trait Conclusion {
 
     fn error(&self) -> Option<&Error> {
         None
+    }
+}
+
+impl Conclusion for Box<dyn Conclusion> {
+    fn text(&self) -> Option<String> {
+        (**self).text()
+    }
+
+    fn json(&self) -> String {
+        (**self).json()
+    }
+
+    fn exit(&self) -> Exit {
+        (**self).exit()
+    }
+
+    fn error(&self) -> Option<&Error> {
+        (**self).error()
     }
 }
 

@@ -8,6 +8,7 @@ use rowferry_engine::{Phase, Progress};
 use super::{counted, duration, per_second};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
+const STREAM_LINE_INTERVAL: Duration = Duration::from_secs(30);
 const WITH_BAR: &str = "[{bar:20}] {percent:>2}% {wide_msg}";
 const WITH_SPINNER: &str = "{spinner} {wide_msg}";
 
@@ -17,6 +18,7 @@ pub struct Meter {
     /// The phase last seen, and the moment and row count at which it was first seen.
     phase: (Phase, Instant, u64),
     last_line_at: Instant,
+    last_stream_line: String,
 }
 
 /// One reading of a run's progress.
@@ -34,18 +36,49 @@ struct Reading {
 impl Meter {
     pub(super) fn new(bar: Option<ProgressBar>) -> Self {
         let bar = bar.filter(|_| !ProgressDrawTarget::stderr().is_hidden());
-        Self { bar, phase: (Phase::Planning, Instant::now(), 0), last_line_at: Instant::now() }
+        Self {
+            bar,
+            phase: (Phase::Planning, Instant::now(), 0),
+            last_line_at: Instant::now(),
+            last_stream_line: String::new(),
+        }
     }
 
     pub fn show(&mut self, progress: &Progress) {
+        if progress.phase() == Phase::Following {
+            return self.show_stream(progress);
+        }
         let reading = self.read(progress);
         if let Some(bar) = &self.bar {
-            draw(bar, &reading);
+            draw(bar, reading.text(), reading.rows, reading.expected_rows);
         } else if self.last_line_at.elapsed() >= LINE_INTERVAL {
             self.last_line_at = Instant::now();
             let percent = reading.expected_rows.map(|total| format!("{}%: ", reading.rows * 100 / total));
             tracing::info!("{}{}", percent.unwrap_or_default(), reading.text());
         }
+    }
+
+    /// A log gets a line only when something has happened.
+    fn show_stream(&mut self, progress: &Progress) {
+        if self.bar.is_none() && self.last_line_at.elapsed() < STREAM_LINE_INTERVAL {
+            return;
+        }
+        let report = progress.stream();
+        let lag = match report.lag_seconds() {
+            Some(seconds) if !report.is_caught_up => format!("{} behind", duration(seconds)),
+            Some(_) => "caught up".to_owned(),
+            None => "catching up".to_owned(),
+        };
+        let text = format!("following: {} applied, {lag}", counted(report.changes.total(), "change"));
+        match &self.bar {
+            Some(bar) => draw(bar, text, 0, None),
+            None if text == self.last_stream_line => {}
+            None => {
+                tracing::info!("{text}");
+                self.last_stream_line = text;
+            }
+        }
+        self.last_line_at = Instant::now();
     }
 
     fn read(&mut self, progress: &Progress) -> Reading {
@@ -75,18 +108,18 @@ impl Drop for Meter {
     }
 }
 
-fn draw(bar: &ProgressBar, reading: &Reading) {
-    let template = if reading.expected_rows.is_some() { WITH_BAR } else { WITH_SPINNER };
+fn draw(bar: &ProgressBar, text: String, rows: u64, expected_rows: Option<u64>) {
+    let template = if expected_rows.is_some() { WITH_BAR } else { WITH_SPINNER };
     if let Ok(style) = ProgressStyle::with_template(template) {
         bar.set_style(style.progress_chars("=> "));
     }
     if bar.is_hidden() {
         bar.set_draw_target(ProgressDrawTarget::stderr());
     }
-    bar.set_message(reading.text());
+    bar.set_message(text);
     bar.update(|state| {
-        state.set_len(reading.expected_rows.unwrap_or(reading.rows));
-        state.set_pos(reading.rows);
+        state.set_len(expected_rows.unwrap_or(rows));
+        state.set_pos(rows);
     });
 }
 
@@ -106,7 +139,7 @@ impl Reading {
         match (self.phase, self.expected_rows) {
             (Phase::Planning, _) => format!("connecting and planning ({spent})"),
             (Phase::Comparing, _) => format!("comparing: {rows}, {rate} rows/s"),
-            (Phase::Preparing, _) => format!("preparing the sink ({spent})"),
+            (Phase::Preparing | Phase::Following, _) => format!("preparing the sink ({spent})"),
             (Phase::Copying, _) if self.rows_per_second == 0 => rows,
             (Phase::Copying, None) => format!("{rows}, {rate} rows/s"),
             (Phase::Copying, Some(total)) => {

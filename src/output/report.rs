@@ -135,7 +135,7 @@ fn rehearsed(report: &Report, rehearsal: Rehearsal) -> Vec<String> {
     lines
 }
 
-fn statements(list: &[String]) -> Vec<String> {
+pub(super) fn statements(list: &[String]) -> Vec<String> {
     list.iter().map(|statement| format!("{};", statement.trim_end().trim_end_matches(';'))).collect()
 }
 

@@ -1,15 +1,17 @@
 //! What `status` and `reset` print.
 
-use rowferry_engine::{Reset, Status, TableStatus};
+use indicatif::HumanBytes;
+use rowferry_engine::{Reset, Status, StreamStatus, TableStatus};
 
 use super::layout::{section, width};
-use super::{Conclusion, counted, json};
+use super::{Conclusion, counted, duration, json};
 use crate::run::Exit;
 
 impl Conclusion for Status {
     fn text(&self) -> Option<String> {
         let state = match self {
             Status { running: true, .. } => "is running",
+            Status { stream: Some(_), .. } => "is not running; the same command goes on from here",
             Status { interrupted: true, .. } => "was interrupted; --resume goes on from here",
             Status { has_state: true, .. } => "is not running",
             _ => "is not running, and has no saved state",
@@ -17,10 +19,11 @@ impl Conclusion for Status {
         let mut lines = vec![format!("The pipeline {} {state}.", self.pipeline)];
         lines.extend(self.description.iter().map(|text| format!("Description: {text}")));
         lines.extend(self.source.iter().map(|source| format!("Source: {source}")));
+        lines.extend(self.stream.iter().flat_map(stream_lines));
         let name_width = width(self.tables.iter().map(|table| &table.table));
         let line = |table: &TableStatus| format!("{:name_width$}  {}", table.table, standing(table));
         lines.extend(section("Tables:", &self.tables.iter().map(line).collect::<Vec<_>>()));
-        if self.interrupted || self.running {
+        if self.interrupted || self.running && self.stream.is_none() {
             let finished = self.tables.iter().filter(|table| table.finished).count() as u64;
             lines.push(format!(
                 "So far: {} finished, {}",
@@ -43,6 +46,23 @@ impl Conclusion for Status {
     }
 }
 
+fn stream_lines(stream: &StreamStatus) -> Vec<String> {
+    let mut lines = vec![
+        format!("Type: {}, following {}", stream.kind, counted(stream.followed_tables as u64, "table")),
+        format!("Phase: {}", stream.phase),
+    ];
+    lines.extend(stream.position.iter().map(|position| format!("Position: {position}")));
+    let behind =
+        stream.bytes_behind.map(|bytes| format!(", {} of log", HumanBytes(bytes))).unwrap_or_default();
+    lines.extend(stream.lag_seconds.map(|seconds| format!("Lag: {}{behind}", duration(seconds))));
+    lines.extend(
+        stream.retained.iter().map(|own| format!("Retained log: {}, by {}", HumanBytes(own.bytes), own.by)),
+    );
+    lines.extend(section("Yet to be copied:", &stream.tables_to_copy));
+    lines.extend(stream.problem.iter().map(|problem| format!("Problem at the source: {problem}")));
+    lines
+}
+
 fn standing(table: &TableStatus) -> String {
     let rows = counted(table.rows, "row");
     let progress = match table {
@@ -58,13 +78,15 @@ fn standing(table: &TableStatus) -> String {
 
 impl Conclusion for Reset {
     fn text(&self) -> Option<String> {
-        Some(match self.had_state {
+        let forgotten = match self.had_state {
             true => format!(
                 "Forgot the state of the pipeline {}. Its tables and rows are as they were.",
                 self.pipeline
             ),
             false => format!("The pipeline {} has no saved state.", self.pipeline),
-        })
+        };
+        let released = self.released.iter().map(|what| format!("Removed {what} from the source."));
+        Some(released.chain([forgotten]).collect::<Vec<_>>().join("\n"))
     }
 
     fn json(&self) -> String {

@@ -21,6 +21,7 @@ mod pipeline;
 mod rejected;
 mod schema;
 mod store;
+mod tokens;
 pub mod value;
 
 pub use assumed::{Assumed, Charset, Zone};
@@ -37,4 +38,5 @@ pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
 pub use pipeline::*;
 pub use rejected::{Reject, Rejected};
 pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation, TypeFacts};
+pub use tokens::{Token, tokens};
 pub use value::Value;

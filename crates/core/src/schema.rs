@@ -276,4 +276,6 @@ pub struct Relation {
     pub estimated_bytes: Option<u64>,
     /// By the column's position. The engine fills them in.
     pub masks: BTreeMap<usize, Masking>,
+    /// A filter that the engine applies itself to the rows that the source gives. The engine fills it in.
+    pub filter: Option<String>,
 }

@@ -39,7 +39,8 @@ fn now() -> u64 {
 /// In any other mode, to run again is harmless or is refused.
 pub(crate) fn is_needed(pipeline: &Pipeline) -> bool {
     let mut modes = pipeline.tables.include.iter().filter_map(|entry| entry.mode);
-    pipeline.load.mode == Mode::Append || modes.any(|mode| mode == Mode::Append)
+    pipeline.following.is_none()
+        && (pipeline.load.mode == Mode::Append || modes.any(|mode| mode == Mode::Append))
 }
 
 /// A database has one table for all pipelines, so that a new file to append each day does not add one each day.

@@ -1,16 +1,20 @@
-//! Plans and runs a copy between any source and sink. It names no connector.
+//! Plans and runs a copy or a stream between any source and sink. It names no connector.
 //!
 //! [`copy`] makes attempts until one succeeds or none is left. In each, `selection` finds the tables,
 //! `planning` matches them to the sink with the help of `mapping`, `slicing` cuts them up, and `schedule` hands
 //! the plan's units to connections. For each table `transfer` runs readers and writers side by side, with a
 //! `funnel` between them. `state` is what lets a later attempt or run go on from there.
+//!
+//! [`follow`] keeps a sink in step with a log of changes, and has its snapshots made by the same copy.
 
 mod assumed;
 mod compare;
 mod copy;
 mod design;
 mod drift;
+mod filter;
 mod finished;
+mod follow;
 mod funnel;
 mod mapping;
 mod masking;
@@ -31,6 +35,7 @@ mod watermark;
 
 pub use compare::{ColumnDifference, Comparison, Difference, Example};
 pub use copy::{Connectors, copy};
+pub use follow::{Counts, Retained, StreamReport, StreamStatus, follow};
 pub use masking::RememberedMask;
 pub use progress::{Phase, Progress};
 pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, NotCarried, Refused, Report, TableReport};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use rowferry_core::convert::Loss;
 use rowferry_core::{
-    AllowanceScope, Column, ColumnType, Error, Found, Kind, LoadPlan, Mode, Name, Pipeline, Relation, Result,
-    Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName,
+    AllowanceScope, Case, Column, ColumnType, Error, Found, Kind, LoadPlan, Mode, Name, Pipeline, Relation,
+    Result, Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName, split_list,
 };
 
 use crate::planning::Part;
@@ -127,7 +127,7 @@ pub(crate) fn sink_column_names(
     wanted.iter_mut().for_each(|name| *name = sink.name_limit.fit_name(name, sink.default_case));
     let may_alter = pipeline.load.drift == rowferry_core::Drift::Alter;
     let sink_name = |(column, name): (&Column, &Name)| match existing {
-        _ if entry.selection.without.iter().any(|left_out| left_out.matches(&column.name)) => Ok(None),
+        _ if is_left_out(pipeline, entry, &column.name) => Ok(None),
         Some(table) if !may_alter || table.find(name, sink.default_case)?.is_some() => {
             existing_name(table, name, sink)
         }
@@ -158,6 +158,65 @@ pub(crate) fn sink_column_names(
         }
     }
     Ok(names)
+}
+
+/// Whether the user leaves the column out by name or, in a stream, picks others.
+pub(crate) fn is_left_out(pipeline: &Pipeline, entry: &TableCopy, column: &str) -> bool {
+    let picked = picked_columns(entry).filter(|_| pipeline.following.is_some());
+    entry.selection.without.iter().any(|left_out| left_out.matches(column))
+        || picked.is_some_and(|picked| !picked.iter().any(|name| is_named(name, column)))
+}
+
+fn picked_columns(entry: &TableCopy) -> Option<Vec<Name>> {
+    let list = entry.selection.columns.as_ref().filter(|list| list.trim() != "*")?;
+    Some(split_list(list, ',').iter().map(|item| Name::parse(item, Spelling::Folded)).collect())
+}
+
+/// A log has only a table's own columns.
+pub(crate) fn check_picked_columns(entry: &TableCopy, relation: &Relation) -> Result<()> {
+    let is_unknown = |name: &Name| !relation.columns.iter().any(|column| is_named(name, &column.name));
+    match picked_columns(entry).into_iter().flatten().find(is_unknown) {
+        Some(name) => Err(Error::usage(format!("{name} is not a column of {}", relation.label))
+            .with_hint("for a stream, --columns takes only names; --rename-column gives them others")),
+        None => Ok(()),
+    }
+}
+
+/// The name that the user's options give a source column at the sink; `None` if it is left out.
+pub(crate) fn wanted_name(
+    pipeline: &Pipeline,
+    entry: &TableCopy,
+    (column, source_case): (&str, Option<Case>),
+    sink: SinkTraits,
+) -> Option<Name> {
+    let renamed = entry.renames.iter().rev().find(|(from, _)| is_named(from, column));
+    let name = renamed.map_or_else(|| pipeline.name_case.apply(column, source_case), |(_, to)| to.clone());
+    (!is_left_out(pipeline, entry, column)).then(|| sink.name_limit.fit_name(&name, sink.default_case))
+}
+
+/// For a table that a stream fills, and that may be some alterations behind: the columns that it has.
+pub(crate) fn names_so_far(
+    pipeline: &Pipeline,
+    entry: &TableCopy,
+    relation: &Relation,
+    table: &SinkTable,
+    sink: SinkTraits,
+) -> Result<Vec<Option<String>>> {
+    let name = |column: &Column| {
+        let wanted = wanted_name(pipeline, entry, (&column.name, relation.default_case), sink);
+        let found = wanted.map(|name| table.find(&name, sink.default_case)).transpose()?.flatten();
+        Ok(found
+            .map(|position| &table.columns[position])
+            .filter(|own| !own.generated)
+            .map(|own| own.name.clone()))
+    };
+    relation.columns.iter().map(name).collect()
+}
+
+/// The name, shortened where the sink needs that.
+pub(crate) fn fit_table(name: Option<&TableName>, sink: SinkTraits) -> Option<TableName> {
+    let fit = |name| sink.name_limit.fit_name(name, sink.default_case);
+    name.map(|name| TableName { schema: name.schema.as_ref().map(fit), table: fit(&name.table) })
 }
 
 fn existing_name(table: &SinkTable, name: &Name, sink: SinkTraits) -> Result<Option<String>> {

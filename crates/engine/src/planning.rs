@@ -9,7 +9,8 @@ use rowferry_core::{
 };
 
 use crate::compare::Verdict;
-use crate::selection::Chosen;
+use crate::filter::Filter;
+use crate::selection::{self, Chosen};
 use crate::state::{self, Done, Saved};
 use crate::watermark::{self, Advance};
 use crate::{Failed, design, drift, mapping, masking};
@@ -121,14 +122,22 @@ impl<'a> Planning<'a> {
     /// Takes the source's snapshot, and gathers the tables by their names at the sink.
     pub fn describe<'c>(
         &mut self,
-        chosen: Vec<Chosen<'c>>,
+        mut chosen: Vec<Chosen<'c>>,
         source: &mut dyn Source,
         sink: SinkTraits,
     ) -> Result<Vec<Load<'c>>> {
         let hides_values = masking::is_masked(self.pipeline);
         let skips_malformed = self.pipeline.on_error == OnError::SkipRow;
-        let selection =
-            |chosen: &Chosen<'_>| Selection { hides_values, skips_malformed, ..chosen.selection.clone() };
+        // For a stream the engine picks the rows and the columns, as it must from the log.
+        let follows = self.pipeline.following.is_some();
+        chosen.iter_mut().filter(|_| follows).for_each(|chosen| chosen.selection.columns = None);
+        let selection = |chosen: &Chosen<'_>| {
+            let mut selection = Selection { hides_values, skips_malformed, ..chosen.selection.clone() };
+            if selection.filter.take_if(|_| follows).is_some() {
+                selection.without.clear();
+            }
+            selection
+        };
         let selections: Vec<Selection> = chosen.iter().map(selection).collect();
         let relations =
             source.describe(&selections, &self.pipeline.read).map_err(|error| error.context("source"))?;
@@ -139,7 +148,7 @@ impl<'a> Planning<'a> {
             .collect();
         let (mut loads, mut positions) = (Vec::<Load<'_>>::new(), HashMap::new());
         for (chosen, relation) in chosen.into_iter().zip(relations) {
-            let relation = match relation {
+            let relation = match relation.and_then(|relation| with_own_filter(relation, &chosen, follows)) {
                 Ok(relation) => relation,
                 Err(error) => {
                     let table =
@@ -157,10 +166,7 @@ impl<'a> Planning<'a> {
             }
             let name = chosen.sink_name(self.pipeline, &relation, source.traits().has_schemas, sink)?;
             let (key, part) = (state::table_key(name.as_ref()), Part { chosen, relation, names: Vec::new() });
-            let fit = |name| sink.name_limit.fit_name(name, sink.default_case);
-            let name = name
-                .as_ref()
-                .map(|name| TableName { schema: name.schema.as_ref().map(fit), table: fit(&name.table) });
+            let name = mapping::fit_table(name.as_ref(), sink);
             let lookup = *positions.entry(key.clone()).or_insert(loads.len());
             match loads.get_mut(lookup) {
                 None => {
@@ -178,22 +184,10 @@ impl<'a> Planning<'a> {
                         verdict: Verdict::default(),
                     });
                 }
-                Some(load)
-                    if part.chosen.has_fixed_sink_name() && load.parts[0].chosen.has_fixed_sink_name() =>
-                {
-                    load.parts.push(part)
-                }
                 Some(load) => {
-                    let both = format!("{} and {}", load.source_label(), part.relation.label);
-                    return Err(match sink.has_tables {
-                        true => Error::usage(format!("{both} would both go to {key}")).with_hint(
-                            "rename one with --table SOURCE=SINK, or give both that sink name to merge them",
-                        ),
-                        false => {
-                            Error::usage(format!("the sink is a single file, and cannot take both {both}"))
-                                .with_hint("choose one with --table, or make the sink a folder")
-                        }
-                    });
+                    let both = format!("{} and {}", load.parts[0].relation.label, part.relation.label);
+                    selection::check_shards([&load.parts[0].chosen, &part.chosen], &both, &key, sink)?;
+                    load.parts.push(part);
                 }
             }
         }
@@ -250,8 +244,9 @@ impl<'a> Planning<'a> {
         if self.resumes && *own_rows_are_intact {
             let has_bounds =
                 self.saved.bounds(&load.key)?.is_some_and(|shards| shards.len() == load.parts.len());
-            // The rejects file lists rows by table, so a table that skips rows starts again.
-            let can_go_on = has_bounds && self.pipeline.on_error != OnError::SkipRow;
+            // The rejects file lists rows by table, and a stream has one bookmark for a table.
+            let can_go_on =
+                has_bounds && self.pipeline.on_error != OnError::SkipRow && self.pipeline.following.is_none();
             if can_go_on && self.saved.finished_slices(&load.key).is_some() {
                 (load.standing, load.earlier_rows) = (Standing::Partial, self.saved.own_rows(&load.key)?);
             } else if self.pipeline.read.refuses_keyless_restart
@@ -290,6 +285,10 @@ impl<'a> Planning<'a> {
         let existing = load.found.table.as_ref();
         let is_foreign = sink.typed && sink.engine != source.traits().engine;
         for Part { chosen, relation, names } in &mut load.parts {
+            if let Some(table) = existing.filter(|_| is_finished && self.pipeline.following.is_some()) {
+                *names = mapping::names_so_far(self.pipeline, chosen.entry, relation, table, sink)?;
+                continue;
+            }
             mapping::override_key(chosen.entry, relation)?;
             *names = mapping::sink_column_names(self.pipeline, chosen.entry, mode, relation, existing, sink)?;
             let sink_columns: Vec<Option<&Column>>;
@@ -319,7 +318,12 @@ impl<'a> Planning<'a> {
             source.settle(relation, wanted).map_err(|error| error.context("source"))?;
         }
         let first = &load.parts[0];
-        match load.parts.iter().find(|part| !part.names.iter().flatten().eq(first.names.iter().flatten())) {
+        match load
+            .parts
+            .iter()
+            .filter(|_| !is_finished)
+            .find(|part| !part.names.iter().flatten().eq(first.names.iter().flatten()))
+        {
             Some(other) => Err(Error::usage(format!(
                 "the shards {} and {} have different columns",
                 first.relation.label, other.relation.label
@@ -392,6 +396,27 @@ impl<'a> Planning<'a> {
     }
 }
 
+fn with_own_filter(mut relation: Relation, chosen: &Chosen<'_>, follows: bool) -> Result<Relation> {
+    if let Some(text) = chosen.selection.filter.as_ref().filter(|_| follows) {
+        Filter::new(text, &relation)?;
+        relation.filter = Some(text.clone());
+    }
+    Ok(relation)
+}
+
+/// Makes the checks of names and masks that need no sink table.
+pub(crate) fn check_mappings(
+    pipeline: &Pipeline,
+    chosen: Vec<Chosen<'_>>,
+    source: &mut dyn Source,
+    sink: SinkTraits,
+) -> Result<()> {
+    let (saved, finished) = (&Saved::default(), &HashMap::new());
+    let mut planning =
+        Planning { pipeline, saved, resumes: false, finished, most_writers: 1, failed: Vec::new() };
+    planning.describe(chosen, source, sink).map(drop)
+}
+
 /// How a part's values get into the plan's columns.
 pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> Intake {
     let on_refusal = match (pipeline.rehearsal, pipeline.on_error) {
@@ -417,6 +442,7 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
         columns: plan.columns.clone(),
         key: plan.key.clone(),
         wire: matches!(on_refusal, OnRefusal::Stop | OnRefusal::Drain)
+            && part.relation.filter.is_none()
             && columns.len() == plan.columns.len()
             && columns.iter().zip(&plan.columns).all(agree),
         on_refusal,

@@ -2,6 +2,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use crate::StreamReport;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     /// Connecting, describing and, for a source without types, surveying.
@@ -16,6 +18,8 @@ pub enum Phase {
     Finishing,
     /// Putting the sink back after a failure.
     Undoing,
+    /// Applying a stream of changes, or waiting for some.
+    Following,
 }
 
 /// How far a run has come. The run writes it, and any thread may read it.
@@ -26,6 +30,7 @@ pub struct Progress {
     finished_tables: AtomicU64,
     tables: AtomicU64,
     stage: Mutex<(Phase, Option<u64>)>,
+    stream: Mutex<StreamReport>,
 }
 
 impl Progress {
@@ -50,6 +55,15 @@ impl Progress {
     /// How many tables are complete, and how many there are.
     pub fn tables(&self) -> (u64, u64) {
         (self.finished_tables.load(Ordering::Relaxed), self.tables.load(Ordering::Relaxed))
+    }
+
+    /// What a pipeline that follows changes has done so far.
+    pub fn stream(&self) -> StreamReport {
+        self.stream.lock().clone()
+    }
+
+    pub(crate) fn change_stream<T>(&self, change: impl FnOnce(&mut StreamReport) -> T) -> T {
+        change(&mut self.stream.lock())
     }
 
     pub(crate) fn finish_tables(&self, count: usize) {

@@ -25,13 +25,16 @@ pub(crate) struct RejectsFile {
 struct State {
     file: Option<BufWriter<File>>,
     row_count: u64,
-    finished_tables: HashSet<String>,
+    /// Those whose old lines stay, and count. With `None` all lines stay, as a stream never starts again.
+    finished_tables: Option<HashSet<String>>,
 }
 
 #[derive(Serialize)]
 struct Line<'a> {
     table: &'a str,
     reason: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    statement: Option<&'a str>,
     #[serde(serialize_with = "as_object")]
     row: &'a [(String, Option<String>)],
 }
@@ -66,14 +69,28 @@ impl RejectsFile {
         let Some(path) = &self.path else { return Ok(()) };
         self.sync()?;
         let mut state = self.state.lock();
-        *state = State { finished_tables: finished_tables.collect(), ..State::default() };
+        *state = State { finished_tables: Some(finished_tables.collect()), ..State::default() };
         if path.exists() {
             state.open(path).map_err(|cause| unwritable(path, cause))?;
         }
         Ok(())
     }
 
-    pub fn add(&self, table: &str, Rejected { reason, values }: Rejected) -> Result<()> {
+    pub fn add(&self, table: &str, rejected: Rejected) -> Result<()> {
+        self.add_line(table, None, rejected)
+    }
+
+    /// A change, with the statement that the sink refused.
+    pub fn add_change(&self, table: &str, statement: &str, rejected: Rejected) -> Result<()> {
+        self.add_line(table, Some(statement), rejected)
+    }
+
+    fn add_line(
+        &self,
+        table: &str,
+        statement: Option<&str>,
+        Rejected { reason, values }: Rejected,
+    ) -> Result<()> {
         let Some(path) = &self.path else { return Err(reason) };
         let mut state = self.state.lock();
         if state.row_count >= self.most_rows {
@@ -91,7 +108,10 @@ impl RejectsFile {
         }
         let mut write = || {
             let file = state.open(path)?;
-            serde_json::to_writer(&mut *file, &Line { table, reason: reason.message(), row: &values })?;
+            serde_json::to_writer(
+                &mut *file,
+                &Line { table, reason: reason.message(), statement, row: &values },
+            )?;
             file.write_all(b"\n")
         };
         write().map_err(|cause| unwritable(path, cause))?;
@@ -136,9 +156,9 @@ impl State {
         {
             let line = line?;
             match serde_json::from_slice::<OldLine>(&line) {
-                Ok(old) if self.finished_tables.contains(&old.table) => {
+                Ok(old) if self.finished_tables.as_ref().is_none_or(|tables| tables.contains(&old.table)) => {
                     new.write_all(&[&line[..], b"\n"].concat())?;
-                    self.row_count += 1;
+                    self.row_count += u64::from(self.finished_tables.is_some());
                 }
                 // A kill may have cut the last line short.
                 Err(fault) if !(fault.is_eof() && line.starts_with(b"{\"")) => return Err(foreign()),

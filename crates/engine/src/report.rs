@@ -174,6 +174,7 @@ impl Report {
         self.finished_earlier =
             labels.filter(|label| self.tables.iter().all(|table| table.sink != *label)).collect();
         if !self.resumed
+            && pipeline.following.is_none()
             && loads.iter().zip(&plan.loads).any(|(load, plan)| load.is_finished() || plan.continues)
         {
             self.resumed = true;

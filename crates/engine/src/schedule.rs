@@ -10,6 +10,7 @@ use rowferry_core::{
     Writer,
 };
 
+use crate::follow::Handover;
 use crate::masking::Masks;
 use crate::planning::Load;
 use crate::pool::Pool;
@@ -33,6 +34,7 @@ pub(crate) struct Schedule<'a> {
     pub retries: Option<&'a Retries>,
     pub rejects: &'a RejectsFile,
     pub masks: &'a Masks,
+    pub handover: Option<&'a Handover<'a>>,
     pub progress: &'a Progress,
     pub cancel: &'a Cancel,
 }
@@ -184,6 +186,7 @@ impl Schedule<'_> {
             .into_iter()
             .chain([state::put_done(&load.key, Done { rows, created: plan.creates })])
             .chain(watermark::when_done(load, plan, transferred))
+            .chain(self.handover.map(|handover| handover.when_done(load)))
             .collect()
     }
 }

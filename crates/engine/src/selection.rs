@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rowferry_core::{
-    Error, Listed, ListedKind, Name, Pipeline, Relation, Result, Selection, SinkTraits, Source, Spelling,
-    TableCopy, TableName,
+    Error, Listed, ListedKind, Name, Pipeline, Relation, Result, Selection, SinkTraits, Spelling, TableCopy,
+    TableName,
 };
 
 use crate::LeftOut;
@@ -15,16 +15,19 @@ pub(crate) struct Chosen<'a> {
     pub entry: &'a TableCopy,
     pub selection: Selection,
     /// Present if a wildcard found it.
-    listed: Option<Listed>,
+    pub listed: Option<Listed>,
     /// Whether the tables found lie in several schemas.
-    spans_schemas: bool,
+    pub spans_schemas: bool,
 }
+
+/// See [`Source::list`](rowferry_core::Source::list).
+pub(crate) type List<'a> = &'a mut dyn FnMut(Option<&str>) -> Result<Option<Vec<Listed>>>;
 
 /// `everything` stands in where the pipeline has no entry.
 pub(crate) fn choose<'a>(
     pipeline: &'a Pipeline,
     everything: &'a TableCopy,
-    source: &mut dyn Source,
+    list: List<'_>,
 ) -> Result<(Vec<Chosen<'a>>, Vec<LeftOut>)> {
     let tables = &pipeline.tables;
     let entries = if tables.include.is_empty() { std::slice::from_ref(everything) } else { &tables.include };
@@ -45,8 +48,7 @@ pub(crate) fn choose<'a>(
             Chosen { entry, selection: entry.selection.clone(), listed: None, spans_schemas: false };
         let pattern = entry.selection.table.as_ref();
         let schema = pattern.and_then(|name| name.schema.as_ref()).filter(|schema| !schema.has_wildcard());
-        let listing =
-            entry.selection.is_pattern().then(|| source.list(schema.map(|schema| schema.text.as_str())));
+        let listing = entry.selection.is_pattern().then(|| list(schema.map(|schema| schema.text.as_str())));
         let Some(all) = listing.transpose()?.flatten() else {
             chosen.push(as_named);
             continue;
@@ -96,12 +98,7 @@ pub(crate) fn choose<'a>(
                 | ListedKind::Temporary
                 | ListedKind::Foreign
                 | ListedKind::Partition { .. } => {
-                    let [schema, table] =
-                        [&listed.schema, &listed.name].map(|text| Name::new(text, Spelling::Exact));
-                    let table = Some(TableName {
-                        schema: Some(schema).filter(|schema| !schema.text.is_empty()),
-                        table,
-                    });
+                    let table = Some(exact_name(&listed.schema, &listed.name));
                     let selection = Selection { table, own_rows_only: true, ..entry.selection.clone() };
                     chosen.push(Chosen { selection, listed: Some(listed.clone()), ..as_named.clone() });
                     continue;
@@ -129,6 +126,28 @@ pub(crate) fn choose<'a>(
             selection.table.as_ref().is_some_and(|name| named_among_listed.contains(&name));
     }
     Ok((chosen, left_out))
+}
+
+/// Names the table that is stored under these names, of which the schema may be empty.
+pub(crate) fn exact_name(schema: &str, table: &str) -> TableName {
+    let [schema, table] = [schema, table].map(|text| Name::new(text, Spelling::Exact));
+    TableName { schema: Some(schema).filter(|schema| !schema.text.is_empty()), table }
+}
+
+/// Refuses two tables that go to one sink table, unless the user has said so of both.
+pub(crate) fn check_shards(
+    chosen: [&Chosen<'_>; 2],
+    both: &str,
+    sink_table: &str,
+    sink: SinkTraits,
+) -> Result<()> {
+    match sink.has_tables {
+        _ if chosen.iter().all(|chosen| chosen.has_fixed_sink_name()) => Ok(()),
+        true => Err(Error::usage(format!("{both} would both go to {sink_table}"))
+            .with_hint("rename one with --table SOURCE=SINK, or give both that sink name to merge them")),
+        false => Err(Error::usage(format!("the sink is a single file, and cannot take both {both}"))
+            .with_hint("choose one with --table, or make the sink a folder")),
+    }
 }
 
 /// A pattern with no schema matches in every schema.

@@ -49,8 +49,13 @@ pub(crate) struct Done {
 impl Header {
     pub fn new(pipeline: &Pipeline, source: String) -> Self {
         let selection = hash_selection(pipeline);
-        let name =
-            pipeline.name.clone().unwrap_or_else(|| format!("copy-{}", short_hash([&*source, &selection])));
+        // A stream checks its tables one by one. Its name does not depend on the source, so that another source is
+        // refused rather than followed from now on.
+        let (derived, selection) = match pipeline.following {
+            Some(_) => (format!("stream-{selection}"), "stream".to_owned()),
+            None => (format!("copy-{}", short_hash([&*source, &selection])), selection),
+        };
+        let name = pipeline.name.clone().unwrap_or(derived);
         Self { version: FORMAT_VERSION, name, source, selection, run: RandomState::new().hash_one(()) }
     }
 
@@ -69,7 +74,7 @@ impl Header {
 }
 
 /// Covers all that decides which values go to which table. It is stored, so it must stay the same in every release.
-fn hash_selection(pipeline: &Pipeline) -> String {
+pub(crate) fn hash_selection(pipeline: &Pipeline) -> String {
     let name = |name: &Option<TableName>| name.as_ref().map(TableName::to_string).unwrap_or_default();
     let mut parts: Vec<String> = Vec::new();
     for entry in &pipeline.tables.include {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::masking::{self, RememberedMask};
 use crate::state::{Header, Saved};
-use crate::{Connectors, finished, watermark};
+use crate::{Connectors, StreamStatus, finished, follow, watermark};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Status {
@@ -21,6 +21,8 @@ pub struct Status {
     pub rows: u64,
     pub tables: Vec<TableStatus>,
     pub masks: Vec<RememberedMask>,
+    /// Present for a pipeline that follows changes.
+    pub stream: Option<StreamStatus>,
     pub notes: Vec<String>,
 }
 
@@ -39,10 +41,12 @@ pub struct TableStatus {
 pub struct Reset {
     pub pipeline: String,
     pub had_state: bool,
+    /// What the source kept for it.
+    pub released: Vec<String>,
 }
 
 pub fn status(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) -> Result<Status> {
-    let Opened { mut sink, id, is_running } = open(pipeline, connectors, cancel)?;
+    let Opened { mut sink, id, is_running, .. } = open(pipeline, connectors, cancel)?;
     let mut status = Status {
         pipeline: id.pipeline.clone(),
         description: pipeline.description.clone(),
@@ -54,28 +58,37 @@ pub fn status(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel)
         Err(error) if is_running && error.kind() != ErrorKind::Cancelled => {
             status.notes.push(format!("its state cannot be read just now: {}", error.message()));
         }
-        outcome => outcome.map_err(in_sink)?,
+        outcome => {
+            let saved = outcome.map_err(in_sink)?;
+            status.stream = follow::stream_status(pipeline, connectors, &saved, cancel)?;
+        }
     }
     sink.close();
     Ok(status)
 }
 
 pub fn reset(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) -> Result<Reset> {
-    let Opened { mut sink, id, is_running } = open(pipeline, connectors, cancel)?;
+    let Opened { mut sink, id, is_running, stream_id } = open(pipeline, connectors, cancel)?;
     if is_running {
         return Err(Error::usage(format!("the pipeline {} is running, or its sink is locked", id.pipeline))
             .with_hint("stop it or let it end, and reset it then"));
     }
     let had_finished = finished::forget(&mut *sink, &id).map_err(in_sink)?;
-    let had_state = match sink.read_state(&id) {
-        Ok(entries) => !entries.is_empty(),
-        Err(damage) if matches!(damage.kind(), ErrorKind::Data | ErrorKind::Server) => true,
+    let (had_state, saved) = match sink.read_state(&id) {
+        Ok(entries) => (!entries.is_empty(), Saved::new(entries)),
+        Err(damage) if matches!(damage.kind(), ErrorKind::Data | ErrorKind::Server) => {
+            (true, Saved::default())
+        }
         Err(error) => return Err(in_sink(error)),
+    };
+    let released = match saved.is_empty() || follow::is_stream(&saved) {
+        true => follow::release(pipeline, connectors, (&mut *sink, &stream_id, &saved), cancel)?,
+        false => Vec::new(),
     };
     // Reading again tells damage, which is now gone, from a refusal to read.
     sink.drop_state().and_then(|()| sink.read_state(&id)).map_err(in_sink)?;
     sink.close();
-    Ok(Reset { pipeline: id.pipeline, had_state: had_state || had_finished })
+    Ok(Reset { pipeline: id.pipeline, had_state: had_state || had_finished, released })
 }
 
 struct Opened {
@@ -83,17 +96,31 @@ struct Opened {
     sink: Box<dyn Sink>,
     id: StateId,
     is_running: bool,
+    /// What the pipeline would be called if it followed changes.
+    stream_id: StateId,
 }
 
 fn open(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) -> Result<Opened> {
-    let identity = match pipeline.name {
-        Some(_) => Ok(String::new()),
-        None => connectors.source(&pipeline.source, cancel).and_then(|mut source| source.identity()),
-    };
+    let mut sink = connectors.sink(&pipeline.sink, cancel).map_err(in_sink)?;
+    let as_stream =
+        Pipeline { following: Some(pipeline.following.clone().unwrap_or_default()), ..pipeline.clone() };
+    let stream_id = Header::new(&as_stream, String::new()).state_id(pipeline);
+    let is_streaming = !sink.lock_pipeline(&stream_id, false).map_err(in_sink)?;
+    // A command line does not say whether it is a copy's or a stream's.
+    if pipeline.name.is_some()
+        || pipeline.following.is_some()
+        || is_streaming
+        || !sink.read_state(&stream_id).is_ok_and(|entries| entries.is_empty())
+    {
+        let id = stream_id.clone();
+        return Ok(Opened { sink, id, is_running: is_streaming, stream_id });
+    }
+    let identity = connectors.source(&pipeline.source, cancel).and_then(|mut source| source.identity());
     let id = Header::new(pipeline, identity.map_err(|error| error.context("source"))?).state_id(pipeline);
+    sink.close();
     let mut sink = connectors.sink(&pipeline.sink, cancel).map_err(in_sink)?;
     let is_running = !sink.lock_pipeline(&id, false).map_err(in_sink)?;
-    Ok(Opened { sink, id, is_running })
+    Ok(Opened { sink, id, is_running, stream_id })
 }
 
 fn in_sink(error: Error) -> Error {
@@ -101,7 +128,7 @@ fn in_sink(error: Error) -> Error {
 }
 
 impl Status {
-    fn read(&mut self, sink: &mut dyn Sink, id: &StateId) -> Result<()> {
+    fn read(&mut self, sink: &mut dyn Sink, id: &StateId) -> Result<Saved> {
         self.masks = masking::remembered(sink, id)?;
         let has_finished = finished::read(sink, id)?.is_some();
         self.notes
@@ -122,6 +149,6 @@ impl Status {
                 self.tables.push(TableStatus { table, started, finished, slices, rows, watermark });
             }
         }
-        Ok(())
+        Ok(saved)
     }
 }

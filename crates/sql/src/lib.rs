@@ -13,13 +13,12 @@ mod session;
 mod sink;
 pub mod slicing;
 mod source;
-mod tokens;
 
 pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
+pub use rowferry_core::{Token, tokens};
 pub use sent_rows::SentRows;
 pub use session::{Catalog, Extract, Load, OpenTransactions, Role, Row, Session, open_several};
 pub use sink::SqlSink;
 pub use source::SqlSource;
-pub use tokens::{Token, tokens};

@@ -2,14 +2,16 @@
 
 mod access;
 mod files;
+mod following;
 mod loading;
 mod reading;
 mod recovery;
 mod tables;
 
 use clap::Args;
-use rowferry_core::{Endpoint, Pipeline, Result, Secret};
+use rowferry_core::{Endpoint, FollowKind, Pipeline, Result, Secret};
 
+pub use self::following::HEADING as FOLLOWING;
 pub use self::tables::MappingArguments;
 use crate::registry;
 
@@ -33,6 +35,9 @@ pub struct Options {
     recovery: recovery::RecoveryArguments,
 
     #[command(flatten)]
+    pub follow: following::FollowArguments,
+
+    #[command(flatten)]
     access: access::AccessArguments,
 
     #[command(flatten)]
@@ -40,13 +45,15 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn between(&self, source: &str, sink: &str) -> Result<Pipeline> {
+    /// With no `kind`, it is a copy.
+    pub fn between(&self, source: &str, sink: &str, kind: Option<FollowKind>) -> Result<Pipeline> {
         let from_files = registry::find(source).map_err(|error| error.context("source"))?.is_files();
         let to_files = registry::find(sink).map_err(|error| error.context("sink"))?.is_files();
         let mut pipeline = Pipeline {
             source: Endpoint::new(source),
             sink: Endpoint::new(sink),
             tables: self.selection.tables(&self.mapping, registry::is_one_file(source))?,
+            following: self.follow.following(kind)?,
             hash_key: std::env::var(HASH_KEY_VARIABLE).ok().filter(|key| !key.is_empty()).map(Secret),
             ..Pipeline::default()
         };

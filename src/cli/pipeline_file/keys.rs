@@ -7,7 +7,7 @@ pub type OwnKey = (&'static str, &'static str);
 
 pub const OWN_KEYS: &[OwnKey] = &[
     ("description", "What the pipeline is for; it is repeated in reports"),
-    ("type", "What kind of pipeline this is: copy, the default"),
+    ("type", "What kind of pipeline this is: copy (the default), sync, replicate or audit"),
     ("source", "Where to read, as for copy; required"),
     ("sink", "Where to write, as for copy; required"),
     ("hash-key", "The secret key of the mask hash, in place of ROWFERRY_HASH_KEY"),

@@ -12,7 +12,7 @@ mod tests;
 use std::path::Path;
 
 use clap::FromArgMatches;
-use rowferry_core::{Error, Pipeline, Result, Secret, TableCopy};
+use rowferry_core::{Error, FollowKind, Pipeline, Result, Secret, TableCopy};
 use toml::de::{DeTable, DeValue};
 
 use self::document::{Document, Section};
@@ -23,8 +23,6 @@ use super::names;
 use super::options::{MappingArguments, Options};
 use crate::secrets::{may_hold_secret, shown};
 use crate::{registry, settings_text};
-
-const LATER_TYPES: [&str; 3] = ["sync", "replicate", "audit"];
 
 pub fn read(path: &str, flags: &Flags) -> Result<Pipeline> {
     if registry::find(path).is_ok_and(|connector| !connector.is_files()) || may_hold_secret(path) {
@@ -44,7 +42,7 @@ fn pipeline(document: &Document<'_>, flags: &[Given]) -> Result<Pipeline> {
     let entries = take_entries(document, &mut top)?;
     let mut parser = Parser::of::<Options>();
     let top = document.section(&top, OWN_KEYS, &mut parser)?;
-    check_type(document, &top)?;
+    let kind = follow_kind(document, &top)?;
     let names_tables = |given: &[Given]| given.iter().any(|given| given.key == "table");
     if names_tables(flags) && (!entries.is_empty() || names_tables(&top.options)) {
         return Err(Error::usage("--table cannot be given beside a file that names its tables")
@@ -53,7 +51,7 @@ fn pipeline(document: &Document<'_>, flags: &[Given]) -> Result<Pipeline> {
 
     let options: Options = parse(document, &mut parser, top.options.iter().chain(flags))?;
     let mut pipeline =
-        options.between(&endpoint(document, &top, "source")?, &endpoint(document, &top, "sink")?)?;
+        options.between(&endpoint(document, &top, "source")?, &endpoint(document, &top, "sink")?, kind)?;
     pipeline.description = top.own.get("description").map(|(text, _)| text.clone());
     match top.own.get("hash-key") {
         Some((key, offset)) if key.is_empty() => {
@@ -99,13 +97,16 @@ fn take_entries<'a>(document: &Document<'_>, top: &mut DeTable<'a>) -> Result<Ve
     Ok(entries)
 }
 
-fn check_type(document: &Document<'_>, top: &Section) -> Result<()> {
-    let Some((kind, offset)) = top.own.get("type").filter(|(kind, _)| kind != "copy") else { return Ok(()) };
-    let problem = match LATER_TYPES.contains(&kind.as_str()) {
-        true => format!("the type {kind} is not available in this release"),
-        false => "type has a wrong value".to_owned(),
+/// `None` for a copy.
+fn follow_kind(document: &Document<'_>, top: &Section) -> Result<Option<FollowKind>> {
+    let Some((name, offset)) = top.own.get("type").filter(|(name, _)| name != "copy") else {
+        return Ok(None);
     };
-    Err(document.at(*offset, Error::usage(problem).with_hint("the only type is copy")))
+    let kind = [FollowKind::Sync, FollowKind::Replicate, FollowKind::Audit]
+        .into_iter()
+        .find(|kind| kind.name() == name);
+    let wrong = Error::usage("type has a wrong value").with_hint("it is copy, sync, replicate or audit");
+    kind.map(Some).ok_or_else(|| document.at(*offset, wrong))
 }
 
 fn endpoint(document: &Document<'_>, top: &Section, side: &str) -> Result<String> {

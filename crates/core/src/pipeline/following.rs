@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use crate::TableName;
+use crate::{Name, TableName};
 
 /// What a pipeline does with its source's changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct Following {
     pub ignores_cascades: bool,
     /// Source tables to copy afresh; they may have wildcards.
     pub recopy: Vec<TableName>,
+    /// Columns that may go unmasked, though they are new to a pipeline with masks.
+    pub unmasked: Vec<Name>,
     pub journal: JournalNames,
     /// Where to serve Prometheus metrics.
     pub metrics: Option<SocketAddr>,

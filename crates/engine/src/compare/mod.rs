@@ -82,7 +82,9 @@ impl Verdict {
                 .with_hint("leave that out, or use --mode incremental"));
         }
         let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
-        let compares = has_rows && pipeline.rehearsal != Some(Rehearsal::CheckValues);
+        let is_only_checked = pipeline.rehearsal == Some(Rehearsal::CheckValues)
+            || pipeline.rehearsal.is_some() && pipeline.following.is_some();
+        let compares = has_rows && !is_only_checked;
         Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
 }

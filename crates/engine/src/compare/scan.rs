@@ -132,9 +132,7 @@ impl Scan<'_> {
             };
             let (relation, intake) = &pair.parts[own][piece.part];
             let mut collector = Collector::new(intake, &mut deliver);
-            reader
-                .inner
-                .read(relation, &piece.slice, &mut collector)
+            crate::filter::read(reader.inner, relation, &piece.slice, &mut collector)
                 .map_err(|error| masking::without_values(relation, error))?;
             collector.flush()?;
             let tally = collector.into_tally();

@@ -1,129 +1,172 @@
 //! One attempt: connect, plan, compare where the mode needs it, and cut the tables up.
 
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Reader, Rehearsal, Result, RunPlan, Standing,
+    Batches, Cancel, Entry, Error, LoadPlan, Reader, Rehearsal, Result, RunPlan, Sink, Source, Standing,
     StateChange, TableCopy, Unit, Writer,
 };
 
 use crate::compare::{Comparing, Connections, Verdict};
+use crate::follow::Handover;
 use crate::masking::Masks;
 use crate::planning::{Load, Planning};
 use crate::schedule::Schedule;
+use crate::selection::Chosen;
 use crate::slicing::{self, Work};
 use crate::state::{Done, Header, Saved};
 use crate::transfer::Transferred;
 use crate::{assumed, finished, selection};
 
-use super::{Run, Writing, adds_lasting_state, open, parallel_units};
+use super::{Run, Writing, adds_lasting_state, lock, open, parallel_units};
 
 /// With this many tables, round trips and commits cost more than rows, and more connections hide them.
 const MANY_TABLES: usize = 16;
 
 type Cuts = (Vec<Box<dyn Reader>>, Vec<Work>);
 
+/// The locked sink, and what it remembers.
+struct Locked {
+    sink: Box<dyn Sink>,
+    header: Header,
+    masks: Masks,
+    saved: Saved,
+    resumes: bool,
+}
+
+struct Planned<'l> {
+    source: Connections,
+    loads: Vec<Load<'l>>,
+    plan: RunPlan,
+    most_connections: usize,
+}
+
+fn in_sink(error: Error) -> Error {
+    error.context("sink")
+}
+
+fn in_source(error: Error) -> Error {
+    error.context("source")
+}
+
 impl Run<'_> {
     pub(super) fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
-        let (pipeline, is_retry) = (self.pipeline, self.has_begun);
-        let in_sink = |error: Error| error.context("sink");
-        let (mut source, mut sink) = open(pipeline, self.connectors, cancel)?;
-        let header = Header::new(pipeline, source.identity().map_err(|error| error.context("source"))?);
-        let state_id = header.state_id(pipeline);
-        if pipeline.rehearsal.is_none() && !sink.lock_pipeline(&state_id, true).map_err(in_sink)? {
-            // The holder may be this run's last connection, whose end the server has yet to notice.
-            return Err(Error::usage("another run of this pipeline is writing to the sink")
-                .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
-                .with_hint("run the command again when it has ended"));
-        }
-        let last = finished::look_up(pipeline, &mut *sink, &header).map_err(in_sink)?;
-        let mut masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
-        let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
-        let resumes = pipeline.resume || self.owns_state;
-        if let Some(last) = last.filter(|_| !is_retry && !saved.has_progress()) {
-            self.report.pipeline = header.name;
-            self.report.notes.push(last.note());
-            return Ok(());
-        }
-        saved.check(&header, resumes)?;
-
-        let everything = TableCopy::default();
-        let (chosen, left_out) = selection::choose(pipeline, &everything, &mut *source)
-            .map_err(|error| error.context("source"))?;
-        let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
-        let most_writers = pipeline.jobs.map_or(cores, usize::from);
-        let most_connections =
-            pipeline.jobs.map_or(if chosen.len() < MANY_TABLES { cores } else { cores.max(4) }, usize::from);
-        let mut planning = Planning {
-            pipeline,
-            saved: &saved,
-            resumes,
-            finished: &self.finished,
-            most_writers,
-            failed: Vec::new(),
+        let (pipeline, everything) = (self.pipeline, TableCopy::default());
+        let (mut source, sink) = open(pipeline, self.connectors, cancel)?;
+        let header = Header::new(pipeline, source.identity().map_err(in_source)?);
+        let Some(mut locked) = self.lock(sink, header)? else { return Ok(()) };
+        let chosen;
+        (chosen, self.report.left_out) = match self.handover {
+            Some(handover) => {
+                self.finished.extend(handover.finished(&locked.saved)?);
+                (handover.chosen(), handover.left_out.clone())
+            }
+            None => selection::choose(pipeline, &everything, &mut |schema| source.list(schema))
+                .map_err(in_source)?,
         };
-        let loads = planning.describe(chosen, &mut *source, sink.traits())?;
-        if pipeline.rehearsal.is_none() && !is_retry && !(resumes && saved.has_progress()) {
-            sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
-        }
-        let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
-        let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;
-        for load in &mut loads {
-            load.verdict = Verdict::initial(pipeline, load)?;
-        }
-        let mut plan = planning.plan(&mut loads, &mut *sink)?;
-        assumed::check_use(pipeline, &loads, &plan)?;
-        masks.plan(pipeline, &loads, &plan, &saved)?;
-        self.may_repeat &= source.traits().is_repeatable && sink.traits().is_repeatable;
-        let mut source = Connections::new(source);
-        if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
-            self.has_begun = true;
-            let (connectors, progress) = (self.connectors, self.progress);
-            let comparing = Comparing {
-                pipeline,
-                connectors,
-                sink: sink.traits(),
-                most_readers: most_connections,
-                progress,
-                cancel,
-            };
-            self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
-            planning.set_aside_uncompared(&mut loads)?;
-            loads.retain(|load| {
-                pipeline.rehearsal != Some(Rehearsal::Compare) && !matches!(load.verdict, Verdict::Equal)
-            });
-            plan = planning.plan(&mut loads, &mut *sink)?;
-        }
-        crate::design::leave_out_computed(&mut loads, &plan);
-        self.report.add_omissions(&loads, &plan, routines);
-        (self.report.failed, self.report.left_out) = (planning.failed, left_out);
-        self.report.describe(pipeline, &header.name, &loads, &plan);
-        for load in &loads {
+        let planned = self.plan(chosen, source, &mut locked, cancel)?;
+        let Planned { loads, plan, .. } = &planned;
+        self.report.describe(pipeline, &locked.header.name, loads, plan);
+        for load in loads {
             if let Standing::Finished { created } = load.standing {
                 self.finished.insert(load.key.clone(), Done { rows: load.earlier_rows, created });
                 self.unfinished.remove(&load.key);
             }
         }
-        if matches!(pipeline.rehearsal, Some(Rehearsal::Plan | Rehearsal::Compare)) {
-            let tables = loads.iter().zip(&plan.loads);
-            let work: Vec<Work> =
-                tables.map(|(load, plan)| Work::without_slices(pipeline, load, plan)).collect();
-            let planned = |unit: &Unit| unit.loads.iter().map(|_| Transferred::default()).collect();
-            return self.take_in(
-                plan.units.iter().map(planned).map(Ok).enumerate().collect(),
-                &loads,
-                &plan,
-                &work,
-            );
+        match pipeline.rehearsal {
+            Some(Rehearsal::Plan | Rehearsal::Compare) => self.report_plan(loads, plan),
+            _ => self.carry_out(planned, locked, cancel),
         }
+    }
 
-        let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
-        let rejects = self.rejects;
+    /// `None` if the state shows that nothing is left to do.
+    fn lock(&mut self, mut sink: Box<dyn Sink>, header: Header) -> Result<Option<Locked>> {
+        let (pipeline, state_id) = (self.pipeline, header.state_id(self.pipeline));
+        lock(pipeline, &mut *sink, &header, self.has_begun || self.handover.is_some())?;
+        let last = finished::look_up(pipeline, &mut *sink, &header).map_err(in_sink)?;
+        let masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
+        let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
+        let resumes = pipeline.resume || self.owns_state;
+        if let Some(last) = last.filter(|_| !self.has_begun && !saved.has_progress()) {
+            self.report.pipeline = header.name;
+            self.report.notes.push(last.note());
+            return Ok(None);
+        }
+        saved.check(&header, resumes)?;
+        Ok(Some(Locked { sink, header, masks, saved, resumes }))
+    }
+
+    /// Takes the snapshot, and decides what happens to each table. Only the user's SQL may write.
+    fn plan<'l>(
+        &mut self,
+        chosen: Vec<Chosen<'l>>,
+        mut source: Box<dyn Source>,
+        Locked { sink, masks, saved, resumes, .. }: &mut Locked,
+        cancel: &Cancel,
+    ) -> Result<Planned<'l>> {
+        let Self { pipeline, connectors, progress, handover, .. } = *self;
+        let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+        let most_writers = pipeline.jobs.map_or(cores, usize::from);
+        let most_connections =
+            pipeline.jobs.map_or(if chosen.len() < MANY_TABLES { cores } else { cores.max(4) }, usize::from);
+        let (resumes, finished) = (*resumes, &self.finished);
+        let mut planning = Planning { pipeline, saved, resumes, finished, most_writers, failed: Vec::new() };
+        let loads = planning.describe(chosen, &mut *source, sink.traits())?;
+        if pipeline.rehearsal.is_none() && !self.has_begun && !(resumes && saved.has_progress()) {
+            sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
+        }
+        let mut loads = planning.inspect(loads, &mut *source, &mut **sink)?;
+        let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;
+        handover.map_or(Ok(()), |handover| handover.admit(&mut loads))?;
+        for load in &mut loads {
+            load.verdict = Verdict::initial(pipeline, load)?;
+        }
+        let mut plan = planning.plan(&mut loads, &mut **sink)?;
+        assumed::check_use(pipeline, &loads, &plan)?;
+        masks.plan(pipeline, &loads, &plan, saved)?;
+        self.may_repeat &= source.traits().is_repeatable && sink.traits().is_repeatable;
+        let mut source = Connections::new(source);
+        if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
+            self.has_begun = true;
+            let most_readers = most_connections;
+            let comparing =
+                Comparing { pipeline, connectors, sink: sink.traits(), most_readers, progress, cancel };
+            self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
+            planning.set_aside_uncompared(&mut loads)?;
+            let is_equal = |load: &Load<'_>| matches!(load.verdict, Verdict::Equal);
+            if let Some(handover) = handover {
+                handover.take_bookmarks(&mut *source.source, loads.iter().filter(|load| is_equal(load)))?;
+            }
+            loads.retain(|load| pipeline.rehearsal != Some(Rehearsal::Compare) && !is_equal(load));
+            plan = planning.plan(&mut loads, &mut **sink)?;
+        }
+        crate::design::leave_out_computed(&mut loads, &plan);
+        handover.map_or(Ok(()), |handover| handover.adapt(&loads, &mut plan))?;
+        self.report.add_omissions(&loads, &plan, routines);
+        self.report.failed = planning.failed;
+        Ok(Planned { source, loads, plan, most_connections })
+    }
+
+    fn report_plan(&mut self, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
+        let tables = loads.iter().zip(&plan.loads);
+        let work: Vec<Work> =
+            tables.map(|(load, plan)| Work::without_slices(self.pipeline, load, plan)).collect();
+        let planned = |unit: &Unit| unit.loads.iter().map(|_| Transferred::default()).collect();
+        self.take_in(plan.units.iter().map(planned).map(Ok).enumerate().collect(), loads, plan, &work)
+    }
+
+    fn carry_out(&mut self, planned: Planned<'_>, locked: Locked, cancel: &Cancel) -> Result<()> {
+        let Self { pipeline, progress, rejects, handover, .. } = *self;
+        let Planned { source, loads, plan, most_connections } = planned;
+        let Locked { sink, header, masks, saved, resumes } = locked;
         if self.writing.is_none() {
             self.report.count_earlier_rejects(&loads, &saved)?;
         }
-        rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
+        if handover.is_none() {
+            let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());
+            rejects.start_attempt(finished.map(|(_, plan)| plan.label.clone()))?;
+        }
         self.may_repeat &= plan.loads.iter().all(|load| load.is_repeatable);
         let (readers, work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
-        let (progress, keeps_state) = (self.progress, self.keeps_state(&loads, &plan, &saved));
+        let keeps_state = self.keeps_state(&loads, &plan, &saved);
         let schedule = Schedule {
             pipeline,
             loads: &loads,
@@ -134,6 +177,7 @@ impl Run<'_> {
             retries: self.may_repeat.then_some(self.retries),
             rejects,
             masks: &masks,
+            handover,
             progress,
             cancel,
         };
@@ -142,7 +186,7 @@ impl Run<'_> {
         }
         // The sink stays with the run, which may need it to undo.
         self.has_begun = true;
-        let mut writing = Writing { sink, state_id, keeps_state };
+        let mut writing = Writing { sink, state_id: header.state_id(pipeline), keeps_state };
         let outcome = self.write(&schedule, readers, &mut *writing.sink, (&saved, resumes), most_connections);
         writing.sink.close();
         self.writing = Some(writing);
@@ -179,9 +223,14 @@ impl Run<'_> {
         let wanted = if has_slices { most } else { most.min(parallel_units(self.pipeline, plan)) };
         let relations: Vec<_> =
             to_do().flat_map(|(load, _)| &load.parts).map(|part| &part.relation).collect();
-        let readers = source.open_readers(&relations, wanted).map_err(|error| error.context("source"))?;
-        let work =
-            tables().map(|table| slicing::cut(self.pipeline, table, saved, readers, &mut *source.source));
+        let readers = source.open_readers(&relations, wanted).map_err(in_source)?;
+        if let Some(handover) = self.handover {
+            handover.take_bookmarks(&mut *source.source, to_do().map(|(load, _)| load))?;
+        }
+        let work = tables().map(|(load, plan)| match self.handover.is_some_and(Handover::is_without_rows) {
+            true => Ok(Work::without_slices(self.pipeline, load, plan)),
+            false => slicing::cut(self.pipeline, (load, plan), saved, readers, &mut *source.source),
+        });
         let work = work.collect::<Result<_>>()?;
         self.progress.expect(
             to_do().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add),

@@ -11,14 +11,16 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use rowferry_core::{
-    Cancel, Endpoint, Error, Pipeline, Rehearsal, Result, RunPlan, Sink, Source, StateId, Step, TableName,
+    Cancel, Endpoint, Error, ErrorKind, Pipeline, Rehearsal, Result, RunPlan, Sink, Source, StateId, Step,
+    TableName,
 };
 
-use crate::masking::{self};
+use crate::follow::Handover;
+use crate::masking;
 use crate::planning::Load;
 use crate::rejects::RejectsFile;
 use crate::retries::Retries;
-use crate::state::Done;
+use crate::state::{Done, Header};
 use crate::{Comparison, Phase, Progress, Report};
 
 /// Turns endpoints into connectors.
@@ -34,13 +36,24 @@ pub fn copy(
     progress: &Progress,
     cancel: &Cancel,
 ) -> Result<Report> {
-    let started_at = Instant::now();
     progress.enter(Phase::Planning);
-    let rejects = &RejectsFile::new(pipeline)?;
+    copy_with(pipeline, connectors, (progress, cancel), &RejectsFile::new(pipeline)?, None)
+}
+
+/// With a `handover`, it is the snapshot of a stream.
+pub(crate) fn copy_with(
+    pipeline: &Pipeline,
+    connectors: &dyn Connectors,
+    (progress, cancel): (&Progress, &Cancel),
+    rejects: &RejectsFile,
+    handover: Option<&Handover<'_>>,
+) -> Result<Report> {
+    let started_at = Instant::now();
     let retries = &Retries::new(pipeline.retry);
     let mut run = Run {
         retries,
         rejects,
+        handover,
         pipeline,
         connectors,
         progress,
@@ -49,7 +62,7 @@ pub fn copy(
         unfinished: HashMap::new(),
         writing: None,
         has_begun: false,
-        owns_state: false,
+        owns_state: handover.is_some(),
         may_repeat: true,
     };
     let outcome = loop {
@@ -100,12 +113,25 @@ pub(crate) fn open(
     })
 }
 
+/// Keeps other runs of the pipeline out, unless this one is a rehearsal.
+pub(crate) fn lock(pipeline: &Pipeline, sink: &mut dyn Sink, header: &Header, is_retry: bool) -> Result<()> {
+    let id = header.state_id(pipeline);
+    if pipeline.rehearsal.is_some() || sink.lock_pipeline(&id, true).map_err(|error| error.context("sink"))? {
+        return Ok(());
+    }
+    // The holder may be this run's last connection, whose end the server has yet to notice.
+    Err(Error::usage("another run of this pipeline is writing to the sink")
+        .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
+        .with_hint("run the command again when it has ended"))
+}
+
 /// What lasts from one attempt to the next.
 struct Run<'a> {
     pipeline: &'a Pipeline,
     connectors: &'a dyn Connectors,
     progress: &'a Progress,
     rejects: &'a RejectsFile,
+    handover: Option<&'a Handover<'a>>,
     retries: &'a Retries,
     report: Report,
     finished: HashMap<String, Done>,

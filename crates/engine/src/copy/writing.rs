@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
 
+use crate::follow::Handover;
 use crate::planning::Load;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::Work;
@@ -60,6 +61,12 @@ impl Run<'_> {
                 sink.reopen()?;
             }
             schedule.masks.marks.settle(sink).map_err(in_sink)?;
+            if let Some(handover) = self.handover {
+                handover.hand_over(sink, &header.state_id(pipeline)).map_err(in_sink)?;
+                if handover.waits_for_stream() {
+                    return Ok(());
+                }
+            }
             sink.run(&plan.after).map_err(in_sink)?;
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
@@ -68,7 +75,8 @@ impl Run<'_> {
                     || finished::record(sink, &header.state_id(pipeline), header).map_err(in_sink)?);
             if may_forget {
                 if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
-                    sink.record(&[state::forget_progress(None)])
+                    let settled = self.handover.map(Handover::settled);
+                    sink.record(&Vec::from_iter([state::forget_progress(None)].into_iter().chain(settled)))
                 } else {
                     sink.drop_state()
                 }

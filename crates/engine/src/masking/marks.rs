@@ -7,9 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rowferry_core::{
-    Error, Masking, Mode, Pipeline, Result, RunPlan, Sink, Standing, StateChange, StateId, short_hash,
-};
+use rowferry_core::{Error, Masking, Mode, Pipeline, Result, RunPlan, Sink, Standing, StateChange, StateId};
 use serde::{Deserialize, Serialize};
 
 use crate::planning::Load;
@@ -149,8 +147,7 @@ impl Marks {
                         mark.key = Some(key.fingerprint());
                         "hash".to_owned()
                     }
-                    Masking::Null => "null".to_owned(),
-                    Masking::Constant(text) => format!("constant {}", short_hash([text.as_str()])),
+                    other => super::describe(other),
                 };
                 mark.masks.insert((name.clone(), mask));
             }

@@ -11,11 +11,10 @@ use marks::Marks;
 pub use marks::RememberedMask;
 pub(crate) use marks::remembered;
 use rowferry_core::{
-    Error, ErrorKind, Mask, Masking, Name, Pipeline, Rehearsal, Relation, Result, RunPlan, Selection, Sink,
-    StateChange, StateId, TableCopy,
+    Error, ErrorKind, Intake, Mask, Masking, Name, Pipeline, Rehearsal, Relation, Result, RunPlan, Selection,
+    Sink, StateChange, StateId, TableCopy,
 };
 
-use crate::mapping;
 use crate::planning::Load;
 use crate::state::Saved;
 
@@ -48,7 +47,10 @@ impl Masks {
             }
             check_fit(pipeline, loads, plan)?;
             derived::check(pipeline, loads, plan)?;
-            self.known_columns = known::known_columns(loads, saved)?;
+            // A stream keeps track of its columns itself.
+            if pipeline.following.is_none() {
+                self.known_columns = known::known_columns(loads, saved)?;
+            }
         }
         self.marks.plan(pipeline, loads, plan)
     }
@@ -97,6 +99,23 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
     {
         Some((name, _)) => Err(matches_nothing(name, "any table")),
         None => Ok(()),
+    }
+}
+
+/// The same for a table as a log has it at some moment, when a mask's column may not be there.
+pub(crate) fn assign_matching(pipeline: &Pipeline, own: &TableCopy, relation: &mut Relation) -> Result<()> {
+    let is_inherited = |entry: &&TableCopy| entry.selection.is_pattern() && covers(entry, relation);
+    let inherited: Vec<&TableCopy> = pipeline.tables.include.iter().filter(is_inherited).collect();
+    let mut masks = std::iter::once(own).chain(inherited).flat_map(|entry| &entry.masks);
+    masks.try_for_each(|(name, mask)| apply(pipeline, name, mask, &Selection::default(), relation).map(drop))
+}
+
+/// Tells one mask from another, and one key from another, without giving either away.
+pub(crate) fn describe(masking: &Masking) -> String {
+    match masking {
+        Masking::Hash(key) => format!("hash {}", key.fingerprint()),
+        Masking::Null => "null".to_owned(),
+        Masking::Constant(text) => format!("constant {}", rowferry_core::short_hash([text.as_str()])),
     }
 }
 
@@ -190,24 +209,25 @@ fn warn_of_computed_columns(selection: &Selection, relation: &Relation) {
 fn check_fit(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
     for (load, plan) in loads.iter().zip(&plan.loads).filter(|(load, _)| !load.is_finished()) {
         for part in load.parts.iter().filter(|part| !part.relation.masks.is_empty()) {
-            let routes = mapping::routes(pipeline, &part.relation, &part.names, plan);
-            for (route, source) in routes.iter().zip(&part.relation.columns) {
-                let Some((mask, target)) = route.mask.as_ref().zip(route.target) else { continue };
-                let fit = match mask {
-                    Masking::Null | Masking::Constant(_) if plan.key.contains(&target) => {
-                        Err("it is part of the key, which only a hash keeps unique".to_owned())
-                    }
-                    _ => mask.check(&route.source, &plan.columns[target]),
-                };
-                fit.map_err(|reason| {
-                    Error::usage(format!(
-                        "cannot mask column {} of {}: {reason}",
-                        source.name, part.relation.label
-                    ))
-                    .with_hint("choose another mask, or leave the column out")
-                })?;
-            }
+            check_routes(&part.relation, &crate::planning::intake(pipeline, part, plan))?;
         }
+    }
+    Ok(())
+}
+
+pub(crate) fn check_routes(relation: &Relation, intake: &Intake) -> Result<()> {
+    for (route, source) in intake.routes.iter().zip(&relation.columns) {
+        let Some((mask, target)) = route.mask.as_ref().zip(route.target) else { continue };
+        let fit = match mask {
+            Masking::Null | Masking::Constant(_) if intake.key.contains(&target) => {
+                Err("it is part of the key, which only a hash keeps unique".to_owned())
+            }
+            _ => mask.check(&route.source, &intake.columns[target]),
+        };
+        fit.map_err(|reason| {
+            Error::usage(format!("cannot mask column {} of {}: {reason}", source.name, relation.label))
+                .with_hint("choose another mask, or leave the column out")
+        })?;
     }
     Ok(())
 }

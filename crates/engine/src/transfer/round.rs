@@ -159,8 +159,7 @@ impl<'a> Round<'a> {
         };
         let mut collector = Collector::new(intake, &mut deliver).rejecting(reject);
         let relation = &load.parts[piece.part].relation;
-        reader
-            .read(relation, &piece.slice, &mut collector)
+        crate::filter::read(&mut **reader, relation, &piece.slice, &mut collector)
             .map_err(|error| masking::without_values(relation, error))
             // The table that the message will name is the sink's.
             .map_err(|error| if error.code().is_some() { error.context("source") } else { error })?;

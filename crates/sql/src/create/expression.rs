@@ -5,7 +5,7 @@
 
 use rowferry_core::Kind;
 
-use crate::tokens::{Token, tokens};
+use crate::{Token, tokens};
 
 const DEEPEST: usize = 64;
 /// Of a decimal: well within the 65 digits and 30 places of the narrowest engine.

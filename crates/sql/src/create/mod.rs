@@ -17,7 +17,7 @@ use rowferry_core::design::{Expression, Fit, Omission};
 use rowferry_core::{Column, LoadRequest, Result, Standing, Step, StepKind};
 
 use crate::plan::Task;
-use crate::tokens::tokens;
+use crate::tokens;
 use crate::{Catalog, Dialect, Numbering, TableId};
 
 const NO_EQUIVALENT: &str = "the sink has no exact equivalent";

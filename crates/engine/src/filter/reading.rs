@@ -1,0 +1,63 @@
+//! Filters the rows of a snapshot.
+
+use rowferry_core::{
+    Assumed, Batch, Collector, Column, ColumnType, Intake, Kind, OnRefusal, Reader, Relation, Result, Route,
+    Slice,
+};
+
+use super::Filter;
+use crate::planning::BATCH_BYTES;
+
+/// Reads the slice into `out`, without the rows that fail the relation's [filter](Relation::filter).
+pub(crate) fn read(
+    reader: &mut dyn Reader,
+    relation: &Relation,
+    slice: &Slice,
+    out: &mut Collector<'_>,
+) -> Result<()> {
+    let Some(text) = &relation.filter else { return reader.read(relation, slice, out) };
+    let (mut filter, intake) = (Filter::new(text, relation)?, as_they_are(relation));
+    let mut pass_on = |batch: Batch| {
+        let columns = batch.columns();
+        for row in 0..batch.row_count {
+            if filter.passes(&|position| Some(columns[position].get(row)))? {
+                columns.iter().enumerate().for_each(|(position, cells)| push(out, position, cells.get(row)));
+                out.end_row()?;
+            }
+        }
+        Ok(())
+    };
+    let mut all = Collector::new(&intake, &mut pass_on);
+    reader.read(relation, slice, &mut all).and_then(|()| all.flush())
+}
+
+#[inline(never)]
+fn push(out: &mut Collector<'_>, position: usize, value: rowferry_core::Value<'_>) {
+    out.push(position, value);
+}
+
+/// An intake that takes every value of the relation, and changes none.
+pub(crate) fn as_they_are(relation: &Relation) -> Intake {
+    let holder = |column: &Column| match column.kind() {
+        Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other => Kind::Dynamic,
+        Kind::Bytes { .. } => Kind::BYTES,
+        kind => kind.clone(),
+    };
+    let route = |(position, column)| Route {
+        source: holder(column),
+        target: Some(position),
+        allowed: Vec::new(),
+        mask: None,
+        assumed: Assumed::default(),
+    };
+    let column = |column: &Column| Column::new(&column.name, ColumnType::new(holder(column)));
+    Intake {
+        routes: relation.columns.iter().enumerate().map(route).collect(),
+        columns: relation.columns.iter().map(column).collect(),
+        key: Vec::new(),
+        wire: false,
+        on_refusal: OnRefusal::Stop,
+        batch_bytes: BATCH_BYTES,
+        batch_rows: usize::MAX,
+    }
+}

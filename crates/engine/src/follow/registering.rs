@@ -1,0 +1,155 @@
+//! Brings the tables' states in line with the pipeline's selection and with what the source has now.
+
+use std::collections::HashSet;
+
+use rowferry_core::change::{Capture, Definition, Readiness, SourceTable};
+use rowferry_core::{Error, FollowKind, Result};
+
+use super::route::{Setting, check_columns};
+use super::state::Standing;
+use super::tables::{self, Table, masks_by_column};
+use super::{cascades, journal};
+use crate::state::Saved;
+use crate::{mapping, masking};
+
+/// Why the pipeline has tables that its state does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Novelty {
+    FirstStart,
+    /// The user has changed the selection.
+    Added,
+    Created {
+        are_logged: bool,
+    },
+}
+
+/// Has the source check the tables, and places them at the sink. The definitions are one for each table.
+pub(super) fn check(
+    setting: Setting<'_>,
+    tables: &mut [Table<'_>],
+    capture: &mut dyn Capture,
+    has_schemas: bool,
+) -> Result<Readiness> {
+    let mut ask = |tables: &[Table<'_>]| {
+        let wanted: Vec<usize> =
+            (0..tables.len()).filter(|&own| tables[own].exists || tables[own].is_followed()).collect();
+        let followed: Vec<_> =
+            wanted.iter().map(|&own| tables[own].followed(!setting.changes_rows())).collect();
+        let mut readiness = capture.check(&followed).map_err(|error| error.context("source"))?;
+        let mut all = vec![None; tables.len()];
+        wanted.into_iter().zip(readiness.definitions).for_each(|(own, definition)| all[own] = definition);
+        readiness.definitions = all;
+        Ok::<_, Error>(readiness)
+    };
+    let readiness = ask(tables)?;
+    let default_case = readiness.definitions.iter().flatten().find_map(|own| own.relation.default_case);
+    tables::place(setting.pipeline, tables, (has_schemas, default_case), setting.sink)?;
+    for (table, definition) in tables.iter_mut().zip(&readiness.definitions) {
+        table.exists &= definition.is_some();
+        let Some(definition) = definition else { continue };
+        let needs =
+            table.part(setting.pipeline, definition, setting.sink).and_then(|part| table.find_needs(&part));
+        // The stream may have rows to give from before a column of the key or the filter was altered.
+        if !table.is_known {
+            needs?;
+        }
+    }
+    if tables.iter().any(|table| !table.needs_old.is_empty()) { ask(tables) } else { Ok(readiness) }
+}
+
+/// Gives the tables that are new to the pipeline their first standing, after the checks that need no sink.
+pub(super) fn admit(
+    setting: Setting<'_>,
+    tables: &mut [Table<'_>],
+    definitions: &[Option<Definition>],
+    novelty: Novelty,
+) -> Result<()> {
+    let Setting { pipeline, following, sink, .. } = setting;
+    let filled: HashSet<usize> = tables
+        .iter()
+        .filter(|table| table.is_known && table.state.standing != Standing::ToCopy)
+        .map(|table| table.target)
+        .collect();
+    for (position, definition) in definitions.iter().enumerate() {
+        let (table, Some(definition)) = (&tables[position], definition) else { continue };
+        if table.is_known {
+            continue;
+        }
+        let part = table.part(pipeline, definition, sink)?;
+        mapping::check_picked_columns(table.chosen.entry, &part.relation)?;
+        cascades::check(
+            tables,
+            (table, &part),
+            definition,
+            (setting.changes_rows(), following.ignores_cascades),
+        )?;
+        let is_copied = setting.changes_rows() && !filled.contains(&table.target);
+        let standing = match (following.kind, novelty) {
+            (FollowKind::Sync, _) if is_copied => Standing::ToCopy,
+            (FollowKind::Sync, _) | (_, Novelty::Created { are_logged: false }) => Standing::ToSend,
+            (_, Novelty::Created { are_logged: true }) => Standing::Following,
+            (_, Novelty::FirstStart | Novelty::Added) => Standing::ToCreate,
+        };
+        let mut columns = masks_by_column(&part);
+        if !setting.changes_rows() {
+            check_columns(setting, &part, definition)?;
+            // Only a copy looks at what a column is computed from.
+            let computed = part.relation.columns.iter().filter(|column| column.generated);
+            computed
+                .filter(|_| !part.relation.masks.is_empty())
+                .for_each(|column| drop(columns.remove(&column.name)));
+        }
+        if setting.writes_journal() {
+            journal::columns(
+                &following.journal,
+                mapping::requested_columns(pipeline, &part.relation, &part.names).0,
+            )?;
+        }
+        columns.retain(|_, _| novelty == Novelty::FirstStart);
+        let (mapping, state) = (table.mapping(), &mut tables[position].state);
+        (state.standing, state.mapping, state.columns) =
+            (standing, mapping, masking::is_masked(pipeline).then_some(columns));
+        tables::check_masks(pipeline, state, &part)?;
+    }
+    Ok(())
+}
+
+/// Decides what becomes of the known tables that are to be copied afresh, have come back, or are gone.
+pub(super) fn review(
+    setting: Setting<'_>,
+    tables: &mut [Table<'_>],
+    to_replace: &[SourceTable],
+    saved: &Saved,
+) -> Result<()> {
+    let is_wanted = |table: &&Table<'_>| to_replace.iter().any(|name| table.is(name));
+    let replaced: HashSet<usize> = tables.iter().filter(is_wanted).map(|table| table.target).collect();
+    for table in tables.iter_mut().filter(|table| table.is_known) {
+        let is_untouched = table.state.standing == Standing::ToCopy && saved.done(&table.sink_key)?.is_none();
+        let is_replaced = is_wanted(&&*table) || setting.changes_rows() && replaced.contains(&table.target);
+        if table.mapping() != table.state.mapping && !is_replaced && !is_untouched && table.exists {
+            let name = table.state.table();
+            return Err(Error::usage(format!(
+                "the saved state has another filter, key or sink table for {name}"
+            ))
+            .with_hint(format!("change it back, or copy the table afresh with --recopy {name}")));
+        }
+        let standing = match table.state.standing {
+            Standing::ToCopy | Standing::ToSend | Standing::ToReplace if !table.exists => Standing::Kept,
+            Standing::Following | Standing::ToCreate if !table.exists && is_replaced => Standing::Kept,
+            standing if is_untouched || !table.exists => standing,
+            Standing::ToDrop => Standing::ToDrop,
+            Standing::Dropped if setting.following.kind == FollowKind::Sync => Standing::ToCopy,
+            Standing::Kept if table.is_shard && !is_replaced => Standing::ToSend,
+            Standing::Kept | Standing::Dropped => Standing::ToReplace,
+            _ if is_replaced => Standing::ToReplace,
+            standing => standing,
+        };
+        if standing != table.state.standing {
+            (table.state.standing, table.state.bookmark) = (standing, None);
+        }
+        if table.exists {
+            table.state.mapping = table.mapping();
+        }
+    }
+    Ok(())
+}

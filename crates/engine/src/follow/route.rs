@@ -1,0 +1,309 @@
+//! One table's way to the sink, for as long as its definition stands.
+
+use rowferry_core::change::{
+    Alteration, ChangeWriter, Definition, OpenTable, OwnedRow, RowConverter, Shape, SinkCascade, TableRequest,
+};
+use rowferry_core::{
+    Column, Error, FollowKind, Following, Kind, LoadPlan, Name, Pipeline, Result, SinkTable, SinkTraits,
+    Value,
+};
+
+use super::cascades;
+use super::journal::{self, Journal, OWN_COLUMNS};
+use super::state::Standing;
+use super::tables::Table;
+use crate::filter::Filter;
+use crate::planning::{Part, intake};
+use crate::{design, mapping};
+
+/// What decides how any table's changes are put to the sink.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub pipeline: &'a Pipeline,
+    pub following: &'a Following,
+    pub sink: SinkTraits,
+    pub shape: Shape,
+}
+
+impl Setting<'_> {
+    /// Whether changes are applied to rows, rather than recorded.
+    pub fn changes_rows(&self) -> bool {
+        self.shape == Shape::Tables && self.following.kind != FollowKind::Audit
+    }
+
+    pub fn writes_journal(&self) -> bool {
+        !self.changes_rows() && self.shape != Shape::Events
+    }
+}
+
+pub(super) struct Route {
+    pub label: String,
+    pub filter: Option<Filter>,
+    pub converter: RowConverter,
+    pub journal: Option<Journal>,
+    pub applies_cascades: bool,
+    /// The columns that the sink table was opened with. Shards whose columns differ take turns at it.
+    pub signature: Vec<(String, Kind)>,
+}
+
+/// A table's definition, matched to the sink's table.
+pub(super) struct Draft<'a, 't> {
+    setting: Setting<'a>,
+    table: &'t Table<'a>,
+    definition: &'t Definition,
+    pub part: Part<'a>,
+    alterations: Vec<Alteration>,
+    cascades: Vec<SinkCascade>,
+    applies_cascades: bool,
+}
+
+impl<'a, 't> Draft<'a, 't> {
+    pub fn new(
+        setting: Setting<'a>,
+        (tables, position): (&'t [Table<'a>], usize),
+        definition: &'t Definition,
+        writer: &mut dyn ChangeWriter,
+    ) -> Result<Self> {
+        let table = &tables[position];
+        let part = table.part(setting.pipeline, definition, setting.sink)?;
+        let ignores = setting.following.ignores_cascades;
+        let applies_cascades =
+            cascades::check(tables, (table, &part), definition, (setting.changes_rows(), ignores))?;
+        let (alterations, cascades) = Default::default();
+        let mut draft = Self { setting, table, definition, part, alterations, cascades, applies_cascades };
+        match writer.look_up(table.sink_name.as_ref())? {
+            _ if !setting.sink.typed || setting.shape != Shape::Tables => {}
+            Some(existing) => draft.match_columns(&existing)?,
+            None if setting.following.kind == FollowKind::Sync
+                && table.state.standing == Standing::Following =>
+            {
+                return Err(Error::usage("its sink table is gone")
+                    .with_hint(format!("copy it afresh with --recopy {}", table.state.table())));
+            }
+            None => {}
+        }
+        check_columns(setting, &draft.part, definition)?;
+        if applies_cascades {
+            draft.find_parents(tables, writer)?;
+        }
+        Ok(draft)
+    }
+
+    fn wanted_name(&self, column: &str) -> Option<Name> {
+        self.table.wanted_name(self.setting.pipeline, &self.part.relation, column, self.setting.sink)
+    }
+
+    /// Puts the alterations and the columns into the sink's names.
+    fn match_columns(&mut self, existing: &SinkTable) -> Result<()> {
+        let case = self.setting.sink.default_case;
+        let mut names: Vec<String> = existing.columns.iter().map(|column| column.name.clone()).collect();
+        let find = |names: &[String], name: &Name| -> Result<Option<String>> {
+            Ok(name.find(names.iter().map(String::as_str), case)?.map(|position| names[position].clone()))
+        };
+        let is_computed =
+            |name: &str| existing.columns.iter().any(|column| column.generated && column.name == name);
+        for alteration in &self.definition.alterations {
+            let (Alteration::Added(column)
+            | Alteration::Dropped(column)
+            | Alteration::Widened(column)
+            | Alteration::Renamed { from: column, .. }) = alteration;
+            let Some(wanted) = self.wanted_name(column) else {
+                if let Alteration::Renamed { to, .. } = alteration
+                    && self.wanted_name(to).is_some()
+                {
+                    return Err(Error::usage(format!(
+                        "the column {column}, which is left out, is now called {to}"
+                    ))
+                    .with_hint("leave it out under that name too"));
+                }
+                continue;
+            };
+            let found = find(&names, &wanted)?;
+            let name = found.clone().unwrap_or_else(|| wanted.stored(case));
+            // Another shard may have been altered first.
+            let is_done =
+                self.table.is_shard && found.is_some() == matches!(alteration, Alteration::Added(_));
+            let altered = match alteration {
+                _ if is_done => continue,
+                Alteration::Added(_) => Alteration::Added(name),
+                Alteration::Widened(_) if is_computed(&name) => continue,
+                Alteration::Widened(_) => Alteration::Widened(name),
+                Alteration::Renamed { to, .. } if let Some(to) = self.wanted_name(to) => {
+                    if to.stored(case) == name {
+                        continue;
+                    }
+                    names.retain(|other| *other != name);
+                    Alteration::Renamed { from: name, to: to.stored(case) }
+                }
+                Alteration::Renamed { .. } | Alteration::Dropped(_) => Alteration::Dropped(name),
+            };
+            if let Alteration::Added(new) | Alteration::Renamed { to: new, .. } = &altered
+                && !names.contains(new)
+            {
+                names.push(new.clone());
+            }
+            self.alterations.push(altered);
+        }
+        for position in 0..self.part.names.len() {
+            let Some(wanted) = self.wanted_name(&self.part.relation.columns[position].name) else { continue };
+            self.part.names[position] = match find(&names, &wanted)? {
+                Some(name) => Some(name).filter(|name| !is_computed(name)),
+                None if self.refits() => Some(wanted.stored(case)),
+                None if !self.setting.changes_rows() => {
+                    self.alterations.push(Alteration::Added(wanted.stored(case)));
+                    Some(wanted.stored(case))
+                }
+                None => {
+                    return Err(Error::usage(format!("{} has no column {wanted}", existing.label))
+                        .with_hint(format!(
+                            "add it, leave it out, or copy the table afresh with --recopy {}",
+                            self.table.state.table()
+                        )));
+                }
+            };
+        }
+        Ok(())
+    }
+
+    fn refits(&self) -> bool {
+        self.setting.changes_rows() && self.table.state.standing == Standing::ToReplace
+    }
+
+    /// Among the copied columns.
+    fn copied_position(&self, column: &str) -> Option<usize> {
+        let copied =
+            self.part.relation.columns.iter().zip(&self.part.names).filter(|(_, name)| name.is_some());
+        copied.map(|(source, _)| &source.name).position(|name| name == column)
+    }
+
+    fn find_parents(&mut self, tables: &[Table<'a>], writer: &mut dyn ChangeWriter) -> Result<()> {
+        let Setting { pipeline, sink, .. } = self.setting;
+        for cascade in self.definition.cascades.iter().filter(|cascade| cascade.is_chained) {
+            let Some(parent) = tables.iter().find(|parent| parent.is(&cascade.parent)) else { continue };
+            let existing = writer.look_up(parent.sink_name.as_ref())?.unwrap_or_default();
+            let parent_column = |column: &String| {
+                let name =
+                    parent.wanted_name(pipeline, &self.part.relation, column, sink).ok_or_else(|| {
+                        Error::usage(format!(
+                            "the column {column} of {} is left out, and cascades need it",
+                            cascade.parent
+                        ))
+                    })?;
+                let found = existing.find(&name, sink.default_case)?;
+                Ok(found.map_or_else(
+                    || name.stored(sink.default_case),
+                    |found| existing.columns[found].name.clone(),
+                ))
+            };
+            self.cascades.push(SinkCascade {
+                columns: cascade.columns.iter().filter_map(|column| self.copied_position(column)).collect(),
+                parent: parent.target,
+                parent_columns: cascade.parent_columns.iter().map(parent_column).collect::<Result<_>>()?,
+                on_delete: cascade.on_delete,
+                on_update: cascade.on_update,
+            });
+        }
+        Ok(())
+    }
+
+    /// Hands `use_it` the request for the sink table.
+    pub fn with_request<T>(&self, use_it: impl FnOnce(&TableRequest<'_>) -> Result<T>) -> Result<T> {
+        let Setting { pipeline, following, .. } = self.setting;
+        let (columns, key) = mapping::requested_columns(pipeline, &self.part.relation, &self.part.names);
+        let is_journal = self.setting.writes_journal();
+        let mut request = TableRequest {
+            name: self.table.sink_name.as_ref(),
+            relation: &self.part.relation,
+            columns,
+            key,
+            types: design::chosen_types(&self.part),
+            options: &pipeline.load,
+            is_journal,
+            alterations: self.alterations.clone(),
+            fill: &|position, column| self.fill(position, column),
+            refits: self.refits(),
+            cascades: self.cascades.clone(),
+        };
+        if is_journal {
+            (request.columns, request.key) =
+                (journal::columns(&following.journal, request.columns)?, vec![0]);
+            request.types.iter_mut().for_each(|(position, _)| *position += OWN_COLUMNS);
+        }
+        use_it(&request)
+    }
+
+    fn fill(&self, position: usize, column: &Column) -> Result<OwnedRow> {
+        let mut fills = self.definition.fills.iter().filter(|_| !self.setting.writes_journal());
+        let Some((name, fill)) = fills.find(|(name, _)| self.copied_position(name) == Some(position)) else {
+            return Ok(OwnedRow::from_iter([Some(Value::Null)]));
+        };
+        let sources = self.part.relation.columns.iter();
+        let names =
+            sources.clone().map(|source| (source.name == *name).then(|| column.name.clone())).collect();
+        let part = Part { chosen: self.part.chosen.clone(), relation: self.part.relation.clone(), names };
+        let row: OwnedRow =
+            sources.map(|source| fill.row().first().filter(|_| source.name == *name)).collect();
+        let (mut converter, mut converted) =
+            (self.converter(&part, vec![column.clone()], Vec::new()), OwnedRow::default());
+        converter.convert(row.row(), &mut converted).map_err(|rejected| rejected.reason)?;
+        Ok(converted)
+    }
+
+    fn converter(&self, part: &Part<'_>, columns: Vec<Column>, key: Vec<usize>) -> RowConverter {
+        let plan = LoadPlan::direct(String::new(), String::new(), columns, key);
+        RowConverter::new(intake(self.setting.pipeline, part, &plan))
+    }
+
+    pub fn into_route(self, OpenTable { label, mut columns, .. }: OpenTable) -> Result<Route> {
+        let (requested, key) =
+            mapping::requested_columns(self.setting.pipeline, &self.part.relation, &self.part.names);
+        let own: Vec<Column> =
+            columns.drain(..if self.setting.writes_journal() { OWN_COLUMNS } else { 0 }).collect();
+        let converter = self.converter(&self.part, columns, key);
+        crate::masking::check_routes(&self.part.relation, converter.intake())?;
+        Ok(Route {
+            label,
+            filter: self.part.filter().map(|text| Filter::new(text, &self.part.relation)).transpose()?,
+            journal: (!own.is_empty()).then(|| Journal::new(&own, converter.intake())),
+            converter,
+            applies_cascades: self.applies_cascades,
+            signature: requested
+                .into_iter()
+                .map(|column| (column.name, column.column_type.kind.clone()))
+                .collect(),
+        })
+    }
+}
+
+/// Refuses columns that cannot be kept in step.
+pub(super) fn check_columns(setting: Setting<'_>, part: &Part<'_>, definition: &Definition) -> Result<()> {
+    let is_sent = |name: &&String| {
+        part.relation
+            .columns
+            .iter()
+            .zip(&part.names)
+            .any(|(column, sent)| column.name == **name && sent.is_some())
+    };
+    let name = |position: &usize| &definition.relation.columns[*position].name;
+    if let Some(column) = definition.unlogged.iter().map(name).find(is_sent) {
+        return Err(Error::usage(format!(
+            "the log omits the computed column {column} of {}, and the sink does not compute it",
+            part.relation.label
+        ))
+        .with_hint(format!(
+            "leave it out with --exclude-column {column}, or have the sink table compute it"
+        )));
+    }
+    let key = match part.chosen.entry.key {
+        Some(_) => part.relation.key.iter().map(|&position| &part.relation.columns[position].name).collect(),
+        None => Vec::from_iter(definition.relation.key.iter().map(name)),
+    };
+    match key.into_iter().find(|name| !is_sent(name)) {
+        Some(column) if setting.changes_rows() => Err(Error::usage(format!(
+            "changes name the rows of {} by the column {column}, which is not copied",
+            part.relation.label
+        ))
+        .with_hint("copy it, with a hash for a mask if need be, or name another key with --key")),
+        _ => Ok(()),
+    }
+}

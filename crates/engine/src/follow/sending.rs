@@ -1,0 +1,99 @@
+//! Sends the rows of snapshots as changes: to sinks that take nothing else, and in place of a sink table's old rows,
+//! where readers then see all of the old or all of the new.
+
+use rowferry_core::change::{Definition, Op, OwnedRow, Row};
+use rowferry_core::{Batch, Cancel, Collector, Cut, Error, ReadOptions, Relation, Result, Selection, Source};
+
+use super::report::now;
+use super::router::Router;
+use super::state::Standing;
+use crate::filter::as_they_are;
+use crate::selection::exact_name;
+use crate::{Phase, Progress, masking};
+
+const TRANSACTION: &str = "snapshot";
+
+/// `position` is the stream's, as users know it.
+pub(super) fn send(
+    router: &mut Router<'_>,
+    mut source: Box<dyn Source>,
+    (tables, is_transactional): (&[usize], bool),
+    position: &str,
+    (progress, cancel): (&Progress, &Cancel),
+) -> Result<()> {
+    let in_source = |error: Error| error.context("source");
+    let pipeline = router.setting.pipeline;
+    let selection = |&table: &usize| {
+        let table = &router.tables[table];
+        Selection {
+            table: Some(exact_name(&table.state.schema, &table.state.name)),
+            own_rows_only: table.chosen.selection.own_rows_only,
+            hides_values: masking::is_masked(pipeline),
+            ..Selection::default()
+        }
+    };
+    let options = ReadOptions { is_bookmarked: true, ..pipeline.read.clone() };
+    let described = source.describe(&tables.iter().map(selection).collect::<Vec<_>>(), &options);
+    let relations: Vec<Relation> = described.and_then(|all| all.into_iter().collect()).map_err(in_source)?;
+    let bookmarks = source.bookmarks(&relations.iter().collect::<Vec<_>>()).map_err(in_source)?;
+    progress.expect(
+        relations.iter().filter_map(|relation| relation.estimated_rows).reduce(u64::saturating_add),
+        tables.len(),
+    );
+    progress.enter(Phase::Copying);
+
+    router.delivery.begin(TRANSACTION, position, now());
+    for ((&table, relation), bookmark) in tables.iter().zip(&relations).zip(&bookmarks) {
+        // Rows of an attempt that failed stay in such a sink, so the stream must give all that happened after it.
+        if !is_transactional && router.tables[table].state.bookmark.is_none() {
+            router.state(table).bookmark = Some(bookmark.clone());
+        }
+        router.define(table, Definition { relation: relation.clone(), ..Definition::default() })?;
+        router.open(table)?;
+    }
+    if !is_transactional {
+        commit(router)?;
+    }
+    let is_first_of_target = |router: &Router<'_>, place: usize| {
+        let target = router.tables[tables[place]].target;
+        !router.setting.changes_rows()
+            || tables[..place].iter().all(|&other| router.tables[other].target != target)
+    };
+    for (place, &table) in tables.iter().enumerate() {
+        if router.tables[table].state.standing == Standing::ToReplace && is_first_of_target(router, place) {
+            router.change(table, Op::Truncate, Row::default(), Row::default())?;
+        }
+    }
+    for ((&table, relation), bookmark) in tables.iter().zip(&relations).zip(bookmarks) {
+        let (intake, mut row) = (as_they_are(relation), OwnedRow::default());
+        let mut pass_on = |batch: Batch| {
+            cancel.check()?;
+            progress.add(batch.row_count, batch.byte_count);
+            let columns = batch.columns();
+            (0..batch.row_count).try_for_each(|position| {
+                row.clear();
+                columns.iter().for_each(|cells| row.push(Some(cells.get(position))));
+                router.change(table, Op::Read, Row::default(), row.row())
+            })
+        };
+        let mut rows = Collector::new(&intake, &mut pass_on);
+        for slice in source.slice(relation, Cut::Fastest(1)).map_err(in_source)?.slices {
+            source.read(relation, &slice, &mut rows)?;
+        }
+        rows.flush()?;
+        let state = router.state(table);
+        state.standing = Standing::Following;
+        if is_transactional {
+            state.bookmark = Some(bookmark);
+        }
+        progress.finish_tables(1);
+    }
+    // Within one database, the snapshot's locks could hold up the sink.
+    drop(source);
+    commit(router)
+}
+
+fn commit(router: &mut Router<'_>) -> Result<()> {
+    router.end(None, false);
+    router.delivery.commit_whole()
+}

@@ -1,0 +1,260 @@
+//! Takes a stream's events, and decides when the sink commits.
+
+use std::time::{Duration, Instant};
+
+use rowferry_core::change::{Capture, Changes, Event, News, Op};
+use rowferry_core::{Cancel, Error, FollowKind, Mode, Result};
+
+use super::reading::Feed;
+use super::report::now;
+use super::router::Router;
+use super::state::Standing;
+use super::{Follower, Next};
+
+const USUAL_GROUP: usize = 1000;
+/// Under a backlog each group is this many times the last, up to the largest.
+const GROWTH: usize = 8;
+const LARGEST_GROUP: usize = 256_000;
+/// How long whole transactions wait for more from a source that is neither idle nor giving any.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+/// How often a position is stored that has moved past nothing of ours.
+const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(2);
+const BACKLOG_INTERVAL: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_millis(250);
+
+pub(super) struct Streaming<'s, 'a> {
+    pub follower: &'s Follower<'s>,
+    pub router: &'s mut Router<'a>,
+    pub capture: &'s mut dyn Capture,
+    /// For each table that the stream gives, its position among the router's.
+    pub followed: Vec<usize>,
+    pub flush_interval: Duration,
+    /// Whether the epoch ends once the snapshots are passed, so that foreign keys can be built.
+    pub waits_to_settle: bool,
+    pub has_new_tables: &'s dyn Fn() -> Result<bool>,
+    pub cancel: &'s Cancel,
+    pub pace: Pace,
+}
+
+pub(super) struct Pace {
+    is_inside: bool,
+    /// Whether there is news that no position has followed yet.
+    has_news: bool,
+    is_idle: bool,
+    group: usize,
+    /// When the oldest transaction ended that waits for a commit.
+    waiting_since: Option<Instant>,
+    stored: (String, Instant),
+    measured_at: Instant,
+    /// Whether the epoch ends with the transaction in hand.
+    is_last: bool,
+    pub is_past_snapshots: bool,
+}
+
+impl Pace {
+    pub fn new(position: &str) -> Self {
+        Self {
+            is_inside: false,
+            has_news: false,
+            is_idle: false,
+            group: USUAL_GROUP,
+            waiting_since: None,
+            stored: (position.to_owned(), Instant::now()),
+            measured_at: Instant::now(),
+            is_last: false,
+            is_past_snapshots: false,
+        }
+    }
+}
+
+impl Streaming<'_, '_> {
+    pub fn run(&mut self, feed: &Feed<'_>) -> Result<Next> {
+        loop {
+            self.cancel.check()?;
+            let is_due =
+                self.pace.is_idle && self.pace.waiting_since.is_some() && self.flush_interval.is_zero();
+            match feed.next(if is_due && !self.pace.has_news { Duration::ZERO } else { TICK })? {
+                Some(mut block) => {
+                    for event in std::mem::take(&mut block.events) {
+                        if let Some(next) = self.take(event, &block, feed)? {
+                            return Ok(next);
+                        }
+                    }
+                    if self.pace.waiting_since.is_none() {
+                        self.flush_if_due(feed)?;
+                    }
+                }
+                None => self.flush_if_due(feed)?,
+            }
+            if self.pace.measured_at.elapsed() >= BACKLOG_INTERVAL {
+                self.measure()?;
+            }
+        }
+    }
+
+    fn take(&mut self, event: Event, block: &Changes, feed: &Feed<'_>) -> Result<Option<Next>> {
+        let is_commit = matches!(event, Event::Commit(_));
+        let position = match event {
+            Event::Begin(begin) => {
+                if std::mem::take(&mut self.pace.is_idle) {
+                    self.follower.progress.change_stream(|report| report.is_caught_up = false);
+                }
+                self.pace.is_inside = true;
+                self.router.delivery.begin(
+                    block.text(begin.id),
+                    block.text(begin.position),
+                    begin.committed_at.0,
+                );
+                return Ok(None);
+            }
+            Event::Change(change) => {
+                let table = self.followed[change.table];
+                if change.op == Op::Truncate
+                    && self.router.tables[table].is_shard
+                    && self.router.setting.changes_rows()
+                {
+                    return self
+                        .copy_afresh(table, "it was emptied, and shares its sink table with others")
+                        .map(Some);
+                }
+                self.router.change(table, change.op, block.row(change.before), block.row(change.after))?;
+                return Ok(None);
+            }
+            Event::Table(table, news) => return self.hear(self.followed[table], *news),
+            Event::TablesChanged if (self.has_new_tables)()? => {
+                return self.salvage(feed).map(|()| Some(Next::Epoch));
+            }
+            Event::TablesChanged => return Ok(None),
+            Event::Commit(position) | Event::Passed(position) => Some(block.text(position)),
+            Event::Idle | Event::PastSnapshots | Event::End => None,
+        };
+        let checkpoint = &mut self.router.delivery.checkpoint;
+        match event {
+            Event::Commit(_) => checkpoint.current_at = Some(self.router.delivery.transaction.committed_at),
+            Event::Idle | Event::End => (self.pace.is_idle, checkpoint.current_at) = (true, Some(now())),
+            _ => {}
+        }
+        self.router.end(position, is_commit);
+        (self.pace.is_inside, self.pace.has_news) = (false, false);
+        self.pace.is_past_snapshots |= matches!(event, Event::PastSnapshots | Event::End);
+        if self.pace.is_last || self.pace.is_past_snapshots && self.waits_to_settle {
+            return self.commit(feed).map(|()| Some(Next::Epoch));
+        }
+        if matches!(event, Event::End) {
+            return self.commit(feed).map(|()| Some(Next::End));
+        }
+        if self.pace.waiting_since.is_none() && self.router.delivery.has_work() {
+            self.pace.waiting_since = Some(Instant::now());
+        }
+        let group = self.follower.following.group_ops.map_or(self.pace.group, usize::from);
+        if self.router.delivery.change_count >= group && self.has_waited(self.flush_interval) {
+            self.pace.group = (self.pace.group * GROWTH).min(LARGEST_GROUP);
+            self.commit(feed)?;
+        }
+        Ok(None)
+    }
+
+    fn hear(&mut self, table: usize, news: News) -> Result<Option<Next>> {
+        self.pace.has_news |=
+            !matches!(&news, News::Defined(definition) if definition.alterations.is_empty());
+        match news {
+            News::Defined(definition) => {
+                let state = &self.router.tables[table].state;
+                let is_new = state.bookmark.is_none() || state.standing == Standing::ToCreate;
+                self.router.define(table, definition)?;
+                if is_new {
+                    self.router.open(table)?;
+                    self.router.state(table).standing = Standing::Following;
+                }
+            }
+            News::Bookmark(bookmark) => self.router.state(table).bookmark = Some(bookmark),
+            News::NeedsCopy(reason) => return self.copy_afresh(table, &reason).map(Some),
+            News::Dropped => {
+                let drops = self.follower.following.follows_drops
+                    && self.router.setting.changes_rows()
+                    && !self.router.tables[table].is_shard;
+                let state = self.router.state(table);
+                (state.standing, state.bookmark) =
+                    (if drops { Standing::ToDrop } else { Standing::Kept }, None);
+                let fate = if drops { "dropped" } else { "kept" };
+                let note = format!("the source has dropped {}; its sink table is {fate}", state.table());
+                self.follower.progress.change_stream(|report| report.note(note));
+                self.pace.is_last = true;
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_waited(&self, interval: Duration) -> bool {
+        interval.is_zero() || self.pace.waiting_since.is_some_and(|since| since.elapsed() >= interval)
+    }
+
+    /// Comes when no more has arrived.
+    fn flush_if_due(&mut self, feed: &Feed<'_>) -> Result<()> {
+        let Pace { is_inside, has_news, is_idle, stored: (stored, stored_at), .. } = &self.pace;
+        let is_due = match self.pace.waiting_since {
+            _ if *is_inside || *has_news => false,
+            Some(_) => {
+                self.has_waited(self.flush_interval.max(if *is_idle { Duration::ZERO } else { LONGEST_HOLD }))
+            }
+            None => {
+                *stored != self.router.delivery.checkpoint.position
+                    && stored_at.elapsed() >= IDLE_STORE_INTERVAL
+            }
+        };
+        if is_due {
+            self.pace.group = USUAL_GROUP;
+            self.commit(feed)?;
+        }
+        if self.pace.is_idle && self.pace.waiting_since.is_none() {
+            self.follower
+                .progress
+                .change_stream(|report| (report.is_caught_up, report.current_at) = (true, Some(now())));
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, feed: &Feed<'_>) -> Result<()> {
+        self.router.delivery.commit_whole()?;
+        let position = &self.router.delivery.checkpoint.position;
+        feed.acknowledge(position);
+        (self.pace.stored, self.pace.waiting_since) = ((position.clone(), Instant::now()), None);
+        let shown = self.capture.show(position);
+        self.follower.progress.change_stream(|report| report.position = Some(shown));
+        Ok(())
+    }
+
+    /// Before the epoch ends early: commits the whole transactions, unless the sink has more than those.
+    fn salvage(&mut self, feed: &Feed<'_>) -> Result<()> {
+        if self.pace.has_news || self.router.delivery.has_applied_part { Ok(()) } else { self.commit(feed) }
+    }
+
+    /// Ends the epoch so that the next one replaces the table's rows, where they are known to be the source's.
+    fn copy_afresh(&mut self, table: usize, reason: &str) -> Result<Next> {
+        let (pipeline, own) = (self.follower.pipeline, &self.router.tables[table]);
+        let owns_rows = match own.chosen.entry.mode.unwrap_or(pipeline.load.mode) {
+            Mode::Fresh | Mode::Complete | Mode::CompleteAtomic => true,
+            Mode::Mirror => own.chosen.selection.filter.is_none(),
+            _ => false,
+        };
+        let name = own.state.table();
+        if self.follower.following.kind != FollowKind::Sync || !owns_rows {
+            return Err(Error::data(format!(
+                "the log does not tell what became of the rows of {name}: {reason}"
+            ))
+            .with_hint(format!("go on with --recopy {name}, which replaces all rows of its sink table")));
+        }
+        let note = format!("{name} is copied afresh: {reason}");
+        self.follower.progress.change_stream(|report| report.note(note));
+        // The state that is read again is the committed one, to which the wish is added.
+        self.follower.to_replace.borrow_mut().push(name);
+        Ok(Next::Epoch)
+    }
+
+    pub fn measure(&mut self) -> Result<()> {
+        let backlog = self.capture.backlog(&self.pace.stored.0).map_err(|error| error.context("source"))?;
+        self.follower.progress.change_stream(|report| report.take_in(backlog));
+        self.pace.measured_at = Instant::now();
+        Ok(())
+    }
+}
