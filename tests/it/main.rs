@@ -7,6 +7,7 @@ mod databases;
 mod files;
 mod fixtures;
 mod folders;
+mod follow;
 mod interruption;
 mod linked;
 mod masking;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
     databases::register(&mut suite.topic("databases"));
     files::register(&mut suite.topic("files"));
     folders::register(&mut suite.topic("folders"));
+    follow::register(&mut suite.topic("follow"));
     interruption::register(&mut suite.topic("interruption"));
     linked::register(&mut suite.topic("linked"));
     masking::register(&mut suite.topic("masking"));

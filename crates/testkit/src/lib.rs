@@ -17,7 +17,7 @@ mod wait;
 pub use engine::{Engine, Family, Need, SshServer, tls_file};
 pub use proxy::Proxy;
 pub use rows::{NULL, Rows};
-pub use run::{Outcome, Run, Running, copy, copy_all, replicadb, rowferry};
+pub use run::{Outcome, Run, Running, between, catch_up, copy, copy_all, replicadb, rowferry};
 pub use store::{Address, Session, Store};
 pub use suite::{Suite, Topic, shared_data};
 pub use table::{Table, Type};

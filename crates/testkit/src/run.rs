@@ -27,7 +27,17 @@ pub fn copy(source: &Store, sink: &Store, table: &str) -> Run {
 
 /// `rowferry copy` from one database to another, with no other word.
 pub fn copy_all(source: &Store, sink: &Store) -> Run {
-    rowferry().args(["copy", &source.endpoint(""), &sink.endpoint("")])
+    between("copy", source, sink)
+}
+
+/// Any subcommand that takes two databases.
+pub fn between(command: &str, source: &Store, sink: &Store) -> Run {
+    rowferry().args([command, &source.endpoint(""), &sink.endpoint("")])
+}
+
+/// `sync`, `replicate` or `audit`, until it has all that is committed by now.
+pub fn catch_up(command: &str, source: &Store, sink: &Store) -> Run {
+    between(command, source, sink).args(["--until-idle"])
 }
 
 /// ReplicaDB's command line for one table on each side, started through a link named `replicadb`.

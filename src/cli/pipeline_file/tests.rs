@@ -37,7 +37,8 @@ fn keys_mean_what_their_flags_mean() {
                 retry-pause = 0.5\nkey = ['x', 'y']\nschema = { s = 't' }\nbefore-sql = ['-- one', 'two']";
     let line = "--table=a;--table=b=c;--resume;--slice-rows=10000;--retry-pause=0.5;--key=x,y;--schema=s=t;\
                 --before-sql=-- one;--before-sql=two";
-    let from_flags = flags(&line.split(';').collect::<Vec<_>>()).options.between("sqlite:a", "out/").unwrap();
+    let from_flags =
+        flags(&line.split(';').collect::<Vec<_>>()).options.between("sqlite:a", "out/", None).unwrap();
     assert_eq!(format!("{:?}", with_ends(text, &[])), format!("{from_flags:?}"));
     assert_eq!((from_flags.retry.pause, from_flags.tables.include.len()), (Duration::from_millis(500), 2));
 }
@@ -95,8 +96,7 @@ fn a_mistake_has_its_line_and_shows_no_value() {
         ("where = '${hunter2:-x}'", 3, "does not begin a variable"),
         ("hash-key = hunter2", 3, "not TOML"),
         ("hash-key = ''", 3, "hash-key is empty"),
-        ("type = 'sync'", 3, "sync is not available"),
-        ("type = 'hunter2'", 3, "the only type is copy"),
+        ("type = 'hunter2'", 3, "copy, sync, replicate or audit"),
         ("where = 'hunter2'\nquery = 'hunter2'", 4, "where and query cannot be used together"),
         ("table = []", 3, "empty array"),
         ("[table]\nname = 't'", 3, "[[table]]"),

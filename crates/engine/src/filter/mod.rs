@@ -35,6 +35,7 @@ enum Test<L> {
 struct Bound {
     position: usize,
     converter: Converter,
+    is_padded: bool,
     test: Test<OwnedRow>,
 }
 
@@ -128,13 +129,15 @@ impl Bound {
         let is_float = matches!(kind, Kind::Float32 | Kind::Float64);
         let allowed = if is_float { &[Loss::Round][..] } else { &[] };
         let mut converter = Converter::new(column.kind(), &Column::new("", ColumnType::new(kind)), allowed);
-        let mut literal = |text: String| match converter.convert(Value::Text(text.as_bytes())) {
-            Ok((value, _)) => Ok(OwnedRow::from_iter([Some(value)])),
-            Err(refusal) => Err(Error::usage(format!(
-                "the filter compares {name} ({}) with {text:?}, which {}",
-                column.column_type, refusal.reason
-            ))),
-        };
+        let is_padded = matches!(column.kind(), Kind::Text { padded: true, .. });
+        let mut literal =
+            |text: String| match converter.convert(unpadded(Value::Text(text.as_bytes()), is_padded)) {
+                Ok((value, _)) => Ok(OwnedRow::from_iter([Some(value)])),
+                Err(refusal) => Err(Error::usage(format!(
+                    "the filter compares {name} ({}) with {text:?}, which {}",
+                    column.column_type, refusal.reason
+                ))),
+            };
         let test = match test {
             Test::IsNull => Test::IsNull,
             Test::IsTrue => Test::IsTrue,
@@ -143,7 +146,7 @@ impl Bound {
             Test::Between(least, most) => Test::Between(literal(least)?, literal(most)?),
             Test::In(texts) => Test::In(texts.into_iter().map(literal).collect::<Result<_>>()?),
         };
-        Ok(Self { position, converter, test })
+        Ok(Self { position, converter, is_padded, test })
     }
 
     fn truth(&mut self, cell: Cell<'_>) -> Result<Option<bool>> {
@@ -151,7 +154,7 @@ impl Bound {
         if matches!(self.test, Test::IsNull) || value == Value::Null {
             return Ok(matches!(self.test, Test::IsNull).then_some(value == Value::Null));
         }
-        let converted = self.converter.convert(value);
+        let converted = self.converter.convert(unpadded(value, self.is_padded));
         let (value, _) = converted
             .map_err(|refusal| Error::data(format!("a value that the filter tests {}", refusal.reason)))?;
         let against = |literal: &OwnedRow| compare(value, literal.row().first().unwrap_or(Value::Null));
@@ -164,6 +167,15 @@ impl Bound {
                 matches!(value, Value::Text(text) if pattern.matches(&String::from_utf8_lossy(text)))
             }
         }))
+    }
+}
+
+fn unpadded(value: Value<'_>, is_padded: bool) -> Value<'_> {
+    match value {
+        Value::Text(text) if is_padded => {
+            Value::Text(&text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)])
+        }
+        _ => value,
     }
 }
 

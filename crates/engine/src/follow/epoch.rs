@@ -238,7 +238,9 @@ impl<'e, 'a> Epoch<'e, 'a> {
         }
         if let Some(part) = &mut checkpoint.part {
             let restarted = self.tables.iter().filter(|table| table.state.standing != Standing::Following);
-            restarted.for_each(|table| drop(part.tables.remove(&table.state.key())));
+            for table in restarted {
+                part.tables.remove(&table.state.key());
+            }
         }
         self.stream.selection = state::hash_selection(follower.pipeline);
         let known: std::collections::HashMap<String, &TableState> =

@@ -1,0 +1,32 @@
+//! `sync`, `replicate` and `audit`.
+
+mod audit;
+mod mappings;
+mod pipelines;
+
+use rowferry_testkit::{Engine, Store, Topic};
+
+/// One server for each kind of log.
+const SOURCES: &[Engine] = &[Engine::Postgres, Engine::MariaDb];
+/// One database for each connector.
+const SINKS: &[Engine] = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
+
+pub fn register(topic: &mut Topic) {
+    audit::register(topic);
+    mappings::register(topic);
+    pipelines::register(topic);
+}
+
+/// The query's rows as the store's own client gives them, with commas between cells and blanks between rows.
+fn listed(store: &Store, query: &str) -> String {
+    let rows =
+        store.query(query).into_iter().map(|row| row.join(",").replace(rowferry_testkit::NULL, "NULL"));
+    rows.collect::<Vec<_>>().join(" ")
+}
+
+/// Has a PostgreSQL source log all of a table's old rows, as the others do anyway.
+fn log_whole_rows(source: &Store, table: &str) {
+    if source.family() == rowferry_testkit::Family::Postgres {
+        source.sql(&format!("ALTER TABLE {table} REPLICA IDENTITY FULL"));
+    }
+}
