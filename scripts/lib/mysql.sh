@@ -37,6 +37,8 @@ mysql_options() {
 launch_mysql() {
   local scheme=$1 server=$2 client=$3 process
   local as_root=("$client" --no-defaults "--socket=$home/socket" --user=root)
+  printf '%s\n' "$client" "$server" "${options[@]}" >"$home/command"
+  echo "$password" >"$home/password"
   "$server" "${options[@]}" </dev/null &
   process=$!
   until "${as_root[@]}" --execute 'SELECT 1' &>/dev/null; do

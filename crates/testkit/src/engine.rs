@@ -77,7 +77,11 @@ impl Engine {
 
     /// The value of `ROWFERRY_TEST_<NAME><suffix>`, which `scripts/servers` exports.
     pub(crate) fn setting(self, suffix: &str) -> Option<String> {
-        env::var(format!("ROWFERRY_TEST_{}{suffix}", self.name().to_uppercase())).ok()
+        env::var(self.variable(suffix)).ok()
+    }
+
+    pub(crate) fn variable(self, suffix: &str) -> String {
+        format!("ROWFERRY_TEST_{}{suffix}", self.name().to_uppercase())
     }
 
     /// The program that judges this engine.

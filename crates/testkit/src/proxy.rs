@@ -59,8 +59,7 @@ impl Proxy {
         let shared = Arc::clone(&proxy.shared);
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
-                let server =
-                    TcpStream::connect((server.host.as_str(), server.port)).expect("the server listens");
+                let Ok(server) = TcpStream::connect((server.host.as_str(), server.port)) else { continue };
                 let (client, server) = (Arc::new(client), Arc::new(server));
                 for (from, to) in [(client.clone(), server.clone()), (server, client)] {
                     shared.state().sockets.push(Arc::downgrade(&from));

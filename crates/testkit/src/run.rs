@@ -160,6 +160,16 @@ impl Running {
         assert!(status.is_ok_and(|status| status.success()), "cannot send {name}");
     }
 
+    pub fn signal_if_running(&mut self, name: &str) {
+        if !self.has_ended() {
+            self.signal(name);
+        }
+    }
+
+    pub fn has_logged(&mut self, text: &str) -> bool {
+        self.outcome().stderr.contains(text)
+    }
+
     /// Waits for something that the run is to bring about, and fails if the run ends first.
     #[track_caller]
     pub fn wait_until(&mut self, event: &str, mut condition: impl FnMut() -> bool) {

@@ -1,8 +1,10 @@
 //! A database, or a folder of CSV files, that belongs to one test.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::process::{self, Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
@@ -24,7 +26,10 @@ pub struct Address {
 
 impl Address {
     pub(crate) fn of(engine: Engine) -> Option<Self> {
-        let url = engine.setting("")?;
+        Self::parse(&engine.setting("")?)
+    }
+
+    fn parse(url: &str) -> Option<Self> {
         let (scheme, rest) = url.split_once("://")?;
         let [user, password, host, port, database] = rest.split([':', '@', '/']).collect::<Vec<_>>()[..]
         else {
@@ -65,6 +70,8 @@ pub struct Store {
     /// The name of the database and of its user; absent on the connection that creates and drops them.
     name: Option<String>,
     folder: TempDir,
+    /// Those of a private server, in place of the environment's.
+    settings: Arc<HashMap<String, String>>,
 }
 
 impl Store {
@@ -73,9 +80,14 @@ impl Store {
     pub const FINISHED_APPENDS: &str = "_rowferry_state_846134321077816b";
 
     pub fn new(engine: Engine) -> Self {
+        Self::with_settings(engine, Arc::default())
+    }
+
+    pub(crate) fn with_settings(engine: Engine, settings: Arc<HashMap<String, String>>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("test_{}_{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let mut store = Self { engine, name: None, folder: TempDir::new().expect("a temporary folder") };
+        let mut store =
+            Self { engine, name: None, folder: TempDir::new().expect("a temporary folder"), settings };
         match engine.family() {
             Family::Postgres => drop(store.sql(&format!("CREATE DATABASE {name}"))),
             Family::MySql => drop(store.sql(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))),
@@ -85,24 +97,30 @@ impl Store {
         store
     }
 
+    fn setting(&self, suffix: &str) -> Option<String> {
+        self.settings.get(&self.engine.variable(suffix)).cloned().or_else(|| self.engine.setting(suffix))
+    }
+
     pub fn family(&self) -> Family {
         self.engine.family()
     }
 
     pub fn address(&self) -> Address {
-        let address =
-            Address::of(self.engine).expect("the server's URL is scheme://user:password@host:port/database");
+        let address = self
+            .setting("")
+            .and_then(|url| Address::parse(&url))
+            .expect("the server's URL is scheme://user:password@host:port/database");
         Address { database: self.name.clone().unwrap_or(address.database), ..address }
     }
 
     pub fn standby_address(&self) -> Address {
-        let port = self.engine.setting("_STANDBY_PORT").and_then(|port| port.parse().ok());
+        let port = self.setting("_STANDBY_PORT").and_then(|port| port.parse().ok());
         Address { port: port.expect("the server has a standby"), ..self.address() }
     }
 
     /// The Unix socket of a MySQL server, or the folder that holds a PostgreSQL server's.
     pub fn socket(&self) -> String {
-        self.engine.setting("_SOCKET").expect("the server has a socket")
+        self.setting("_SOCKET").expect("the server has a socket")
     }
 
     /// What a user types to reach a table of this store.

@@ -15,7 +15,7 @@ use crate::{Engine, Need, Store};
 
 struct Paths {
     binary: PathBuf,
-    shared_data: PathBuf,
+    repository: PathBuf,
 }
 
 static PATHS: OnceLock<Paths> = OnceLock::new();
@@ -28,9 +28,13 @@ pub(crate) fn binary() -> &'static Path {
     &PATHS.get().expect("a suite exists").binary
 }
 
+pub(crate) fn repository() -> &'static Path {
+    &PATHS.get().expect("a suite exists").repository
+}
+
 /// A path in the sample data that is kept beside the repository.
 pub fn shared_data(path: &str) -> PathBuf {
-    PATHS.get().expect("a suite exists").shared_data.join(path)
+    repository().join("../shared/data").join(path)
 }
 
 /// Every test of one test binary.
@@ -43,8 +47,7 @@ pub struct Suite {
 
 impl Suite {
     pub fn new(binary: &str, repository: &str) -> Self {
-        let shared_data = Path::new(repository).join("../shared/data");
-        PATHS.get_or_init(|| Paths { binary: binary.into(), shared_data });
+        PATHS.get_or_init(|| Paths { binary: binary.into(), repository: repository.into() });
         Self::default()
     }
 
@@ -120,7 +123,8 @@ impl Topic<'_> {
         }
     }
 
-    fn add(&mut self, name: &str, engines: &[Engine], test: impl FnOnce() + Send + 'static) {
+    /// One test, which makes its own stores or servers of these engines.
+    pub fn add(&mut self, name: &str, engines: &[Engine], test: impl FnOnce() + Send + 'static) {
         let mut unmet: Vec<_> = engines.iter().map(|&engine| Need::Engine(engine)).collect();
         unmet.extend(&self.needs);
         unmet.retain(|need| !need.is_met());

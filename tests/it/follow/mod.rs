@@ -1,6 +1,7 @@
 //! `sync`, `replicate` and `audit`.
 
 mod audit;
+mod crash;
 mod mappings;
 mod pipelines;
 
@@ -13,6 +14,7 @@ const SINKS: &[Engine] = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
 
 pub fn register(topic: &mut Topic) {
     audit::register(topic);
+    crash::register(topic);
     mappings::register(topic);
     pipelines::register(topic);
 }

@@ -1,0 +1,205 @@
+//! A sync and an audit go on through seeded faults, under writers, and end with nothing lost or doubled.
+//!
+//! `ROWFERRY_TEST_FAULTS` is the number of faults on each route, and `ROWFERRY_TEST_SEED` picks other ones.
+
+mod workload;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rowferry_testkit::{Engine, Family, PrivateServer, Proxy, Run, Running, Store, Topic, rowferry};
+use workload::Dice;
+
+const ROUTES: [(Engine, Engine); 5] = [
+    (Engine::Postgres, Engine::Postgres),
+    (Engine::PostgresRecent, Engine::MariaDb),
+    (Engine::MariaDb, Engine::Postgres),
+    (Engine::MariaDb, Engine::Sqlite),
+    (Engine::MySql, Engine::MariaDb),
+];
+/// Each round starts with empty databases, so that snapshots and hand-overs get their share.
+const FAULTS_IN_A_ROUND: u64 = 10;
+/// With the most times that each may be passed first.
+const FAILPOINTS: [(&str, u64); 9] = [
+    ("before handover", 1),
+    ("after handover", 1),
+    ("after start", 1),
+    ("before alter", 1),
+    ("after alter", 1),
+    ("before commit", 4),
+    ("after commit", 4),
+    ("before acknowledgement", 4),
+    ("after acknowledgement", 4),
+];
+
+pub fn register(topic: &mut Topic) {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
+    let (fault_count, seed) =
+        (setting("ROWFERRY_TEST_FAULTS", FAULTS_IN_A_ROUND), setting("ROWFERRY_TEST_SEED", 0));
+    for (source, sink) in ROUTES {
+        topic.add(&format!("crash::{}_to_{}", source.name(), sink.name()), &[source, sink], move || {
+            let servers = [source, sink].map(PrivateServer::start);
+            for round in 0..fault_count.div_ceil(FAULTS_IN_A_ROUND) {
+                Round::new(&servers).run(Dice::new((seed, source.name(), sink.name(), round)));
+            }
+        });
+    }
+}
+
+struct Round<'a> {
+    servers: &'a [PrivateServer; 2],
+    source: Store,
+    /// The sync's and the audit's.
+    sinks: [Store; 2],
+    /// In front of the source and, if it is a server, the sink.
+    proxies: Vec<Proxy>,
+}
+
+impl<'a> Round<'a> {
+    fn new(servers: &'a [PrivateServer; 2]) -> Self {
+        let (source, sinks) = (servers[0].store(), [servers[1].store(), servers[1].store()]);
+        for store in [&source, &sinks[0]].into_iter().filter(|store| store.family() == Family::MySql) {
+            store.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+        }
+        workload::create(&source);
+        let proxies = [&source, &sinks[0]]
+            .into_iter()
+            .filter(|store| store.engine.is_server())
+            .map(Proxy::new)
+            .collect();
+        Self { servers, source, sinks, proxies }
+    }
+
+    fn command(&self, pipeline: usize) -> Run {
+        let mut sink = self.sinks[pipeline].endpoint("");
+        if let Some(proxy) = self.proxies.get(1) {
+            sink = rowferry_testkit::Address { port: proxy.address.port, ..self.sinks[pipeline].address() }
+                .to_string();
+        }
+        let [command, option, table] =
+            [["sync", "--exclude", "truth"], ["audit", "--table", "ledger"]][pipeline];
+        rowferry().args([
+            command,
+            &self.proxies[0].address.to_string(),
+            &sink,
+            option,
+            table,
+            "--retry-pause",
+            "0.2",
+        ])
+    }
+
+    fn run(&self, mut dice: Dice) {
+        // A journal has the changes from its first start on.
+        self.command(1).args(["--until-idle"]).succeeds();
+        let stop = &AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let _stop = StopOnDrop(stop);
+            for writer in 0..2 {
+                let (source, dice) = (&self.source, Dice::new(dice.below(u64::MAX)));
+                scope.spawn(move || workload::write(source, dice, writer == 0, stop));
+            }
+            self.suffer_faults(&mut dice);
+        });
+        for pipeline in 0..2 {
+            self.command(pipeline).args(["--until-idle"]).succeeds();
+        }
+        self.assert_equal();
+    }
+
+    fn start(&self, pipeline: usize, dice: &mut Dice) -> Running {
+        let (name, most) = FAILPOINTS[dice.below(FAILPOINTS.len() as u64) as usize];
+        let failpoint =
+            if dice.below(2) == 0 { format!("{name}:{}", 1 + dice.below(most)) } else { String::new() };
+        let group = ["1", "50", "1000"][dice.below(3) as usize];
+        self.command(pipeline).args(["--group-ops", group]).env("ROWFERRY_FAILPOINT", &failpoint).start()
+    }
+
+    fn suffer_faults(&self, dice: &mut Dice) {
+        let mut runs = vec![self.start(0, dice), self.start(1, dice)];
+        let mut has_streamed = false;
+        for _ in 0..FAULTS_IN_A_ROUND {
+            let longest = [100, 400, 1500][dice.below(3) as usize];
+            std::thread::sleep(Duration::from_millis(dice.below(longest)));
+            if has_streamed {
+                self.assert_whole_transactions();
+            }
+            has_streamed |= runs[0].has_logged("following changes");
+            let (victim, side) = (usize::from(dice.below(3) == 0), dice.below(2) as usize);
+            let fault = dice.below(12);
+            match fault {
+                0..=4 => runs[victim].signal_if_running("KILL"),
+                5 => runs[victim].signal_if_running("TERM"),
+                6..=9 => self.proxies[side.min(self.proxies.len() - 1)].cut(),
+                10 => self.servers[side].crash(),
+                _ => self.servers[side].restart(),
+            }
+            for pipeline in 0..2 {
+                if runs[pipeline].has_ended() || fault <= 5 && pipeline == victim {
+                    let outcome = runs.remove(pipeline).finish();
+                    // A run that has never connected is right to give up.
+                    let has_failed = outcome.code == Some(1) && outcome.stderr.contains("stands at");
+                    assert!(!has_failed, "a run gave up:\n{}", outcome.stderr);
+                    runs.insert(pipeline, self.start(pipeline, dice));
+                }
+            }
+        }
+    }
+
+    fn assert_whole_transactions(&self) {
+        let total = self.sinks[0].try_sql("SELECT concat('total=', sum(balance)) FROM accounts");
+        let total = total.or_else(|_| self.sinks[0].try_sql("SELECT 'total=' || sum(balance) FROM accounts"));
+        // SQLite keeps readers out while it commits.
+        if let Ok(output) = total {
+            assert!(
+                output.split_whitespace().any(|word| word.strip_prefix("total=") == Some(workload::TOTAL)),
+                "{output}"
+            );
+        }
+    }
+
+    fn assert_equal(&self) {
+        let sorted = |mut rows: Vec<Vec<String>>| {
+            rows.sort();
+            rows
+        };
+        for table in workload::TABLES {
+            let wanted = self.source.read(table);
+            let found = self.sinks[0]
+                .read(table)
+                .select(&wanted.columns.iter().map(String::as_str).collect::<Vec<_>>());
+            let (wanted, found) = (sorted(wanted.cells), sorted(found.cells));
+            let difference = wanted.iter().zip(&found).find(|(wanted, found)| wanted != found);
+            assert!(
+                wanted == found,
+                "{table}: {} rows for {}; {:.500}",
+                found.len(),
+                wanted.len(),
+                format!("{difference:?}")
+            );
+        }
+        let journal = self.sinks[1].query("SELECT _op, id, version FROM ledger ORDER BY _seq");
+        let mut versions = std::collections::HashMap::new();
+        for row in &journal {
+            let version: i64 = row[2].parse().unwrap();
+            let earlier =
+                if row[0] == "delete" { versions.remove(&row[1]) } else { versions.insert(&row[1], version) };
+            let expected = [("insert", None), ("update", Some(version - 1)), ("delete", Some(version))];
+            assert!(expected.contains(&(&row[0], earlier)), "the journal is out of order at {row:?}");
+        }
+        assert!(!journal.is_empty());
+        assert!(
+            sorted(journal) == sorted(self.source.query("SELECT * FROM truth")),
+            "the journal is not the truth"
+        );
+    }
+}
+
+/// Ends the writers even if an assertion fails.
+struct StopOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
