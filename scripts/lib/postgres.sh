@@ -27,6 +27,8 @@ SETTINGS
     cat <<SETTINGS
 timezone = 'Asia/Kolkata'
 max_connections = 300
+max_replication_slots = 100
+max_wal_senders = 100
 fsync = off
 full_page_writes = off
 jit = off

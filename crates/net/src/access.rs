@@ -17,7 +17,7 @@ pub struct Access {
     pub(crate) tunnel: Option<Tunnel>,
     password_command: Option<String>,
     pub(crate) connect_timeout: Duration,
-    pub(crate) inactivity_timeout: Option<Duration>,
+    pub inactivity_timeout: Option<Duration>,
 }
 
 impl Access {

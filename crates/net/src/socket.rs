@@ -241,6 +241,22 @@ impl Socket {
         }
     }
 
+    /// Whether there is input, or some arrives within this time. For streams in which a pause is no fault.
+    #[inline]
+    pub fn has_input(&mut self, wait: Duration) -> Result<bool> {
+        if self.start < self.end {
+            return Ok(true);
+        }
+        if wait.is_zero() {
+            return Ok(!self.poll()?.is_empty());
+        }
+        self.limit_reads(Some(wait.max(Duration::from_millis(1))))?;
+        match self.receive(1) {
+            Err(cause) if !is_timeout(&cause) => Err(self.lost(cause)),
+            _ => self.limit_reads(self.inactivity_timeout).map(|()| self.start < self.end),
+        }
+    }
+
     /// Reads once. The inbox grows towards `wanted` only as data arrives, whatever length a peer announces.
     fn receive(&mut self, wanted: usize) -> io::Result<()> {
         if self.start > 0 {

@@ -1,5 +1,6 @@
 //! The PostgreSQL connector, for version 12 and later.
 
+mod capture;
 mod catalog;
 mod ddl;
 mod design;
@@ -24,7 +25,9 @@ const ENGINE: &str = "postgres";
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
     let charset = Charset::of(endpoint)?;
-    Ok(Box::new(SqlSource::<Postgres>::open(&Settings::parse(endpoint)?, cancel)?.with_charset(charset)))
+    let mut settings = Settings::parse(endpoint)?;
+    settings.charset = charset;
+    Ok(Box::new(SqlSource::<Postgres>::open(&settings, cancel)?.with_charset(charset)))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {

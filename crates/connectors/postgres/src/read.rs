@@ -20,7 +20,7 @@ pub const WIRE_FORMAT: WireFormat = WireFormat {
 
 /// How a column's cells are read, decided once.
 #[derive(Clone, Copy)]
-enum Decoder {
+pub enum Decoder {
     Bool,
     Int16,
     Int32,
@@ -43,7 +43,7 @@ enum Decoder {
 }
 
 impl Decoder {
-    fn of(column: &Column) -> Self {
+    pub fn of(column: &Column) -> Self {
         match *column.kind() {
             Kind::Bool => Decoder::Bool,
             Kind::Int { signed: false, .. } => Decoder::Oid,
@@ -122,6 +122,10 @@ fn with_others_as_text(query: &str, columns: &[Column]) -> String {
         // The cast alone would add a netmask to a plain address.
         Kind::Other if base_oid(&column.column_type) == Some(oid::INET) => {
             format!("abbrev(c{position}::inet)")
+        }
+        // The cast would keep a declaration that the server leaves out when it prints or logs the value.
+        Kind::Other if base_oid(&column.column_type) == Some(oid::XML) => {
+            format!("xml_out(c{position})::text")
         }
         Kind::Other => format!("c{position}::text"),
         _ => format!("c{position}"),

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rowferry_core::{Endpoint, Error, Result};
+use rowferry_core::{Charset, Endpoint, Error, Result};
 use rowferry_net::{Access, Address, ServerUrl, Tls, TlsMode};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -34,6 +34,10 @@ pub struct Settings {
     pub options: Option<String>,
     pub search_path: Option<String>,
     pub access: Access,
+    /// Whether the session is one that can stream the log.
+    pub replicates: bool,
+    /// What the user says that a source's text is in.
+    pub charset: Option<Charset>,
 }
 
 impl Settings {
@@ -86,6 +90,8 @@ impl Settings {
             application_name: setting(url, &["application_name", "ApplicationName"], "PGAPPNAME")
                 .unwrap_or("rowferry".into()),
             options: setting(url, &["options"], "PGOPTIONS"),
+            replicates: false,
+            charset: None,
             search_path: url.take(&["currentSchema", "search_path"]),
             access: Access::new(endpoint, url, timeout.map(|seconds| Duration::from_secs(seconds.into())))?,
         };

@@ -5,13 +5,13 @@
 //! snapshot. Slices are ranges of physical addresses, which need no key: a row version never moves while the
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
-use rowferry_core::{
-    Cancel, Charset, Collector, Column, ColumnType, Error, Isolation, Kind, ReadOptions, Result,
-};
+use rowferry_core::change::Capture;
+use rowferry_core::{Cancel, Charset, Collector, Column, ColumnType, Error, Isolation, ReadOptions, Result};
 use rowferry_sql::{
     Dialect, Extract, OpenTransactions, ResultColumn, Role, Session, Table, TableId, slicing,
 };
 
+use crate::capture::{self, LogicalCapture};
 use crate::catalog::{literal, regclasses};
 use crate::session::{Postgres, is_true, text};
 use crate::settings::Settings;
@@ -78,10 +78,11 @@ impl Extract for Postgres {
         self.locked = lockable.into_iter().flatten().flatten().collect();
         // What cannot be locked in advance is best read by one statement, which takes its snapshot after its locks.
         let begin = match options.isolation {
+            Isolation::Serializable => BEGIN_SERIALIZABLE,
+            _ if options.is_bookmarked => BEGIN_LASTING,
             Isolation::Snapshot if is_alone && self.locked.is_empty() => BEGIN_FLEETING,
             Isolation::Snapshot | Isolation::RepeatableRead => BEGIN_LASTING,
             Isolation::ReadUncommitted | Isolation::ReadCommitted => BEGIN_FLEETING,
-            Isolation::Serializable => BEGIN_SERIALIZABLE,
         };
         self.has_lasting_snapshot = begin != BEGIN_FLEETING;
         self.execute(&format!("{begin}; {}", lock(&self.locked, "")))
@@ -123,14 +124,7 @@ impl Extract for Postgres {
             );
             return Err(Error::usage(message).with_hint("leave it out: the server converts its text itself"));
         }
-        for column_type in types {
-            if matches!(
-                column_type.kind,
-                Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other
-            ) {
-                column_type.charset = Some(charset);
-            }
-        }
+        types.into_iter().for_each(|column_type| crate::types::assume_charset(column_type, charset));
         Ok(())
     }
 
@@ -219,5 +213,13 @@ impl Extract for Postgres {
 
     fn read(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()> {
         self.copy_out(query, columns, out)
+    }
+
+    fn bookmarks(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
+        capture::snapshot_bookmarks(self, tables)
+    }
+
+    fn capture(&mut self, name: &str) -> Result<Box<dyn Capture>> {
+        Ok(Box::new(LogicalCapture::open(self, name)?))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowferry_core::convert::{Converter, Loss, Refusal};
 use rowferry_core::value::{Date, MICROS_PER_DAY};
-use rowferry_core::{Column, ColumnType, Guard, Kind, Limits, Value};
+use rowferry_core::{Charset, Column, ColumnType, Guard, Kind, Limits, Value};
 
 use crate::ENGINE;
 
@@ -19,6 +19,7 @@ pub mod oid {
     pub const TEXT: u32 = 25;
     pub const OID: u32 = 26;
     pub const JSON: u32 = 114;
+    pub const XML: u32 = 142;
     pub const FLOAT4: u32 = 700;
     pub const FLOAT8: u32 = 701;
     pub const MONEY: u32 = 790;
@@ -113,6 +114,13 @@ pub fn user_defined(kind: Kind, name: &str, binary_form: Option<String>) -> Colu
     let mut column_type = ColumnType::new(kind).with_limits(limits).with_native(ENGINE, name);
     column_type.wire = binary_form.map(|form| format!("{ENGINE} {form}"));
     column_type
+}
+
+/// Marks a type whose values are text as being in this encoding.
+pub fn assume_charset(column_type: &mut ColumnType, charset: Charset) {
+    if matches!(column_type.kind, Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other) {
+        column_type.charset = Some(charset);
+    }
 }
 
 /// The built-in type, looking through domains, if its binary form is portable.

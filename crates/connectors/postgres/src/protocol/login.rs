@@ -38,10 +38,12 @@ impl Connection {
     /// Has a long silence looked into: the session is stalled if it is waiting for us, or is gone. That cannot be
     /// told through a pooler, which makes its process ids up, nor by a server that `started_at` another time.
     pub fn watch(&mut self, settings: &Settings, started_at: String, cancel: &Cancel) {
-        let (settings, address, cancel) = (settings.clone(), self.socket.address().clone(), cancel.clone());
+        let (mut settings, address, cancel) =
+            (settings.clone(), self.socket.address().clone(), cancel.clone());
+        settings.replicates = false;
         let query = format!(
             "SELECT pg_backend_pid(), {STARTED_AT} WHERE NOT EXISTS (SELECT FROM pg_stat_activity \
-               WHERE pid = {} AND coalesce(wait_event, '') NOT IN ('ClientRead', 'ClientWrite'))",
+               WHERE pid = {} AND coalesce(wait_event, '') !~ '^(ClientRead|ClientWrite|WalSender)')",
             self.process
         );
         self.socket.on_silence(move || {
@@ -66,8 +68,12 @@ impl Connection {
             ("client_encoding", "UTF8"),
         ];
         let options = settings.options.as_deref().map(|options| ("options", options));
-        frontend::startup_message(parameters.into_iter().chain(options), &mut connection.outbox)
-            .map_err(unsendable)?;
+        let replication = settings.replicates.then_some(("replication", "database"));
+        frontend::startup_message(
+            parameters.into_iter().chain(options).chain(replication),
+            &mut connection.outbox,
+        )
+        .map_err(unsendable)?;
         connection.flush()?;
         connection.authenticate(settings, password)?;
 

@@ -4,6 +4,8 @@
 mod error;
 mod login;
 
+use std::time::Duration;
+
 use bytes::BytesMut;
 pub use error::CopyPlace;
 use postgres_protocol::message::frontend;
@@ -16,7 +18,9 @@ pub mod tag {
     pub const AUTHENTICATION: u8 = b'R';
     pub const BACKEND_KEY: u8 = b'K';
     pub const COMMAND_COMPLETE: u8 = b'C';
+    pub const COPY_BOTH: u8 = b'W';
     pub const COPY_DATA: u8 = b'd';
+    pub const COPY_DONE: u8 = b'c';
     pub const DATA_ROW: u8 = b'D';
     pub const ERROR: u8 = b'E';
     pub const PARAMETER_STATUS: u8 = b'S';
@@ -36,7 +40,7 @@ pub struct Connection {
     outbox: BytesMut,
     pub major_version: u32,
     /// The id of the server's process.
-    process: i32,
+    pub process: i32,
     _cancel_statement: Option<CancelHook>,
 }
 
@@ -71,7 +75,7 @@ impl<'a> Body<'a> {
         usize::try_from(i32::from_be_bytes(self.array()?)).ok().map(|length| self.bytes(length)).transpose()
     }
 
-    fn string(&mut self) -> Result<String> {
+    pub fn string(&mut self) -> Result<String> {
         let text = self.bytes(memchr::memchr(0, self.0).ok_or_else(malformed)? + 1)?;
         Ok(String::from_utf8_lossy(&text[..text.len() - 1]).into_owned())
     }
@@ -97,6 +101,28 @@ impl Connection {
             return Err(malformed());
         }
         Ok((tag, &self.socket.take(length as usize + 1)?[5..]))
+    }
+
+    /// The same, but an error is returned as one, once the server is ready again.
+    #[inline(always)]
+    pub fn receive_unless_error(&mut self) -> Result<(u8, &[u8])> {
+        if self.socket.fill(1)?[0] == tag::ERROR {
+            let error = error::parse(self.receive()?.1).0;
+            return Err(self.after_error(error));
+        }
+        self.receive()
+    }
+
+    /// Whether a message has begun to arrive, or does so within this time.
+    #[inline(always)]
+    pub fn has_input(&mut self, wait: Duration) -> Result<bool> {
+        self.socket.has_input(wait)
+    }
+
+    /// Sends one message while the server streams its log.
+    pub fn send_copy_data(&mut self, data: &[u8]) -> Result<()> {
+        frontend::CopyData::new(data).map_err(unsendable)?.write(&mut self.outbox);
+        self.flush()
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -1,0 +1,202 @@
+//! Brings pgoutput's messages from the server.
+//!
+//! The replication protocol sends each message by itself, which costs several times what decoding does. A backlog
+//! is therefore read through SQL, in windows. For each, the server decodes again from the slot's restart point and
+//! stores the result before it sends any, so windows are few, and end within a bounded reach of that point.
+
+use std::time::Duration;
+
+use rowferry_core::{Error, ErrorKind, Result};
+use rowferry_sql::{Role, Session};
+
+use super::message::lsn;
+use super::position::{Lsn, Position};
+use super::slot;
+use crate::catalog::literal;
+use crate::protocol::{Body, COPY_HEADER, COPY_TRAILER, malformed, tag};
+use crate::session::Postgres;
+
+/// In bytes of log. The first window is small, so that the sink has work while the next is decoded.
+const FIRST_WINDOW: u64 = 8 << 20;
+const WINDOW_GROWTH: u64 = 8;
+const LARGEST_WINDOW: u64 = 256 << 20;
+const LONGEST_REACH: u64 = 1 << 30;
+/// A backlog is worth a window if it is this large, and this share of what must be decoded for it.
+const LEAST_BACKLOG: u64 = 1 << 20;
+const LEAST_SHARE: u64 = 16;
+const SLOT_IN_USE: &str = "55006";
+
+pub enum Item<'a> {
+    Message(&'a [u8]),
+    /// Every transaction that commits before this has been sent.
+    Passed(Lsn),
+    /// Something that concerns only the feed.
+    Nothing,
+    /// Nothing has arrived.
+    Silence,
+}
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Undecided,
+    Window { end: Lsn, row_count: u64 },
+    Streaming { owes_reply: bool },
+}
+
+pub struct Feed {
+    session: Postgres,
+    name: String,
+    mode: Mode,
+    /// Zero once windows have proved to be no use.
+    window_bytes: u64,
+    acknowledged: Lsn,
+    /// Since the server last spoke.
+    waited: Duration,
+}
+
+impl Feed {
+    pub fn open(beside: &Postgres, name: &str, acknowledged: Lsn) -> Result<Self> {
+        let mut settings = beside.settings.clone();
+        settings.replicates = true;
+        let mut session = Postgres::open(&settings, Role::Source, &beside.cancel)?;
+        // Text that is not UTF-8 would fail the whole stream at the server; conversion refuses just its row.
+        session.execute(
+            "SET work_mem = '64MB'; SELECT set_config('client_encoding', 'SQL_ASCII', false) \
+             WHERE current_setting('server_encoding') = 'SQL_ASCII'",
+        )?;
+        Ok(Self {
+            session,
+            name: name.to_owned(),
+            mode: Mode::Undecided,
+            window_bytes: FIRST_WINDOW,
+            acknowledged,
+            waited: Duration::ZERO,
+        })
+    }
+
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.mode, Mode::Undecided)
+    }
+
+    /// Asks for what follows the position. The server would silently skip to a slot that is ahead of it.
+    pub fn request(&mut self, catalog: &mut Postgres, position: &Position) -> Result<()> {
+        slot::wait_until_free(catalog, &self.name)?;
+        let (slot, flushed) = slot::serving(catalog, &self.name, position)?;
+        let (from, name) = (position.lsn, literal(&self.name));
+        let backlog = flushed.bytes_since(from);
+        let end = if backlog < 2 * self.window_bytes { flushed } else { Lsn(from.0 + self.window_bytes) };
+        let is_worth_it = self.window_bytes > 0
+            && backlog >= LEAST_BACKLOG.max(from.bytes_since(slot.restart) / LEAST_SHARE)
+            && end.bytes_since(slot.restart) <= LONGEST_REACH;
+        let connection = &mut self.session.connection;
+        if is_worth_it {
+            tracing::debug!("reading the log from {from} to {end} in bulk");
+            self.mode = Mode::Window { end, row_count: 0 };
+            return connection.send_query(&format!(
+                "{}; COPY (SELECT data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, \
+                           'proto_version', '1', 'publication_names', {name})) TO STDOUT (FORMAT binary)",
+                slot::advance(&self.name, self.acknowledged)
+            ));
+        }
+        tracing::debug!("streaming the log from {from}");
+        self.mode = Mode::Streaming { owes_reply: false };
+        connection.send_query(&format!(
+            "START_REPLICATION SLOT \"{}\" LOGICAL {from} (proto_version '1', publication_names {name})",
+            self.name
+        ))?;
+        while connection.receive_unless_error().map_err(classify)?.0 != tag::COPY_BOTH {}
+        slot::serving(catalog, &self.name, position).map(drop)
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        matches!(self.mode, Mode::Streaming { .. })
+    }
+
+    #[inline]
+    pub fn next(&mut self, wait: Duration) -> Result<Item<'_>> {
+        if let Mode::Streaming { owes_reply: true } = self.mode {
+            self.acknowledge(self.acknowledged)?;
+        }
+        // Each acknowledgement asks for a reply. After too long without one, the socket looks into the silence.
+        let is_overdue =
+            self.session.settings.access.inactivity_timeout.is_some_and(|limit| self.waited >= limit);
+        if !is_overdue && !self.session.connection.has_input(wait)? {
+            self.waited += wait;
+            return Ok(Item::Silence);
+        }
+        self.waited = Duration::ZERO;
+        let received = self.session.connection.receive_unless_error().map_err(classify);
+        match (&mut self.mode, received) {
+            (Mode::Window { row_count, .. }, Ok((tag::COPY_DATA, mut row))) => {
+                if *row_count == 0 {
+                    row = row.strip_prefix(COPY_HEADER).ok_or_else(malformed)?;
+                }
+                if row.len() <= COPY_TRAILER.len() {
+                    return Ok(Item::Nothing);
+                }
+                *row_count += 1;
+                Body(&row[2..]).cell()?.map(Item::Message).ok_or_else(malformed)
+            }
+            (&mut Mode::Window { end, row_count }, Ok((tag::READY, _))) => {
+                // Streaming is as fast over other tables' log, and decodes a huge transaction only once.
+                let is_barren = row_count == 0 && self.window_bytes == LARGEST_WINDOW;
+                self.window_bytes =
+                    if is_barren { 0 } else { LARGEST_WINDOW.min(self.window_bytes * WINDOW_GROWTH) };
+                self.mode = Mode::Undecided;
+                Ok(Item::Passed(end))
+            }
+            // The server may lack the room to store a window.
+            (Mode::Window { row_count: 0, .. }, Err(error)) if error.kind() == ErrorKind::Server => {
+                tracing::debug!("the log cannot be read in bulk: {}", error.message());
+                (self.mode, self.window_bytes) = (Mode::Undecided, 0);
+                Ok(Item::Nothing)
+            }
+            (Mode::Streaming { owes_reply }, Ok((tag::COPY_DATA, body))) => {
+                let mut body = Body(body);
+                match body.array()? {
+                    [b'w'] => body.bytes(24).map(|_addresses_and_clock| Item::Message(body.0)),
+                    [b'k'] => {
+                        let (end, _clock) = (lsn(&mut body)?, body.bytes(8)?);
+                        *owes_reply = body.array()? != [0];
+                        Ok(Item::Passed(end))
+                    }
+                    _ => Err(malformed()),
+                }
+            }
+            (Mode::Streaming { .. }, Ok((tag::COPY_DONE | tag::COMMAND_COMPLETE, _))) => {
+                Err(Error::connection(
+                    "the server has ended the stream of changes, as it does when it shuts down",
+                ))
+            }
+            (_, received) => received.map(|_| Item::Nothing),
+        }
+    }
+
+    /// During a window the slot is busy, and hears of it before the next.
+    pub fn acknowledge(&mut self, durable: Lsn) -> Result<()> {
+        self.acknowledged = self.acknowledged.max(durable);
+        let Mode::Streaming { owes_reply } = &mut self.mode else { return Ok(()) };
+        *owes_reply = false;
+        let (lsn, clock, wants_reply) = (self.acknowledged.0.to_be_bytes(), [0; 8], [1]);
+        self.session.connection.send_copy_data(&[b"r", &lsn[..], &lsn, &lsn, &clock, &wants_reply].concat())
+    }
+
+    pub fn close(self, catalog: &mut Postgres) -> Result<()> {
+        let Self { session, name, mode, acknowledged, .. } = self;
+        if let Mode::Window { .. } = mode {
+            // It would not notice that we have left until it had decoded the window.
+            catalog.execute(&format!(
+                "SELECT pg_cancel_backend(active_pid) FROM pg_replication_slots WHERE slot_name = {} AND active_pid = {}",
+                literal(&name),
+                session.connection.process
+            ))?;
+        }
+        drop(session);
+        slot::wait_until_free(catalog, &name)?;
+        catalog.execute(&slot::advance(&name, acknowledged)).map_err(classify)
+    }
+}
+
+fn classify(error: Error) -> Error {
+    if error.code() == Some(SLOT_IN_USE) { error.with_kind(ErrorKind::Connection) } else { error }
+}
