@@ -1,7 +1,7 @@
 """Times Rowferry, its peers and the floors in interleaved rounds, and checks the data after each run.
 
 The tables are printed. A run of all routes, at full scale and with checks, also writes them into docs/performance.md,
-and does so after each table, so that a run that is cut off leaves what it has.
+and does so after each table, so that a run that is cut off leaves what it has. `streams` has a part of its own there.
 The exit status is 1 if Rowferry or a floor failed or gave wrong data; a missed target is only reported.
 """
 
@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import report
+import streams
 from data import Data
 from lab import open_lab
 from process import Failure, say
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     for option, known, text in (
-        ("--only", [route.name for route in ROUTES], "routes"),
+        ("--only", [*(route.name for route in ROUTES), streams.NAME], "routes"),
         (
             "--tables",
             list(all_subjects(1)),
@@ -96,6 +97,17 @@ def needs_mixed_sql(contest: Contest) -> bool:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    has_streams = streams.NAME in arguments.only if arguments.only else not (arguments.tables or arguments.tools)
+    status = 0 if arguments.only == [streams.NAME] else run_copies(arguments)
+    if has_streams:
+        text = streams.run(Programs(arguments.binary), arguments.keep, arguments.scale, arguments.rounds)
+        print(text, flush=True)
+        if page := arguments.output or (report.PAGE if arguments.scale == 1 and not arguments.rounds else None):
+            report.publish(text, page, streams.NAME)
+    return status
+
+
+def run_copies(arguments: argparse.Namespace) -> int:
     chosen, notes = choose(arguments), []
     mixed_sql = arguments.data / "mixed.sql"
     if not mixed_sql.exists() and any(needs_mixed_sql(contest) for contest, _ in chosen):

@@ -14,7 +14,6 @@ from routes import CPU_SHARE_OF_DUCKDB, LINEAR_GROWTH, Target
 from tools import TOOLS, Role
 
 PAGE = ROOT / "docs/performance.md"
-BEGIN, END = "<!-- bench:begin -->", "<!-- bench:end -->"
 ABSENT = "–"  # noqa: RUF001
 
 LEGEND = """\
@@ -165,11 +164,18 @@ def version_in(text: str) -> str:
     return found[0] if found else "(version unknown)"
 
 
-def conditions(lab: Lab, programs: Programs, outcomes: list[Outcome]) -> str:
-    """The date, the hardware and the version of everything that ran."""
+def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    machine = f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()})"
+    cores = f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()})"
+    return (
+        f"Measured on {datetime.date.today()} with {cores}, {memory_gib:.0f} GiB of memory and\n"
+        f"{platform.freedesktop_os_release()['PRETTY_NAME']}. Clients and servers share the machine, over loopback."
+    )
+
+
+def conditions(lab: Lab, programs: Programs, outcomes: list[Outcome]) -> str:
+    """The date, the hardware and the version of everything that ran."""
     tools = {result.tool for outcome in outcomes for result in outcome.results}
     versions = {
         "PostgreSQL": lab.source.postgres.query("SHOW server_version"),
@@ -184,11 +190,8 @@ def conditions(lab: Lab, programs: Programs, outcomes: list[Outcome]) -> str:
         versions["pgloader"] = output([programs.pgloader, "--version"])
     if TOOLS["pgcopydb"] in tools or TOOLS["clone"] in tools:
         versions["pgcopydb"] = output([programs.pgcopydb, "--version"])
-    return (
-        f"Measured on {datetime.date.today()} with {machine}, {memory_gib:.0f} GiB of memory and\n"
-        f"{platform.freedesktop_os_release()['PRETTY_NAME']}. Clients and servers share the machine, over loopback.\n"
-        f"Versions: {', '.join(f'{name} {version_in(text)}' for name, text in versions.items())}."
-    )
+    listed = ", ".join(f"{name} {version_in(text)}" for name, text in versions.items())
+    return f"{machine()}\nVersions: {listed}."
 
 
 def render(preface: list[str], outcomes: list[Outcome]) -> str:
@@ -196,12 +199,13 @@ def render(preface: list[str], outcomes: list[Outcome]) -> str:
     return "\n\n".join([*preface, LEGEND, *sections, *route_sections(outcomes)])
 
 
-def publish(text: str, path: Path) -> None:
+def publish(text: str, path: Path, part: str = "bench") -> None:
     """Replaces what lies between the page's two markers. A page without them gets them at its end."""
+    begin, end = f"<!-- {part}:begin -->", f"<!-- {part}:end -->"
     page = path.read_text() if path.exists() else "# Performance\n"
-    if BEGIN not in page:
-        page += f"\n{BEGIN}\n{END}\n"
-    before, _, rest = page.partition(BEGIN)
-    _, end, after = rest.partition(END)
+    if begin not in page:
+        page += f"\n{begin}\n{end}\n"
+    before, _, rest = page.partition(begin)
+    _, has_end, after = rest.partition(end)
     path.parent.mkdir(exist_ok=True)
-    path.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{after if end else rest}")
+    path.write_text(f"{before}{begin}\n\n{text}\n\n{end}{after if has_end else rest}")

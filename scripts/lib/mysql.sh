@@ -20,7 +20,7 @@ mysql_options() {
     --bind-address=127.0.0.1 --skip-name-resolve "--socket=$home/socket" "--pid-file=$home/pid"
     "--log-error=$home/server.log")
   if $benchmark; then
-    options+=(--innodb-buffer-pool-size=2G --character-set-server=utf8mb4 --local-infile=ON --skip-log-bin)
+    options+=(--innodb-buffer-pool-size=2G --character-set-server=utf8mb4 --local-infile=ON "${benchmark_log[@]}")
     return
   fi
   options+=(--default-time-zone=+05:30 --max-connections=300 --max-allowed-packet=64M --performance-schema=OFF
