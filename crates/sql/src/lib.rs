@@ -3,6 +3,7 @@
 //! A connector supplies a [`Session`] (protocol, catalog, bulk paths) and a [`Dialect`] (spelling and types).
 //! [`SqlSource`] and [`SqlSink`] make a source and a sink of them.
 
+mod apply;
 mod catalog;
 mod create;
 mod ddl;
@@ -14,6 +15,7 @@ mod sink;
 pub mod slicing;
 mod source;
 
+pub use apply::{ChangeSyntax, Join, Replica, ReplicaFacts, Scratch};
 pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};

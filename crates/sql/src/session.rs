@@ -8,7 +8,7 @@ use rowferry_core::{
     Result, Wanted, WireFormat, has_no_changes,
 };
 
-use crate::{Dialect, LoadFacts, ResultColumn, Rights, Table, TableId};
+use crate::{ChangeSyntax, Dialect, LoadFacts, Replica, ResultColumn, Rights, Table, TableId};
 
 /// A result row in the engine's text form.
 pub type Row = Vec<Option<String>>;
@@ -22,7 +22,7 @@ pub enum Role {
 /// Dropping a session closes it, which rolls back its transaction and frees its locks.
 pub trait Session: Send + Sized + 'static {
     type Settings: Clone + Send + Sync;
-    type Dialect: Dialect;
+    type Dialect: ChangeSyntax;
 
     /// Connects, and pins every setting that could change a value. Waits for locks get a time limit.
     /// Cancelling must stop the server's work as well as ours.
@@ -193,7 +193,7 @@ pub trait Extract: Catalog {
     }
 }
 
-pub trait Load: Catalog {
+pub trait Load: Catalog + Replica {
     /// A lock's name made particular to this database, where locks belong to the whole server.
     fn lock_name(&self, name: &str) -> String {
         name.to_owned()

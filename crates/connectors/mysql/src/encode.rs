@@ -33,7 +33,7 @@ impl<'a> Encoder<'a> {
     fn new(batch: &'a Batch, columns: &[Column], [first, second, third]: Specials) -> Self {
         let lane = |(cells, column): (Cells<'a>, &Column)| Lane {
             needs_escapes: memchr::memchr3(first, second, third, cells.all_bytes()).is_some(),
-            is_year: Declared::of(&column.column_type).is_some_and(|declared| declared.name == "year"),
+            is_year: is_year(column),
             cells,
         };
         Self { lanes: batch.columns().into_iter().zip(columns).map(lane).collect() }
@@ -49,7 +49,7 @@ impl<'a> Encoder<'a> {
                 }
                 Value::Text(bytes) | Value::Bytes(bytes) => write_escaped(bytes, IN_LINES, out),
                 Value::Bits(digits) => write_escaped(packed(digits, &mut [0; 8]), IN_LINES, out),
-                value => lane.write_plain(value, out),
+                value => write_plain(value, lane.is_year, out),
             }
             out.push(b'\t');
         }
@@ -59,26 +59,9 @@ impl<'a> Encoder<'a> {
 
     /// Writes the tuple and a comma. Values are quoted, so that the server reads them just as it does in a line.
     pub fn write_tuple(&self, row: usize, out: &mut Vec<u8>) {
-        let write_bytes = |bytes: &[u8], out: &mut Vec<u8>| {
-            out.extend_from_slice(b"X'");
-            write_hex(bytes, out);
-            out.push(b'\'');
-        };
         out.push(b'(');
         for lane in &self.lanes {
-            match lane.cells.get(row) {
-                Value::Null => out.extend_from_slice(b"NULL"),
-                Value::Bytes(bytes) => write_bytes(bytes, out),
-                Value::Bits(digits) => write_bytes(packed(digits, &mut [0; 8]), out),
-                value => {
-                    out.push(b'\'');
-                    match value {
-                        Value::Text(text) if lane.needs_escapes => write_escaped(text, IN_QUOTES, out),
-                        _ => lane.write_plain(value, out),
-                    }
-                    out.push(b'\'');
-                }
-            }
+            write_quoted(lane.cells.get(row), lane.needs_escapes, lane.is_year, out);
             out.push(b',');
         }
         out.pop();
@@ -86,23 +69,52 @@ impl<'a> Encoder<'a> {
     }
 }
 
-impl Lane<'_> {
-    #[inline(always)]
-    fn write_plain(&self, value: Value<'_>, out: &mut Vec<u8>) {
-        match value {
-            // "0" would mean 2000.
-            Value::Int(0) if self.is_year => out.extend_from_slice(b"0000"),
-            Value::Int(_) => value.write_text(out),
-            Value::Decimal(decimal) => decimal.write(out),
-            Value::Date(date) => date.write(out),
-            Value::Timestamp(at) | Value::Instant(at) => at.write(b"", out),
-            // The server reads a double and narrows it. At the ends of a float's range, its shortest digits
-            // would then overflow or round to a neighbour.
-            Value::Float32(float) if !(1e-20..1e38).contains(&float.abs()) => {
-                Value::Float64(float.into()).write_text(out);
+fn is_year(column: &Column) -> bool {
+    Declared::of(&column.column_type).is_some_and(|declared| declared.name == "year")
+}
+
+/// Writes one value as it would be in a tuple.
+pub fn write_constant(value: Value<'_>, column: &Column, out: &mut Vec<u8>) {
+    write_quoted(value, true, value == Value::Int(0) && is_year(column), out);
+}
+
+#[inline(always)]
+fn write_quoted(value: Value<'_>, needs_escapes: bool, is_year: bool, out: &mut Vec<u8>) {
+    let write_bytes = |bytes: &[u8], out: &mut Vec<u8>| {
+        out.extend_from_slice(b"X'");
+        write_hex(bytes, out);
+        out.push(b'\'');
+    };
+    match value {
+        Value::Null => out.extend_from_slice(b"NULL"),
+        Value::Bytes(bytes) => write_bytes(bytes, out),
+        Value::Bits(digits) => write_bytes(packed(digits, &mut [0; 8]), out),
+        value => {
+            out.push(b'\'');
+            match value {
+                Value::Text(text) if needs_escapes => write_escaped(text, IN_QUOTES, out),
+                _ => write_plain(value, is_year, out),
             }
-            _ => value.write_text(out),
+            out.push(b'\'');
         }
+    }
+}
+
+#[inline(always)]
+fn write_plain(value: Value<'_>, is_year: bool, out: &mut Vec<u8>) {
+    match value {
+        // "0" would mean 2000.
+        Value::Int(0) if is_year => out.extend_from_slice(b"0000"),
+        Value::Int(_) => value.write_text(out),
+        Value::Decimal(decimal) => decimal.write(out),
+        Value::Date(date) => date.write(out),
+        Value::Timestamp(at) | Value::Instant(at) => at.write(b"", out),
+        // The server reads a double and narrows it. At the ends of a float's range, its shortest digits
+        // would then overflow or round to a neighbour.
+        Value::Float32(float) if !(1e-20..1e38).contains(&float.abs()) => {
+            Value::Float64(float.into()).write_text(out);
+        }
+        _ => value.write_text(out),
     }
 }
 

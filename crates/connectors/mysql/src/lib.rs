@@ -12,6 +12,7 @@ mod indexes;
 mod many;
 mod protocol;
 mod read;
+mod replica;
 mod server;
 mod session;
 mod settings;

@@ -61,6 +61,24 @@ impl MySql {
         Ok(warnings.into_iter().enumerate().find(|(_, warning)| !HARMLESS_WARNINGS.contains(&warning.code)))
     }
 
+    /// Does the work of [`Session::execute`], and returns the number of rows that the statement found or added.
+    pub fn count(&mut self, statement: &str) -> Result<u64> {
+        let reply = match self.run(statement) {
+            // Strict InnoDB refuses a table whose widest conceivable row would not fit a page. Without that
+            // check, only a row that really is so wide fails.
+            Err(error) if error.code() == Some(code::ROW_TOO_LARGE) && statement.starts_with("CREATE") => {
+                unless_refused(self.run("SET innodb_strict_mode = OFF"))?.ok_or(error)?;
+                self.run(statement)?
+            }
+            outcome => outcome?,
+        };
+        let writes_values = statement.starts_with("INSERT") || statement.starts_with("UPDATE");
+        match if writes_values { self.first_harm(&reply)? } else { None } {
+            Some((_, warning)) => Err(Error::data(warning.message).with_code(warning.code.to_string())),
+            None => Ok(reply.affected_rows),
+        }
+    }
+
     fn run(&mut self, statement: &str) -> Result<Reply> {
         self.interruptibly(|session| session.connection.run(statement))
     }
@@ -116,20 +134,7 @@ impl Session for MySql {
     }
 
     fn execute(&mut self, statement: &str) -> Result<()> {
-        let reply = match self.run(statement) {
-            // Strict InnoDB refuses a table whose widest conceivable row would not fit a page. Without that
-            // check, only a row that really is so wide fails.
-            Err(error) if error.code() == Some(code::ROW_TOO_LARGE) && statement.starts_with("CREATE") => {
-                unless_refused(self.run("SET innodb_strict_mode = OFF"))?.ok_or(error)?;
-                self.run(statement)?
-            }
-            outcome => outcome?,
-        };
-        let writes_values = statement.starts_with("INSERT") || statement.starts_with("UPDATE");
-        match if writes_values { self.first_harm(&reply)? } else { None } {
-            Some((_, warning)) => Err(Error::data(warning.message).with_code(warning.code.to_string())),
-            None => Ok(()),
-        }
+        self.count(statement).map(drop)
     }
 
     fn query(&mut self, query: &str) -> Result<Vec<Row>> {

@@ -254,7 +254,8 @@ impl Designs for Postgres {
             PostgresDialect.table(table),
             PostgresDialect.quote(&old.name)
         );
-        let widen = (old.kind() != new.kind()).then(|| format!("{alter} TYPE {}", new.column_type));
+        let widen = (old.column_type.native != new.column_type.native)
+            .then(|| format!("{alter} TYPE {}", new.column_type));
         Ok(widen
             .into_iter()
             .chain((old.nullable != new.nullable).then(|| format!("{alter} DROP NOT NULL")))

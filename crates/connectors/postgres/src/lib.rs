@@ -9,6 +9,7 @@ mod load_facts;
 mod numeric;
 mod protocol;
 mod read;
+mod replica;
 mod session;
 mod settings;
 mod snapshot;

@@ -7,7 +7,7 @@ use rowferry_core::design::{
     Action, Check, ColumnDesign, Design, Expression, Identity, IdentityForm, IndexDesign, IndexPart,
     Reference,
 };
-use rowferry_core::{Column, ColumnType, Error, Result};
+use rowferry_core::{Column, ColumnType, Result};
 use rowferry_sql::{Designs, Dialect, Table, TableId, Token, tokens};
 
 use crate::ENGINE;
@@ -70,13 +70,10 @@ impl Designs for Connection {
         Ok(is_type.then(|| sink_type(&declared, false)))
     }
 
-    /// A column holds values of any size already, so this can only be about NULL.
+    /// No column needs a wider type.
     fn alter_column(&mut self, table: &TableId, old: &Column, _new: &Column) -> Result<Vec<String>> {
-        Err(Error::usage(format!(
-            "column {} of {table} would have to take NULL, and SQLite cannot alter it",
-            old.name
-        ))
-        .with_hint("use --on-drift recreate with --mode complete"))
+        let (table, name) = (self.dialect.table(table), self.dialect.quote(&old.name));
+        Ok(vec![format!("ALTER TABLE {table} ALTER COLUMN {name} DROP NOT NULL")])
     }
 }
 

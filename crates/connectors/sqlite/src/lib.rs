@@ -8,6 +8,7 @@ mod dialect;
 mod estimate;
 mod file;
 mod read;
+mod replica;
 mod run_lock;
 mod settings;
 mod snapshot;

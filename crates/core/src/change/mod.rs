@@ -13,12 +13,14 @@
 //! Positions and bookmarks are texts that only their own source reads. They are stored, so each has a version.
 
 mod convert;
+mod fold;
 mod log;
 mod row;
 mod sink;
 mod source;
 
 pub use convert::RowConverter;
+pub use fold::{Fate, Fold, Folded, Net};
 pub use log::{Begin, Change, Changes, Event, News, Op, Span};
 pub use row::{Cell, OwnedRow, Row};
 pub use sink::{

@@ -4,7 +4,7 @@ use rowferry_core::{Column, ColumnType, Drift, Error, Result, Standing, Step};
 
 use super::{run, types};
 use crate::plan::Task;
-use crate::{Catalog, Ddl, Dialect, LoadFacts};
+use crate::{Catalog, Dialect, LoadFacts, TableId};
 
 /// Returns the statements that alter the table, and has the task see it as it will then be.
 pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<Vec<Step>> {
@@ -36,17 +36,8 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
         let (mut new, is_key) = (old.clone(), table.key.contains(&place));
         match request.columns.iter().position(|column| column.name == old.name) {
             Some(position) if chosen.iter().all(|(own, _)| *own != position) => {
-                let source = &request.columns[position];
-                if let Some(kind) =
-                    old.column_type.widened_for(&source.column_type).filter(|_| !dialect.style().is_untyped)
-                {
-                    let plain = Column::new(&old.name, ColumnType::new(kind));
-                    let wide = dialect.created_types(&[plain], if is_key { &[0] } else { &[] })?.remove(0);
-                    // The sink may have no wider type of that sort.
-                    if old.kind().widened_for(&wide.kind).is_some() {
-                        new.column_type = wide;
-                    }
-                }
+                new.column_type =
+                    widened(&dialect, old, &request.columns[position], is_key)?.unwrap_or(new.column_type);
             }
             Some(_) => {}
             None => new.nullable |= !old.has_default && !is_key,
@@ -58,21 +49,41 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
     }
     for (position, source) in request.columns.iter().enumerate() {
         if table.columns.iter().all(|column| column.name != source.name) {
-            let mut source = source.clone();
-            session.adopt_types(&mut [&mut source])?;
             let column_type = match chosen.iter().find(|(own, _)| *own == position) {
                 Some((_, chosen)) => chosen.clone(),
-                None => dialect.created_types(std::slice::from_ref(&source), &[])?.remove(0),
+                None => added_type(session, source)?,
             };
-            let native = column_type.native.as_ref().map_or("", |native| &native.name);
-            statements.push(format!(
-                "ALTER TABLE {} ADD COLUMN {} {native}",
-                dialect.table(&table.id),
-                dialect.quote(&source.name)
-            ));
             // The old rows have no value for it.
-            table.columns.push(Column::new(source.name, column_type));
+            let column = Column::new(&source.name, column_type);
+            statements.push(add_column(&dialect, &table.id, &column));
+            table.columns.push(column);
         }
     }
     Ok(statements.into_iter().map(run).collect())
+}
+
+/// A larger type of the column's own sort, if it needs one to hold the source's values too.
+pub(crate) fn widened(
+    dialect: &impl Dialect,
+    old: &Column,
+    source: &Column,
+    is_key: bool,
+) -> Result<Option<ColumnType>> {
+    let kind = old.column_type.widened_for(&source.column_type).filter(|_| !dialect.style().is_untyped);
+    let Some(kind) = kind else { return Ok(None) };
+    let plain = Column::new(&old.name, ColumnType::new(kind));
+    let wide = dialect.created_types(&[plain], if is_key { &[0] } else { &[] })?.remove(0);
+    // The sink may have no wider type of that sort.
+    Ok(old.kind().widened_for(&wide.kind).map(|_| wide))
+}
+
+pub(crate) fn added_type(session: &mut impl Catalog, source: &Column) -> Result<ColumnType> {
+    let mut source = source.clone();
+    session.adopt_types(&mut [&mut source])?;
+    Ok(session.dialect().created_types(&[source], &[])?.remove(0))
+}
+
+pub(crate) fn add_column(dialect: &impl Dialect, table: &TableId, column: &Column) -> String {
+    let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
+    format!("ALTER TABLE {} ADD COLUMN {} {native}", dialect.table(table), dialect.quote(&column.name))
 }

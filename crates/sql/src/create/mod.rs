@@ -2,7 +2,7 @@
 //! change a row, with a reason for each part that is left out.
 
 mod columns;
-mod drift;
+pub(crate) mod drift;
 mod expression;
 mod indexes;
 mod names;
@@ -15,6 +15,7 @@ use expression::{Context, Sort, Term};
 use names::Names;
 use rowferry_core::design::{Expression, Fit, Omission};
 use rowferry_core::{Column, LoadRequest, Result, Standing, Step, StepKind};
+pub(crate) use types::named_type;
 
 use crate::plan::Task;
 use crate::tokens;

@@ -145,13 +145,15 @@ pub(super) fn choose(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
 
 /// The types that the user chose, by the column's position.
 pub(super) fn chosen(session: &mut impl Catalog, task: &Task<'_>) -> Result<Vec<(usize, ColumnType)>> {
-    let look_up = |&(position, text): &(usize, &str)| match session.named_type(text)? {
-        Some(named) => Ok((position, named)),
-        None => {
-            let column = &task.request.columns[position].name;
-            Err(Error::usage(format!("{text:?}, given for the column {column}, is not a type of the sink"))
-                .with_hint("write just a type, such as decimal(12,2), with no constraint or default"))
-        }
+    let look_up = |&(position, text): &(usize, &str)| {
+        Ok((position, named_type(session, text, &task.request.columns[position].name)?))
     };
     task.request.types.iter().map(look_up).collect()
+}
+
+pub(crate) fn named_type(session: &mut impl Catalog, text: &str, column: &str) -> Result<ColumnType> {
+    session.named_type(text)?.ok_or_else(|| {
+        Error::usage(format!("{text:?}, given for the column {column}, is not a type of the sink"))
+            .with_hint("write just a type, such as decimal(12,2), with no constraint or default")
+    })
 }

@@ -256,10 +256,7 @@ impl<D: Dialect> Planner<'_, D> {
             ("SELECT", rights.select || !mode.merges()),
         ];
         match needs.iter().find(|(_, is_met)| !is_met) {
-            Some((right, _)) => {
-                Err(Error::usage(format!("permission denied: the user lacks {right} on {}", self.target.id))
-                    .with_hint(format!("GRANT {right} ON {} to the sink's user", self.table)))
-            }
+            Some((right, _)) => Err(lacks_right(right, &self.target.id, &self.table)),
             None => Ok(()),
         }
     }
@@ -311,6 +308,11 @@ impl<D: Dialect> Planner<'_, D> {
     fn drop_table(&self, id: &TableId) -> String {
         format!("DROP TABLE IF EXISTS {}", self.dialect.table(id))
     }
+}
+
+pub(crate) fn lacks_right(right: &str, id: &TableId, quoted: &str) -> Error {
+    Error::usage(format!("permission denied: the user lacks {right} on {id}"))
+        .with_hint(format!("GRANT {right} ON {quoted} to the sink's user"))
 }
 
 pub(crate) fn count_rows(dialect: &impl Dialect, table: &TableId) -> String {

@@ -20,7 +20,7 @@ struct Place {
 }
 
 impl<S: Load> SqlWriter<S> {
-    pub(super) fn inspect(
+    pub(crate) fn inspect(
         &mut self,
         lookups: &[Lookup],
         rehearsal: bool,

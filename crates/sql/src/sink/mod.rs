@@ -10,12 +10,16 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Reject, Result,
     RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
-use writer::{Locked, SqlWriter, another_run};
+pub(crate) use state::INTENT;
+pub(crate) use writer::SqlWriter;
+use writer::{Locked, another_run};
 
+use crate::apply::{self, Applier};
 use crate::catalog::{find_table, no_such_table};
 use crate::plan::{self, OwnTable, Target, Task};
 use crate::{Dialect, Load, TableId, open_several};
@@ -70,7 +74,7 @@ impl<S: Load> SqlSink<S> {
     /// The sink's own entries, and the engine's.
     fn read_entries(&mut self, select: &str) -> Result<(Vec<Entry>, Vec<Entry>)> {
         let entries = self.writer.session()?.query(select)?.into_iter().map(state::entry);
-        Ok(entries.partition(|entry| entry.name == state::WRITERS))
+        Ok(entries.filter(|entry| entry.name != INTENT).partition(|entry| entry.name == state::WRITERS))
     }
 
     /// Saves the names of new locks for so many further writers, if there is a state.
@@ -215,6 +219,14 @@ impl<S: Load> Sink for SqlSink<S> {
             self.has_state_table = false;
         }
         Ok(())
+    }
+
+    fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {
+        Ok((apply::traits(&self.writer.dialect), self.writer.session()?.identity()?))
+    }
+
+    fn change_writer(&mut self, options: &ApplyOptions) -> Result<Box<dyn ChangeWriter + '_>> {
+        Ok(Box::new(Applier::new(&mut self.writer, options)?))
     }
 }
 

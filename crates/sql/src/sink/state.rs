@@ -13,6 +13,9 @@ pub(super) fn table_name(pipeline: &str) -> String {
 /// A commit can take effect after its client has gone. Only when those locks are free is the state final.
 pub(super) const WRITERS: &str = "writers";
 
+/// The entry that says how a table is being altered, which the engine never sees either.
+pub(crate) const INTENT: &str = "altering";
+
 /// The key holds a hash of the table's name, since engines limit a key's length and may ignore letter case.
 pub(super) fn create(dialect: &impl Dialect, table: &TableId) -> String {
     let text = dialect.long_text();

@@ -13,7 +13,7 @@ use crate::{Dialect, Load, Role, TableId};
 /// How long a run waits for another one, which may be a killed one that is rolling back.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
-pub(super) struct SqlWriter<S: Load> {
+pub(crate) struct SqlWriter<S: Load> {
     pub settings: S::Settings,
     pub dialect: S::Dialect,
     pub cancel: Cancel,
@@ -23,7 +23,7 @@ pub(super) struct SqlWriter<S: Load> {
     pub state_table: Option<TableId>,
 }
 
-pub(super) enum Locked {
+pub(crate) enum Locked {
     AtOnce,
     AfterWaiting,
     No,
@@ -81,7 +81,7 @@ impl<S: Load> SqlWriter<S> {
         self.session()?.execute_all(&all)
     }
 
-    fn state_statements(&self, changes: &[StateChange]) -> Vec<String> {
+    pub fn state_statements(&self, changes: &[StateChange]) -> Vec<String> {
         self.state_table.as_ref().map(|table| state::apply(&self.dialect, table, changes)).unwrap_or_default()
     }
 

@@ -11,6 +11,8 @@ use crate::settings::Settings;
 
 mod capability {
     pub const LONG_PASSWORD: u32 = 1;
+    /// An UPDATE then counts the rows that it finds, even those that it leaves as they were.
+    pub const FOUND_ROWS: u32 = 1 << 1;
     pub const LONG_FLAG: u32 = 1 << 2;
     pub const DATABASE: u32 = 1 << 3;
     pub const LOCAL_FILES: u32 = 1 << 7;
@@ -110,6 +112,7 @@ impl Login<'_> {
         let when = |condition: bool, capability: u32| if condition { capability } else { 0 };
         let capabilities = needed
             | LONG_PASSWORD
+            | FOUND_ROWS
             | offered & (LONG_FLAG | TRANSACTIONS | ATTRIBUTES)
             | when(uses_tls, TLS)
             | when(settings.database.is_some(), DATABASE)

@@ -1,0 +1,144 @@
+//! PostgreSQL's part in applying changes.
+
+use rowferry_core::{Column, Error, ErrorKind, Kind, Result, Value};
+use rowferry_sql::{
+    ChangeSyntax, Dialect, Join, LoadFacts, Replica, ReplicaFacts, Scratch, Session, Table, TableId,
+};
+
+use crate::catalog::literal;
+use crate::dialect::PostgresDialect;
+use crate::protocol::{row_count, tag};
+use crate::session::{Postgres, is_true};
+use crate::types::{base_oid, oid};
+
+/// About the table whose oid is `$1`, and its partitions. A trigger or a rule fires always, or in one role.
+const FACTS: &str = "\
+    WITH tree(id) AS (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid::regclass)), \
+    role(letter) AS (SELECT CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END) \
+    SELECT EXISTS (SELECT FROM pg_trigger, role WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal \
+                   AND tgenabled::text IN ('A', letter)) \
+        OR EXISTS (SELECT FROM pg_rewrite, role WHERE ev_class = $1 AND ev_enabled::text IN ('A', letter)), \
+           EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND NOT indimmediate)";
+
+impl Replica for Postgres {
+    fn act_as_replica(&mut self, is_on: bool) -> Result<bool> {
+        let statement =
+            if is_on { "SET session_replication_role = replica" } else { "RESET session_replication_role" };
+        match self.execute(statement) {
+            // The user's own default may be that role all the same.
+            Err(error) if error.kind() == ErrorKind::Server => {
+                Ok(is_true(&self.row("SELECT current_setting('session_replication_role') = 'replica'")?, 0))
+            }
+            outcome => outcome.map(|()| is_on),
+        }
+    }
+
+    fn replica_facts(&mut self, table: &Table, _: &LoadFacts) -> Result<ReplicaFacts> {
+        let row = self.row(&FACTS.replace("$1", &self.storage_of(&table.id).oid.to_string()))?;
+        let address = ["tableoid", "ctid"].map(str::to_owned).into();
+        Ok(ReplicaFacts { fires_triggers: is_true(&row, 0), defers_uniqueness: is_true(&row, 1), address })
+    }
+
+    fn count_all(&mut self, statements: &[&str]) -> Result<Vec<u64>> {
+        self.cancel.check()?;
+        self.connection.send_query(&statements.join(";\n"))?;
+        let mut counts = Vec::new();
+        let outcome = self.connection.until_ready(|tag, body| {
+            counts.extend((tag == tag::COMMAND_COMPLETE).then(|| row_count(body).unwrap_or(0)));
+            Ok(())
+        });
+        outcome.or_else(|error| self.cancel.check().and(Err(error))).map(|()| counts)
+    }
+
+    fn is_locked_out(error: &Error) -> bool {
+        error.code() == Some("55P03")
+    }
+
+    /// From the last to the first, so that each can go before the one that follows it.
+    fn add_labels(&mut self, column: &Column, labels: &[String]) -> Result<()> {
+        let mut place = String::new();
+        for label in labels.iter().rev().map(|label| literal(label)) {
+            self.execute(&format!(
+                "ALTER TYPE {} ADD VALUE IF NOT EXISTS {label}{place}",
+                column.column_type
+            ))?;
+            place = format!(" BEFORE {label}");
+        }
+        self.types.clear();
+        Ok(())
+    }
+}
+
+impl ChangeSyntax for PostgresDialect {
+    const MOST_SINGLE_STATEMENTS: usize = 32;
+    const HAS_ENUM_TYPES: bool = true;
+
+    fn constant(&self, value: Value<'_>, column: &Column) -> String {
+        if value == Value::Null {
+            return "NULL".to_owned();
+        }
+        let mut text = Vec::new();
+        value.write_text(&mut text);
+        let text = literal(&String::from_utf8_lossy(&text));
+        // As text, an amount would be read by the server's locale.
+        if base_oid(&column.column_type) == Some(oid::MONEY) {
+            format!("CAST({text} AS numeric)")
+        } else {
+            text
+        }
+    }
+
+    /// A cast would cut the elements of an array down to size.
+    fn comparand(&self, value: Value<'_>, column: &Column) -> Option<String> {
+        let name = column.column_type.to_string();
+        let may_cut = *column.kind() == Kind::Other && name.ends_with(")[]");
+        (!may_cut).then(|| format!("CAST({} AS {name})", self.constant(value, column)))
+    }
+
+    fn hash(&self, values: &[String]) -> String {
+        format!("hashtext(ROW({})::text COLLATE \"C\")", values.join(", "))
+    }
+
+    /// A table that is dropped would keep its locks until the commit. A hash join needs no index.
+    fn open_scratch(&self, scratch: &Scratch<'_>) -> Vec<String> {
+        vec![format!("CREATE TEMPORARY TABLE IF NOT EXISTS {} AS {}", scratch.name, scratch.model)]
+    }
+
+    fn close_scratch(&self, name: &str) -> String {
+        format!("TRUNCATE {name}")
+    }
+
+    /// Left alone, the planner would scan a large table for each part of a long transaction, and trust statistics
+    /// from when a growing table was empty.
+    fn steer(&self, join: &Join<'_>) -> [Vec<String>; 2] {
+        let shunned: &[&str] =
+            if join.is_lookup { &["hashjoin", "mergejoin", "material"] } else { &["mergejoin"] };
+        let set = |value| shunned.iter().map(move |method| format!("SET LOCAL enable_{method} TO {value}"));
+        let analyze = (!join.is_lookup).then(|| format!("ANALYZE {}", join.scratch));
+        [analyze.into_iter().chain(set("off")).collect(), set("DEFAULT").collect()]
+    }
+
+    /// Foreign keys are checked at the end of a statement.
+    fn empty_together(&self, tables: &[&str]) -> Vec<String> {
+        let delete = |(number, table)| format!("_rowferry_{number} AS (DELETE FROM {table})");
+        let deletes: Vec<String> = tables.iter().enumerate().map(delete).collect();
+        match tables {
+            [table] => vec![format!("DELETE FROM {table}")],
+            _ => vec![format!("WITH {} SELECT", deletes.join(", "))],
+        }
+    }
+
+    fn retype(&self, table: &TableId, column: &Column, is_key: bool) -> Vec<String> {
+        let (table, name, new) = (self.table(table), self.quote(&column.name), &column.column_type);
+        let change = match is_key {
+            true => format!("ALTER {name} TYPE {new} USING CAST({name}::text AS {new})"),
+            false => format!("ALTER {name} DROP NOT NULL, ALTER {name} TYPE {new} USING NULL"),
+        };
+        let alter = format!("ALTER TABLE {table}");
+        vec![
+            format!("{alter} ALTER {name} DROP IDENTITY IF EXISTS"),
+            format!("{alter} ALTER {name} DROP DEFAULT"),
+            format!("{alter} {change}"),
+        ]
+    }
+}

@@ -1,0 +1,306 @@
+//! Reduces a run of one table's changes to their net effect on the rows that a sink holds.
+//!
+//! The fold plays the changes in order over the rows that they name, and so counts conflicts just as applying them
+//! one by one would. It follows rows rather than keys: a row whose key changes is still updated, never replaced.
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::{Change, Changes, Op, OwnedRow, Row, Span};
+use crate::{Error, OnConflict, Result};
+
+/// Inserts, updates and deletes, with their keys numbered. In a table without a key, the whole row stands for one.
+pub struct Fold<'a> {
+    arena: Changes,
+    keys: Vec<Span>,
+    steps: Vec<Step<'a>>,
+    is_keyless: bool,
+}
+
+struct Step<'a> {
+    op: Op,
+    from: usize,
+    to: usize,
+    before: Row<'a>,
+    after: Row<'a>,
+}
+
+/// The cells that one change gave, or that several did.
+#[derive(Clone, Debug)]
+pub enum Folded<'a> {
+    Given(Row<'a>),
+    Merged(OwnedRow),
+}
+
+impl<'a> Folded<'a> {
+    pub fn row(&self) -> Row<'_> {
+        match self {
+            Folded::Given(row) => *row,
+            Folded::Merged(row) => row.row(),
+        }
+    }
+
+    /// Keeps its own cells where `newer` gives none.
+    fn overlay(&mut self, newer: Row<'a>) {
+        if self.row().is_empty() || newer.is_whole() {
+            *self = Folded::Given(newer);
+            return;
+        }
+        let mut merged = OwnedRow::default();
+        overlaid(self.row(), newer).for_each(|cell| merged.extend(cell));
+        *self = Folded::Merged(merged);
+    }
+}
+
+fn overlaid<'a>(older: Row<'a>, newer: Row<'a>) -> impl Iterator<Item = Row<'a>> {
+    let mut older = older.split();
+    newer.split().map(move |new| older.next().filter(|_| new.first().is_none()).unwrap_or(new))
+}
+
+/// What becomes of stored rows that have one key.
+#[derive(Clone, Debug)]
+pub struct Fate<'a> {
+    /// The key's number.
+    pub key: usize,
+    /// All that have the key or, in a table without one, a single row.
+    pub row_count: u64,
+    /// `None` if they are deleted.
+    pub cells: Option<Folded<'a>>,
+    pub changes_key: bool,
+}
+
+/// To be applied as deletes, then updates that keep their key, then those that do not, and then inserts.
+#[derive(Debug, Default)]
+pub struct Net<'a> {
+    pub fates: Vec<Fate<'a>>,
+    pub inserts: Vec<Folded<'a>>,
+    /// Keys that were taken to be free, and that no row ends up with.
+    pub taken_as_free: Vec<usize>,
+    /// Whether a wrong guess about the sink could pass unnoticed. Otherwise it shows as a duplicate key, as a fate
+    /// that meets no row, or as a row with a key that was taken as free.
+    pub needs_counts: bool,
+    /// See [`Applied`](super::Applied).
+    pub present: u64,
+    pub missing: u64,
+}
+
+/// A row that a change has named.
+struct Tracked<'a> {
+    /// The key under which the sink has it.
+    origin: Option<usize>,
+    row_count: u64,
+    /// `None` once it is deleted.
+    at: Option<usize>,
+    cells: Folded<'a>,
+    /// Another row with the same key, in a table that has none.
+    below: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// Stored rows that are not tracked yet; `None` until that is known or guessed.
+    stored: Option<u64>,
+    top: Option<usize>,
+    is_taken_as_free: bool,
+    has_moved_away: bool,
+}
+
+impl<'a> Fold<'a> {
+    /// `key` has the positions of the key's columns.
+    pub fn new(changes: &'a Changes, run: &[&Change], key: &[usize]) -> Result<Self> {
+        let mut arena = Changes::default();
+        let mut key_of = |older: Row<'_>, newer: Row<'_>| {
+            if key.is_empty() {
+                overlaid(older, newer).for_each(|cell| arena.push_cells(cell));
+            }
+            for &part in key {
+                arena.push_cells(overlaid(older, newer).nth(part).unwrap_or_default());
+            }
+            let span = arena.end_row();
+            arena.row(span).is_whole().then_some(span)
+        };
+        let mut spans = Vec::with_capacity(run.len());
+        for change in run {
+            let (before, after) = (changes.row(change.before), changes.row(change.after));
+            let from = match change.op {
+                Op::Insert | Op::Read => key_of(Row::default(), after),
+                _ if before.is_empty() => key_of(before, after),
+                _ => key_of(Row::default(), before),
+            };
+            let to = if change.op == Op::Update && !before.is_empty() { key_of(before, after) } else { from };
+            spans
+                .push(from.zip(to).ok_or_else(|| Error::data("the change does not say which row it means"))?);
+        }
+        let (mut keys, mut numbers) = (Vec::new(), HashMap::with_capacity(run.len()));
+        let mut number = |span: Span| {
+            *numbers.entry(arena.row(span)).or_insert_with(|| {
+                keys.push(span);
+                keys.len() - 1
+            })
+        };
+        let step = |(change, (old, new)): (&&Change, (Span, Span))| {
+            let from = number(old);
+            let to = if old == new { from } else { number(new) };
+            Step {
+                op: change.op,
+                from,
+                to,
+                before: changes.row(change.before),
+                after: changes.row(change.after),
+            }
+        };
+        let steps = run.iter().zip(spans).map(step).collect();
+        drop(numbers);
+        Ok(Self { arena, keys, steps, is_keyless: key.is_empty() })
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// The cells of the key's columns.
+    pub fn key(&self, number: usize) -> Row<'_> {
+        self.arena.row(self.keys[number])
+    }
+
+    /// The keys of which it matters how many rows the sink has.
+    pub fn sought(&self) -> Vec<usize> {
+        let mut is_sought = vec![!self.is_keyless; self.keys.len()];
+        let finds_a_row = |step: &&Step<'_>| matches!(step.op, Op::Update | Op::Delete);
+        self.steps.iter().filter(finds_a_row).for_each(|step| is_sought[step.from] = true);
+        (0..self.keys.len()).filter(|&key| is_sought[key]).collect()
+    }
+
+    /// `counts` has the number of stored rows with each key. Without it, the sink is taken to be in step.
+    pub fn net(&self, counts: Option<&[u64]>, on_conflict: OnConflict) -> Result<Net<'_>> {
+        let place = |key: usize| Place { stored: counts.map(|counts| counts[key]), ..Place::default() };
+        let mut play = Play {
+            places: (0..self.keys.len()).map(place).collect(),
+            rows: Vec::with_capacity(self.keys.len()),
+            is_keyless: self.is_keyless,
+            source_wins: on_conflict == OnConflict::SourceWins,
+            net: Net::default(),
+        };
+        for step in &self.steps {
+            play.step(step, if self.is_keyless { self.key(step.to) } else { step.after })?;
+        }
+        Ok(play.finish())
+    }
+}
+
+struct Play<'a> {
+    places: Vec<Place>,
+    rows: Vec<Tracked<'a>>,
+    is_keyless: bool,
+    source_wins: bool,
+    net: Net<'a>,
+}
+
+impl<'a> Play<'a> {
+    fn step(&mut self, step: &Step<'a>, after: Row<'a>) -> Result<()> {
+        if matches!(step.op, Op::Insert | Op::Read) {
+            self.net.present += u64::from(self.insert(step.to, Folded::Given(after)));
+            return Ok(());
+        }
+        let Some(row) = self.find(step.from, true) else {
+            self.net.missing += 1;
+            if step.op == Op::Update && self.source_wins {
+                let mut cells = Folded::Given(step.before);
+                cells.overlay(after);
+                if !cells.row().is_whole() {
+                    return Err(Error::data(
+                        "the row is missing, and its update does not give all of its values",
+                    )
+                    .with_hint("copy the table afresh with --recopy"));
+                }
+                self.insert(step.to, cells);
+            }
+            return Ok(());
+        };
+        if step.op == Op::Delete {
+            self.lift(row);
+            return Ok(());
+        }
+        if step.to != step.from {
+            if let Some(occupant) = self.occupant(step.to) {
+                self.net.present += 1;
+                if !self.source_wins {
+                    return Ok(());
+                }
+                self.lift(occupant);
+            }
+            self.lift(row);
+            self.put(row, step.to);
+        }
+        self.rows[row].cells.overlay(after);
+        Ok(())
+    }
+
+    /// Returns whether the row was there.
+    fn insert(&mut self, key: usize, cells: Folded<'a>) -> bool {
+        let Some(row) = self.occupant(key) else {
+            self.track(key, None, 1, cells);
+            return false;
+        };
+        match cells {
+            _ if !self.source_wins => {}
+            Folded::Given(given) => self.rows[row].cells.overlay(given),
+            whole => self.rows[row].cells = whole,
+        }
+        true
+    }
+
+    /// The row that is in the way of another with this key.
+    fn occupant(&mut self, key: usize) -> Option<usize> {
+        if self.is_keyless { None } else { self.find(key, false) }
+    }
+
+    fn find(&mut self, key: usize, is_expected: bool) -> Option<usize> {
+        let place = &mut self.places[key];
+        if place.top.is_some() {
+            return place.top;
+        }
+        place.is_taken_as_free |= place.stored.is_none() && !is_expected;
+        let stored = place.stored.get_or_insert(is_expected.into());
+        let row_count = if self.is_keyless { (*stored).min(1) } else { *stored };
+        *stored -= row_count;
+        (row_count > 0).then(|| self.track(key, Some(key), row_count, Folded::Given(Row::default())))
+    }
+
+    fn track(&mut self, key: usize, origin: Option<usize>, row_count: u64, cells: Folded<'a>) -> usize {
+        self.rows.push(Tracked { origin, row_count, at: None, cells, below: None });
+        self.put(self.rows.len() - 1, key);
+        self.rows.len() - 1
+    }
+
+    fn put(&mut self, row: usize, key: usize) {
+        (self.rows[row].at, self.rows[row].below) = (Some(key), self.places[key].top.replace(row));
+    }
+
+    fn lift(&mut self, row: usize) {
+        if let Some(key) = self.rows[row].at.take() {
+            self.places[key].top = self.rows[row].below;
+        }
+    }
+
+    fn finish(self) -> Net<'a> {
+        let Self { mut places, rows, mut net, is_keyless, .. } = self;
+        for Tracked { origin, row_count, at, cells, .. } in rows {
+            match (origin, at) {
+                (None, None) => {}
+                (None, Some(_)) => net.inserts.push(cells),
+                (Some(key), Some(at)) if at == key && (is_keyless || cells.row().is_empty()) => {}
+                (Some(key), _) => {
+                    let changes_key = at.is_some_and(|at| at != key);
+                    places[key].has_moved_away = changes_key;
+                    net.fates.push(Fate { key, row_count, cells: at.map(|_| cells), changes_key });
+                }
+            }
+        }
+        // A row that moves to a key before its holder has left would be taken for that holder, if there is none.
+        let is_handed_over = |place: &Place| place.has_moved_away && place.top.is_some();
+        net.needs_counts = is_keyless || net.present + net.missing > 0 || places.iter().any(is_handed_over);
+        let stays_free = |&key: &usize| places[key].is_taken_as_free && places[key].top.is_none();
+        net.taken_as_free = (0..places.len()).filter(stays_free).collect();
+        net
+    }
+}

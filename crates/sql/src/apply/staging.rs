@@ -1,0 +1,180 @@
+//! Temporary tables that hold the values of many changes, and conditions that find the rows which they mean.
+
+use rowferry_core::change::{Changes, Row, Span};
+use rowferry_core::{Column, ColumnType, Kind, LoadPlan, Result, Value, short_hash};
+
+use super::link::Link;
+use super::table::{Opened, all_of};
+use super::{ChangeSyntax, Join, Scratch};
+use crate::{Dialect, Load};
+
+/// More columns would hardly make a hash any better.
+const MOST_HASHED: usize = 64;
+const MOST_CONSTANT_BYTES: usize = 16 << 10;
+
+/// The name of a temporary table's column, which no sink table has.
+pub(super) fn slot(position: usize) -> String {
+    format!("_rowferry_{position}")
+}
+
+/// Makes an empty temporary table whose columns are like these of the sink table; `None` is an integer. `purpose`
+/// tells apart those that are in use at once.
+pub(super) fn open<S: Load>(
+    link: &mut Link<'_, S>,
+    table: &Opened,
+    like: &[Option<&Column>],
+    index: Option<usize>,
+    purpose: &str,
+) -> LoadPlan {
+    let integer = Column::new("", ColumnType::new(Kind::Int { bits: 32, signed: true }));
+    let (mut columns, mut selected) = (Vec::new(), Vec::new());
+    let mut shape = format!("{purpose} {index:?}");
+    for (position, own) in like.iter().enumerate() {
+        let column = Column { name: slot(position), ..own.unwrap_or(&integer).clone() };
+        let value = own.map_or("0".to_owned(), |own| link.dialect.quote(&own.name));
+        shape += &format!(" {value} {} {}", column.column_type, column.nullable);
+        selected.push(format!("{value} AS {}", column.name));
+        columns.push(column);
+    }
+    let name = format!("_rowferry_rows_{}", short_hash([&*table.name, &shape]));
+    let model = format!("SELECT {} FROM {} WHERE 1 = 0", selected.join(", "), table.scope);
+    let index = index.map(slot);
+    link.add_all(link.dialect.open_scratch(&Scratch {
+        name: &name,
+        columns: &columns,
+        model: &model,
+        index: index.as_deref(),
+    }));
+    LoadPlan::direct(table.table.id.to_string(), name, columns, Vec::new())
+}
+
+/// Rows in the making.
+#[derive(Default)]
+pub(super) struct Rows {
+    pub arena: Changes,
+    spans: Vec<Span>,
+}
+
+impl Rows {
+    pub fn end_row(&mut self) {
+        self.spans.push(self.arena.end_row());
+    }
+
+    pub fn all(&self) -> Vec<Row<'_>> {
+        self.spans.iter().map(|&span| self.arena.row(span)).collect()
+    }
+}
+
+/// A temporary table in use, and how its rows meet those of the sink table.
+pub(super) struct Staged {
+    pub name: String,
+    pub condition: String,
+    pub is_lookup: bool,
+}
+
+impl Staged {
+    /// Loads a row for each key: its cells, and those that `more` adds for the further columns.
+    pub fn by_key<S: Load>(
+        link: &mut Link<'_, S>,
+        table: &Opened,
+        keys: &[Row<'_>],
+        further: &[Option<&Column>],
+        mut more: impl FnMut(usize, &mut Changes),
+    ) -> Result<Self> {
+        let mut has_null = vec![false; table.sought.len()];
+        for key in keys {
+            key.cells()
+                .zip(&mut has_null)
+                .for_each(|(cell, has_null)| *has_null |= cell == Some(Value::Null));
+        }
+        let is_lookup = table.is_indexed && !has_null.contains(&true);
+        let mut like: Vec<_> = table.sought.iter().map(|&part| Some(&table.columns[part])).collect();
+        like.extend(further);
+        let hash_position = (!is_lookup).then_some(like.len());
+        like.extend(hash_position.map(|_| None));
+        let mut rows = Rows::default();
+        for (number, key) in keys.iter().enumerate() {
+            rows.arena.push_cells(*key);
+            more(number, &mut rows.arena);
+            if !is_lookup {
+                rows.arena.push_cell(Some(Value::Int(0)));
+            }
+            rows.end_row();
+        }
+        let plan = open(link, table, &like, hash_position, "");
+        link.load(&plan, &rows.all())?;
+
+        let dialect = link.dialect.clone();
+        let parts = table.sought.iter().zip(has_null).enumerate();
+        let mut conditions: Vec<String> = parts
+            .map(|(place, (&part, has_null))| is_same(&dialect, table, part, &slot(place), has_null))
+            .collect();
+        if let Some(hash) = hash_position.map(slot) {
+            let hashed = table.sought.iter().take(MOST_HASHED).enumerate();
+            let (staged, stored): (Vec<String>, Vec<String>) =
+                hashed.map(|(place, &part)| (slot(place), table.names[part].clone())).unzip();
+            // A copy of a column may have kept its habit of taking the time of each update.
+            let times = plan.columns.iter().filter(|column| column.kind().has_date());
+            let kept: String = times.map(|Column { name, .. }| format!(", {name} = {name}")).collect();
+            link.add(format!("UPDATE {} SET {hash} = {}{kept}", plan.destination, dialect.hash(&staged)));
+            conditions.insert(0, format!("{hash} = {}", dialect.hash(&stored)));
+        }
+        Ok(Self { name: plan.destination, condition: all_of(&conditions), is_lookup })
+    }
+
+    /// Has `work` queue or run a statement with the join.
+    pub fn with_join<S: Load, T>(
+        &self,
+        link: &mut Link<'_, S>,
+        table: &Opened,
+        work: impl FnOnce(&mut Link<'_, S>, &Join<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let Self { name, condition, is_lookup } = self;
+        let address = &table.replica.address;
+        let join = Join { table: &table.scope, address, scratch: name, condition, is_lookup: *is_lookup };
+        let [before, after] = link.dialect.steer(&join);
+        link.add_all(before);
+        let done = work(link, &join)?;
+        link.add_all(after);
+        Ok(done)
+    }
+
+    pub fn close<S: Load>(self, link: &mut Link<'_, S>) {
+        link.add(link.dialect.close_scratch(&self.name));
+    }
+}
+
+/// True when a column holds the very same value as `other`. What the sink merely calls equal is another row, since
+/// the source told them apart. Equality is there too where it exists, for the sake of indexes.
+fn is_same(dialect: &impl Dialect, table: &Opened, part: usize, other: &str, may_be_null: bool) -> String {
+    let (column, name) = (&table.columns[part], &table.names[part]);
+    let kind = column.kind();
+    let is_decisive =
+        kind.has_date() || matches!(kind, Kind::Bool | Kind::Int { .. } | Kind::Decimal { .. } | Kind::Uuid);
+    let has_equality = is_decisive
+        || matches!(kind, Kind::Text { .. })
+        || table.is_indexed && !matches!(kind, Kind::Json { .. });
+    let equal = (has_equality && !may_be_null).then(|| dialect.same_key(name, other, column));
+    let exact = || format!("({}) IS NOT TRUE", dialect.differs(name, other, column));
+    match equal {
+        Some(equal) if is_decisive => equal,
+        Some(equal) => format!("{equal} AND {}", exact()),
+        None => exact(),
+    }
+}
+
+/// Whether a row is small enough to be spelt out in a statement.
+pub(super) fn is_small(row: Row<'_>) -> bool {
+    row.bytes().len() <= MOST_CONSTANT_BYTES
+}
+
+/// The condition for the rows with this key, if it can be spelt out.
+pub(super) fn spelt_condition(dialect: &impl ChangeSyntax, table: &Opened, key: Row<'_>) -> Option<String> {
+    let condition = |(&part, cell): (&usize, Option<Value<'_>>)| match cell? {
+        Value::Null => Some(format!("{} IS NULL", table.names[part])),
+        value => Some(is_same(dialect, table, part, &dialect.comparand(value, &table.columns[part])?, false)),
+    };
+    let conditions: Option<Vec<String>> =
+        is_small(key).then(|| table.sought.iter().zip(key.cells()).map(condition).collect())?;
+    conditions.map(|conditions| all_of(&conditions))
+}
