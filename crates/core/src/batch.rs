@@ -65,6 +65,12 @@ impl Batch {
         }
     }
 
+    /// One column of decoded rows as it is held: Int64, Float64, Decimal128 or Binary, with times from 2000.
+    pub fn array(&self, column: usize) -> &ArrayRef {
+        let Body::Columns(columns) = &self.body else { unreachable!("undecoded rows have no columns") };
+        &columns[column].1
+    }
+
     /// The cells of each sink column; none for undecoded rows.
     pub fn columns(&self) -> Vec<Cells<'_>> {
         match &self.body {

@@ -37,6 +37,6 @@ pub use mask::{HIDDEN_VALUE, HashKey, Masking};
 pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
 pub use pipeline::*;
 pub use rejected::{Reject, Rejected};
-pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation, TypeFacts};
+pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation, Shape, TypeFacts};
 pub use tokens::{Token, tokens};
 pub use value::Value;

@@ -155,6 +155,27 @@ pub struct Native {
     pub name: String,
 }
 
+/// What a nested value is made of. Its text is JSON, or an SQL array if the column is of [`Kind::Other`].
+#[derive(Clone, Debug)]
+pub enum Shape {
+    List(Column),
+    Struct(Vec<Column>),
+    /// The keys and the values. In JSON it is an object.
+    Map([Column; 2]),
+    /// One of these, as `{"tag":0,"value":…}`.
+    Union(Vec<Column>),
+}
+
+impl Shape {
+    pub fn parts(&self) -> &[Column] {
+        match self {
+            Shape::List(element) => std::slice::from_ref(element),
+            Shape::Struct(parts) | Shape::Union(parts) => parts,
+            Shape::Map(parts) => parts,
+        }
+    }
+}
+
 /// Its clones share their [`TypeFacts`] until one is changed, since a run holds each column several times over.
 #[derive(Clone, Debug)]
 pub struct ColumnType(Arc<TypeFacts>);
@@ -168,6 +189,7 @@ pub struct TypeFacts {
     pub wire: Option<String>,
     /// Present if a source's text is not in UTF-8, though the source cannot tell.
     pub charset: Option<crate::Charset>,
+    pub shape: Option<Arc<Shape>>,
 }
 
 impl Deref for ColumnType {
@@ -186,7 +208,14 @@ impl DerefMut for ColumnType {
 
 impl ColumnType {
     pub fn new(kind: Kind) -> Self {
-        Self(Arc::new(TypeFacts { kind, limits: Limits::default(), native: None, wire: None, charset: None }))
+        Self(Arc::new(TypeFacts {
+            kind,
+            limits: Limits::default(),
+            native: None,
+            wire: None,
+            charset: None,
+            shape: None,
+        }))
     }
 
     pub fn with_kind(mut self, kind: Kind) -> Self {
@@ -197,6 +226,21 @@ impl ColumnType {
     pub fn with_limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
         self
+    }
+
+    /// JSON of this shape.
+    pub fn nested(shape: Shape) -> Self {
+        let mut nested = Self::new(Kind::Json { normalized: false });
+        nested.shape = Some(Arc::new(shape));
+        nested
+    }
+
+    /// The elements of a list, unless they are nested themselves.
+    pub fn element(&self) -> Option<&Column> {
+        match self.shape.as_deref()? {
+            Shape::List(element) if element.column_type.shape.is_none() => Some(element),
+            _ => None,
+        }
     }
 
     pub fn with_native(mut self, engine: &'static str, name: impl Into<String>) -> Self {

@@ -183,9 +183,9 @@ pub(crate) fn chosen_types<'a>(part: &Part<'a>) -> Vec<(usize, &'a str)> {
 /// Refuses a chosen type that would have no effect. One that several tables share needs a column in just one.
 pub(crate) fn check_chosen_types(loads: &[Load<'_>], sink: SinkTraits) -> Result<()> {
     let mut are_used: HashMap<(&str, &str), bool> = HashMap::new();
-    for part in loads.iter().flat_map(|load| &load.parts) {
+    for (load, part) in loads.iter().flat_map(|load| load.parts.iter().map(move |part| (load, part))) {
         for (name, text) in &part.chosen.entry.types {
-            if !sink.typed {
+            if !sink.typed && !load.found.takes_chosen_types {
                 return Err(Error::usage(format!(
                     "a type is given for the column {name}, but the sink has no types"
                 )));

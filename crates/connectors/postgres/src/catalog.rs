@@ -150,7 +150,8 @@ impl Postgres {
         let row = self.row(&format!(
             "SELECT typtype, typbasetype, typtypmod, format_type(typbasetype, typtypmod), typname, \
                     typcategory <> 'A' AND typsend <> 0 AND typreceive <> 0, \
-                    (SELECT oid FROM pg_type e WHERE e.typarray = {type_oid} AND e.typtype = 'd') \
+                    (SELECT oid FROM pg_type e WHERE e.typarray = {type_oid} AND e.typtype = 'd'), \
+                    typcategory = 'A' AND typdelim = ',' \
              FROM pg_type WHERE oid = {type_oid}"
         ))?;
         Ok(match text(&row, 0) {
@@ -173,6 +174,9 @@ impl Postgres {
                 let mut column_type = types::user_defined(Kind::Other, name, binary_form);
                 if let element @ 1.. = number::<u32>(&row, 6) {
                     column_type.limits.guard = self.array_of_base(element)?.limits.guard.clone();
+                }
+                if is_true(&row, 7) {
+                    column_type.shape = types::list_of(types::for_kind(&Kind::TEXT));
                 }
                 column_type
             }

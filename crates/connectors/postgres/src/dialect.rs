@@ -26,7 +26,7 @@ impl Dialect for PostgresDialect {
     fn created_types(&self, columns: &[Column], _key: &[usize]) -> Result<Vec<ColumnType>> {
         let created = |column: &Column| match column.column_type.native_in(ENGINE) {
             Some(_) => column.column_type.clone(),
-            None => types::for_kind(column.kind()),
+            None => types::for_type(&column.column_type),
         };
         Ok(columns.iter().map(created).collect())
     }

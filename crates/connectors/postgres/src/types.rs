@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowferry_core::convert::{Converter, Loss, Refusal};
 use rowferry_core::value::{Date, MICROS_PER_DAY};
-use rowferry_core::{Charset, Column, ColumnType, Guard, Kind, Limits, Value};
+use rowferry_core::{Charset, Column, ColumnType, Guard, Kind, Limits, Shape, Value};
 
 use crate::ENGINE;
 
@@ -58,6 +58,26 @@ const LAST_DAY: Date = Date(2_145_031_948);
 const LAST_TIMESTAMP: i64 = 9_223_371_331_199_999_999;
 const MAX_VARCHAR: u32 = 10 << 20;
 
+/// The arrays whose elements have a kind of their own, and the types of those.
+const ARRAYS: [(u32, u32); 16] = [
+    (1000, oid::BOOL),
+    (1001, oid::BYTEA),
+    (1005, oid::INT2),
+    (1007, oid::INT4),
+    (1009, oid::TEXT),
+    (1014, oid::BPCHAR),
+    (1015, oid::VARCHAR),
+    (1016, oid::INT8),
+    (oid::FLOAT4_ARRAY, oid::FLOAT4),
+    (1022, oid::FLOAT8),
+    (oid::TIMESTAMP_ARRAY, oid::TIMESTAMP),
+    (oid::DATE_ARRAY, oid::DATE),
+    (oid::TIME_ARRAY, oid::TIME),
+    (oid::TIMESTAMPTZ_ARRAY, oid::TIMESTAMPTZ),
+    (oid::NUMERIC_ARRAY, oid::NUMERIC),
+    (2951, oid::UUID),
+];
+
 /// A type that every server has, under the name that the column's DDL gives it. The modifier of `money` is its scale.
 pub fn built_in(type_oid: u32, modifier: i32, name: &str) -> ColumnType {
     let size = u32::try_from(modifier).ok();
@@ -105,7 +125,29 @@ pub fn built_in(type_oid: u32, modifier: i32, name: &str) -> ColumnType {
         _ => {}
     }
     limits.guard = guard(type_oid, modifier, name);
+    // Boxes alone are not separated by commas.
+    if let Some(element) = name.strip_suffix("[]").filter(|element| *element != "box") {
+        let known = ARRAYS.iter().find(|(array, _)| *array == type_oid);
+        column_type.shape = list_of(
+            known.map_or_else(|| for_kind(&Kind::TEXT), |known| built_in(known.1, modifier, element)),
+        );
+    }
     column_type
+}
+
+pub fn list_of(element: ColumnType) -> Option<Arc<Shape>> {
+    Some(Arc::new(Shape::List(Column::new("", element))))
+}
+
+/// The natural type that holds every value of another engine's type: an array for a plain list in JSON.
+pub fn for_type(foreign: &ColumnType) -> ColumnType {
+    let array = |element: ColumnType| {
+        let (array, _) = ARRAYS.iter().find(|(_, own)| Some(*own) == base_oid(&element))?;
+        let modifier = element.wire.as_ref()?.rsplit(' ').next()?.parse().ok()?;
+        Some(built_in(*array, modifier, &format!("{element}[]")))
+    };
+    let element = foreign.element().filter(|_| matches!(foreign.kind, Kind::Json { .. }));
+    element.and_then(|element| array(for_kind(element.kind()))).unwrap_or_else(|| for_kind(&foreign.kind))
 }
 
 /// `binary_form` names the type's binary form, if that means the same on every server.

@@ -1,7 +1,7 @@
 //! One source column's way into the sink's type: as it is where that is plain to see, or else by conversion.
 
 use super::{Intake, Route};
-use crate::convert::{Accept, Converter, Loss, Refusal};
+use crate::convert::{Accept, Converter, Loss, Refusal, Respelling};
 use crate::mask::Masker;
 use crate::store::MAX_VALUE_BYTES;
 use crate::{Charset, Column, Error, Guard, Value};
@@ -20,6 +20,7 @@ impl Exact {
         let column = route.target.map(|position| &intake.columns[position]);
         // A lane that masks or reinterprets takes nothing as it is, so the others need not ask.
         let plain = column.filter(|_| route.mask.is_none() && route.assumed.is_nothing());
+        let plain = plain.filter(|column| !Respelling::is_needed(&route.source, &column.column_type));
         Self {
             accept: plain.map_or(Accept::Nothing, Accept::of),
             guard: column.and_then(|column| column.column_type.limits.guard.clone()),

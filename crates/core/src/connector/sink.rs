@@ -98,6 +98,8 @@ pub struct Found {
     pub is_unpublished: bool,
     /// Whether values keep their types here although the sink is not [typed](SinkTraits::typed), as in JSON.
     pub wants_types: bool,
+    /// Whether the user may choose them too, as in a Parquet file.
+    pub takes_chosen_types: bool,
 }
 
 /// An open sink, which is also its own first writer. The calls come in the order in which they are listed.

@@ -4,11 +4,13 @@
 //! [`Loss`] that the user allows; [`Converter::convert`] then holds the result against the column's limits.
 
 mod accept;
+mod list;
 mod number;
 mod string;
 mod temporal;
 
 pub(crate) use accept::Accept;
+pub(crate) use list::Respelling;
 
 use crate::{Column, ColumnType, Kind, Value, Zone};
 
@@ -106,6 +108,7 @@ pub struct Converter {
     nullable: bool,
     source_is_padded: bool,
     zone: Option<Zone>,
+    respelling: Option<Box<Respelling>>,
     permits: Permits,
     spelling: Vec<u8>,
     result: Vec<u8>,
@@ -118,6 +121,7 @@ impl Converter {
             nullable: target.nullable,
             source_is_padded: matches!(source, Kind::Text { padded: true, .. }),
             zone: None,
+            respelling: Respelling::new(source, &target.column_type, allowed),
             permits: Permits { allowed: allowed.to_vec(), used: None },
             spelling: Vec::new(),
             result: Vec::new(),
@@ -136,6 +140,10 @@ impl Converter {
         spelling.clear();
         result.clear();
         let limits = &target.limits;
+        let value = match (&mut self.respelling, value) {
+            (Some(respelling), Value::Text(text)) => Value::Text(respelling.apply(text, permits)?),
+            _ => value,
+        };
         let converted = match &target.kind {
             _ if matches!(value, Value::Null) => Value::Null,
             Kind::Bool => number::to_bool(value, spelling)?,

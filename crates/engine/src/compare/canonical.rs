@@ -5,12 +5,13 @@
 
 use rowferry_core::convert::{Converter, Loss};
 use rowferry_core::value::{Digits, parse_bytes};
-use rowferry_core::{Column, ColumnType, Guard, Kind, Route, Value};
+use rowferry_core::{Column, ColumnType, Guard, Kind, Limits, Route, Value};
 
 use super::cells::put;
 use super::{Side, json};
 
 const NOT_OF_THE_TYPE: u8 = b'?';
+const JSON: Kind = Kind::Json { normalized: false };
 
 /// How one column's values are compared.
 #[derive(Clone)]
@@ -22,6 +23,8 @@ pub(super) struct Rule {
     spells_bytes: bool,
     /// Turns down the numbers that the sink itself rounds, if the user allows that.
     rounding: Option<Guard>,
+    /// Present if JSON goes into an array, which the sink spells in its own way: both sides become this.
+    list: Option<Column>,
 }
 
 /// What is known of one column at each stage of its way.
@@ -57,7 +60,11 @@ impl Rule {
         let is_padded = |kind: &Kind| matches!(kind, Kind::Text { padded: true, .. });
         let may_round =
             route.allowed.contains(&Loss::Round) && (is_loose || matches!(kind, Kind::Json { .. }));
+        let is_list = matches!((source.kind(), delivered.kind()), (Kind::Json { .. }, Kind::Other));
         Self {
+            list: is_list.then(|| {
+                Column::new("", delivered.column_type.clone().with_kind(JSON).with_limits(Limits::default()))
+            }),
             is_padded: is_padded(source.kind()) || is_padded(stored.kind()),
             spells_bytes: declared.is_none() || is_loose && matches!(declared_kind, Kind::Text { .. }),
             rounding: delivered.column_type.limits.guard.clone().filter(|_| may_round),
@@ -88,7 +95,10 @@ impl Canonical {
         Self {
             rule: rule.clone(),
             side,
-            to_kind: converter(rule.kind.clone(), &[]),
+            to_kind: match &rule.list {
+                Some(list) => Converter::new(&Kind::Other, list, &[]),
+                None => converter(rule.kind.clone(), &[]),
+            },
             to_float: converter(Kind::Float64, &[Loss::Round]),
             scratch: Vec::new(),
         }
@@ -109,7 +119,7 @@ impl Canonical {
     pub fn write(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
         let is_as_it_stands = match (value, &self.rule.kind) {
             (Value::Null, _) => true,
-            _ if self.rule.rounding.is_some() => false,
+            _ if self.rule.rounding.is_some() || self.rule.list.is_some() => false,
             (Value::Int(_), Kind::Int { bits, signed }) => *signed || *bits < 64,
             (Value::Decimal(decimal), Kind::Decimal { scale, .. }) => i16::from(decimal.scale) == *scale,
             (Value::Text(text), Kind::Text { .. }) => !self.rule.is_padded || text.last() != Some(&b' '),
@@ -145,7 +155,8 @@ impl Canonical {
             (Value::Text(text), Kind::Bytes { .. }) => {
                 parse_bytes(text, scratch).filter(|_| rule.spells_bytes).map(Value::Bytes)
             }
-            (Value::Text(_), Kind::Text { .. }) | (Value::Bytes(_), Kind::Bytes { .. }) => Some(value),
+            (Value::Text(_), Kind::Text { .. }) if rule.list.is_none() => Some(value),
+            (Value::Bytes(_), Kind::Bytes { .. }) => Some(value),
             (Value::Bytes(_), _) | (_, Kind::Bytes { .. }) => None,
             _ => to_kind.convert(value).ok().map(|(converted, _)| converted),
         };
@@ -184,7 +195,7 @@ mod tests {
     use super::*;
 
     fn are_same(kind: &Kind, is_padded: bool, source: Value<'_>, sink: Value<'_>) -> bool {
-        let rule = Rule { kind: kind.clone(), is_padded, spells_bytes: false, rounding: None };
+        let rule = Rule { kind: kind.clone(), is_padded, spells_bytes: false, rounding: None, list: None };
         let [source, sink] = [(Side::Source, source), (Side::Sink, sink)].map(|(side, value)| {
             let mut out = Vec::new();
             Canonical::new(&rule, side).write(value, &mut out);

@@ -67,10 +67,10 @@ impl<S: Load> SqlWriter<S> {
             };
             let table = target.table.as_ref().map(described);
             found.push(Found {
-                wants_types: false,
                 table,
                 own_rows_are_intact: target.own_rows.is_some(),
                 is_unpublished: has_twin,
+                ..Found::default()
             });
         }
         Ok((targets, found))
