@@ -21,7 +21,13 @@ pub struct Format {
     pub writer: fn(&Endpoint, &Location) -> Result<Box<dyn WriteTable>>,
 }
 
-const FORMATS: &[Format] = &[csv::FORMAT];
+const FORMATS: &[Format] = &[
+    csv::FORMAT,
+    #[cfg(feature = "parquet")]
+    crate::parquet::FORMAT,
+    #[cfg(feature = "orc")]
+    crate::orc::FORMAT,
+];
 
 /// A part of a file that can be read by itself, in units of its format's choice, such as row groups.
 pub type Piece = Range<u64>;
@@ -56,6 +62,11 @@ pub trait ReadTable: Send + Sync {
 
 /// Writes the one table of a file.
 pub trait WriteTable: Send {
+    /// Whether its plan honours the request's `types`.
+    fn takes_chosen_types(&self) -> bool {
+        false
+    }
+
     /// The rows are to follow the `old` content, if there is any. The plan says by `starts_empty` whether the
     /// new bytes take the place of the old or are added to them.
     fn plan(&mut self, request: &LoadRequest<'_>, label: String, old: Option<&Input>) -> Result<LoadPlan>;

@@ -4,9 +4,15 @@
 //! `source` and `sink` make a database of one table for each file, whether there is one file or a `folder`.
 
 mod bytes;
+#[cfg(any(feature = "parquet", feature = "orc"))]
+mod columnar;
 mod csv;
 mod folder;
 mod format;
+#[cfg(feature = "orc")]
+mod orc;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod sink;
 mod source;
 mod state;

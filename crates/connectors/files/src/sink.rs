@@ -176,7 +176,8 @@ impl Sink for FileSink {
             *targets = opened.map(|target| Ok(Arc::new(Mutex::new(target?)))).collect::<Result<_>>()?;
         }
         let inspect = |target: &Arc<Mutex<Target>>| {
-            let Target { output, has_types, .. } = &mut *target.lock();
+            let Target { output, has_types, table, .. } = &mut *target.lock();
+            let takes_chosen_types = table.takes_chosen_types();
             // Locking also cuts off what a killed run had begun to append.
             if !rehearsal && (!self.is_folder() || output.inspect()?.is_some()) {
                 output.lock()?;
@@ -185,7 +186,7 @@ impl Sink for FileSink {
             if self.is_folder() {
                 output.let_go()?;
             }
-            Ok(Found { table, wants_types: *has_types, ..Found::default() })
+            Ok(Found { table, wants_types: *has_types, takes_chosen_types, ..Found::default() })
         };
         targets.iter().map(inspect).collect()
     }

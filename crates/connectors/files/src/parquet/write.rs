@@ -1,0 +1,138 @@
+//! Writes row groups: the old ones as they are stored, and new ones as they come from the encoding threads.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_schema::{Fields, Schema};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+use rowferry_core::Result;
+
+use super::Parquet;
+use super::chunks::{Chunks, Failure};
+use crate::bytes::{Output, Ranges};
+use crate::columnar::{Group, Rows, fault};
+
+/// A column with more distinct values than fit gains little from a dictionary, and pays for each look-up.
+const DICTIONARY_BYTES: usize = 128 << 10;
+const PAGE_BYTES: usize = 256 << 10;
+
+type FileWriter<'a> = SerializedFileWriter<Destination<'a>>;
+
+struct Destination<'a> {
+    output: &'a mut Output,
+    failure: Failure,
+}
+
+impl Write for Destination<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.output.write(bytes).map(|()| bytes.len()).map_err(|error| self.failure.keep(error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn file(
+    footer: &Parquet,
+    old: Option<&Ranges>,
+    rows: Rows<'_>,
+    codec: &str,
+    output: &mut Output,
+) -> Result<u64> {
+    let (failure, fields) = (Failure::default(), &footer.outline.fields);
+    let failed = |cause: ParquetError| failure.or(cause);
+    let schema = footer.metadata.file_metadata().schema_descr().root_schema_ptr();
+    let destination = Destination { output, failure: failure.clone() };
+    let mut writer = FileWriter::new(destination, Arc::clone(&schema), properties(footer, codec).into())
+        .map_err(failed)?;
+    if let Some(old) = old {
+        let metadata = super::decode_footer(&super::footer_bytes(old)?, SchemaDescriptor::new(schema), true)?;
+        for group in metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
+            let chunks = Chunks::new(old, &group.columns().iter().collect::<Vec<_>>())?;
+            copy_group(group, &chunks, &mut writer).map_err(|cause| failure.or(chunks.failure.or(cause)))?;
+        }
+    }
+    let factory = ArrowRowGroupWriterFactory::new(&writer, Schema::new(fields.clone()).into());
+    let row_count = rows.in_groups(
+        |group| encode_group(group, fields, &factory),
+        |chunks| add_group(chunks, &mut writer).map_err(failed),
+    )?;
+    writer.into_inner().map_err(failed)?;
+    Ok(row_count)
+}
+
+fn properties(footer: &Parquet, codec: &str) -> WriterProperties {
+    let compression = match codec {
+        "snappy" => Compression::SNAPPY,
+        "zstd" => Compression::ZSTD(ZstdLevel::default()),
+        "gzip" => Compression::GZIP(GzipLevel::try_new(3).expect("it is a valid level")),
+        "lz4" => Compression::LZ4_RAW,
+        "brotli" => Compression::BROTLI(BrotliLevel::default()),
+        _ => Compression::UNCOMPRESSED,
+    };
+    // That of pandas describes the old rows' index.
+    let pairs = footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    WriterProperties::builder()
+        .set_created_by(concat!("rowferry version ", env!("CARGO_PKG_VERSION")).to_owned())
+        .set_key_value_metadata(Some(pairs.filter(|pair| pair.key != "pandas").cloned().collect()))
+        .set_compression(compression)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+        .set_data_page_size_limit(PAGE_BYTES)
+        // An index of pages would stay in memory until the footer is written.
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .build()
+}
+
+fn copy_group(
+    group: &RowGroupMetaData,
+    chunks: &Chunks,
+    writer: &mut FileWriter<'_>,
+) -> Result<(), ParquetError> {
+    let mut copy = writer.next_row_group()?;
+    for chunk in group.columns() {
+        let stored = ColumnCloseResult {
+            bytes_written: chunk.compressed_size() as u64,
+            rows_written: group.num_rows() as u64,
+            metadata: chunk.clone(),
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        };
+        copy.append_column(chunks, stored)?;
+    }
+    copy.close().map(drop)
+}
+
+fn encode_group(
+    group: Group<'_>,
+    fields: &Fields,
+    factory: &ArrowRowGroupWriterFactory,
+) -> Result<Vec<ArrowColumnChunk>> {
+    // Only encryption looks at the group's number.
+    let mut writers = factory.create_column_writers(0).map_err(fault)?;
+    for arrays in group {
+        let mut writers = writers.iter_mut();
+        for (field, array) in fields.iter().zip(arrays?) {
+            for (leaf, writer) in compute_leaves(field, &array).map_err(fault)?.iter().zip(&mut writers) {
+                writer.write(leaf).map_err(fault)?;
+            }
+        }
+    }
+    writers.into_iter().map(|writer| writer.close().map_err(fault)).collect()
+}
+
+fn add_group(chunks: Vec<ArrowColumnChunk>, writer: &mut FileWriter<'_>) -> Result<(), ParquetError> {
+    let mut group = writer.next_row_group()?;
+    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+    group.close()?;
+    Ok(writer.flush()?)
+}
