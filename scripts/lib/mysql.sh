@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Starts one MySQL or MariaDB server. Reads home, port, password, tls and benchmark from the caller.
+# Starts one MySQL or MariaDB server. Reads name, home, port, password, tls and benchmark from the caller.
 
 mysql_accounts() {
   cat <<SQL
@@ -28,8 +28,9 @@ mysql_options() {
   if $plain; then
     options+=(--local-infile=OFF --skip-log-bin --sql-mode=)
   else
-    options+=(--local-infile=ON --log-bin=binlog --server-id=1 --binlog-row-metadata=FULL
+    options+=(--local-infile=ON --log-bin=binlog --server-id=1
       "--ssl-ca=$tls/ca.crt" "--ssl-cert=$tls/server.crt" "--ssl-key=$tls/server.key")
+    [[ $name == *-terse ]] || options+=(--binlog-row-metadata=FULL)
   fi
 }
 
@@ -63,17 +64,17 @@ start_mariadb() {
   launch_mysql mariadb "$server" "$client"
 }
 
-# start_mysql PLAIN
+# start_mysql PLAIN VERSION
 start_mysql() {
   local bin
-  bin=$(conda_programs mysql-9 mysql-server=9 mysql-client=9)
+  bin=$(conda_programs "mysql-$2" "mysql-server=$2" "mysql-client=$2")
   "$bin/mysqld" --no-defaults --initialize-insecure "--user=$(id -un)" "--datadir=$home/data" "--tmpdir=$home" \
     --innodb-flush-method=nosync
   mysql_options "$1"
   options+=(--mysqlx=OFF)
   if $1 || $benchmark; then
     options+=(--tls-version=)
-  else
+  elif [[ $name != *-terse ]]; then
     options+=(--gtid-mode=ON --enforce-gtid-consistency=ON)
   fi
   launch_mysql mysql "$bin/mysqld" "$bin/mysql"

@@ -18,6 +18,10 @@ pub enum Engine {
     MariaDbPlain,
     /// Without TLS, a binlog, `LOAD DATA LOCAL` or a strict SQL mode.
     MySqlPlain,
+    /// With the default row metadata in its binlog.
+    MariaDbTerse,
+    /// MySQL 8, with the default row metadata and without GTIDs.
+    MySqlTerse,
     Sqlite,
     Csv,
 }
@@ -53,6 +57,8 @@ impl Engine {
             Self::MySql => "mysql",
             Self::MariaDbPlain => "mariadb_plain",
             Self::MySqlPlain => "mysql_plain",
+            Self::MariaDbTerse => "mariadb_terse",
+            Self::MySqlTerse => "mysql_terse",
             Self::Sqlite => "sqlite",
             Self::Csv => "csv",
         }
@@ -62,6 +68,7 @@ impl Engine {
         match self {
             Self::Postgres | Self::PostgresRecent | Self::PostgresReplicated => Family::Postgres,
             Self::MariaDb | Self::MySql | Self::MariaDbPlain | Self::MySqlPlain => Family::MySql,
+            Self::MariaDbTerse | Self::MySqlTerse => Family::MySql,
             Self::Sqlite => Family::Sqlite,
             Self::Csv => Family::Csv,
         }
@@ -72,7 +79,7 @@ impl Engine {
     }
 
     pub fn is_mariadb(self) -> bool {
-        matches!(self, Self::MariaDb | Self::MariaDbPlain)
+        matches!(self, Self::MariaDb | Self::MariaDbPlain | Self::MariaDbTerse)
     }
 
     /// The value of `ROWFERRY_TEST_<NAME><suffix>`, which `scripts/servers` exports.

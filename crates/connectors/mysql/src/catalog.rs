@@ -1,8 +1,9 @@
 //! Tables and their columns, as information_schema shows them.
 
-use rowferry_core::{Column, Error, Kind, Listed, ListedKind, Result};
+use rowferry_core::{Column, Error, Listed, ListedKind, Result};
 use rowferry_sql::{Catalog, Dialect, LoadFacts, Rights, Role, Row, Session, Table, TableId};
 
+use crate::capture::is_working_table;
 use crate::indexes::Index;
 use crate::many::PerTable;
 use crate::protocol::{number, text, unless_refused};
@@ -72,7 +73,7 @@ impl MySql {
         }
     }
 
-    fn columns_of(&mut self, ids: &[&TableId]) -> Result<Vec<Vec<Column>>> {
+    pub fn columns_of(&mut self, ids: &[&TableId]) -> Result<Vec<Vec<Column>>> {
         let srid = if self.server().is_mysql_from([8, 0, 3]) { "srs_id" } else { "NULL" };
         let columns = format!(
             "column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, {srid}"
@@ -104,13 +105,10 @@ impl MySql {
                 (collation, _) => format!("{} COLLATE {collation}", text(row, 1)),
             };
             let is_numbered = extra.contains("auto_increment");
-            let mut column_type = types::column_type(&declaration, self.server());
-            // A lenient server stores an invalid member as the empty text, which can be read but not written.
-            if let (Kind::Enum { labels }, Role::Source) = (&mut column_type.kind, self.role)
-                && !labels.iter().any(String::is_empty)
-            {
-                labels.push(String::new());
-            }
+            let column_type = match self.role {
+                Role::Source => types::source_type(&declaration, self.server()),
+                Role::Sink => types::column_type(&declaration, self.server()),
+            };
             Column {
                 name: name.to_owned(),
                 column_type,
@@ -156,6 +154,7 @@ impl Catalog for MySql {
                 self.dialect.literal(&schema)
             ))?;
             let in_default_schema = self.settings.database.as_ref() == Some(&schema);
+            let exists = |name: &str| rows.iter().any(|row| text(row, 0) == name);
             all.extend(rows.iter().map(|row| Listed {
                 schema: schema.clone(),
                 in_default_schema,
@@ -167,6 +166,9 @@ impl Catalog for MySql {
                     ("SEQUENCE", _) => ListedKind::Internal,
                     (_, "mrg_myisam") => ListedKind::View,
                     (_, "federated" | "connect" | "spider") => ListedKind::Foreign,
+                    _ if is_working_table(text(row, 0), exists) => {
+                        ListedKind::NoTable("named like the working table of an online schema tool")
+                    }
                     _ => ListedKind::Table,
                 },
             }));

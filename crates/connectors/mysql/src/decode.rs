@@ -206,7 +206,7 @@ fn time(fields: &mut Fields<'_>) -> Result<Time> {
     Ok(clock(sign != 0, u32::from_le_bytes([d0, d1, d2, d3]), time))
 }
 
-fn bits<'a>(bytes: &[u8], width: usize, digits: &'a mut [u8; 64]) -> Result<&'a [u8]> {
+pub fn bits<'a>(bytes: &[u8], width: usize, digits: &'a mut [u8; 64]) -> Result<&'a [u8]> {
     let number = bytes.iter().fold(0u128, |number, &byte| number << 8 | u128::from(byte));
     if bytes.len() != width.div_ceil(8) || number >> width != 0 {
         return Err(Error::data(

@@ -1,5 +1,6 @@
 //! The MySQL and MariaDB connector.
 
+mod capture;
 mod catalog;
 mod ddl;
 mod decode;
@@ -31,7 +32,8 @@ const ENGINE: &str = "mysql";
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
     let charset = Charset::of(endpoint)?;
-    Ok(Box::new(SqlSource::<MySql>::open(&Settings::parse(endpoint)?, cancel)?.with_charset(charset)))
+    let settings = Settings { assumed_charset: charset, ..Settings::parse(endpoint)? };
+    Ok(Box::new(SqlSource::<MySql>::open(&settings, cancel)?.with_charset(charset)))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {

@@ -1,8 +1,10 @@
 //! Describing queries and streaming their rows.
 
-use rowferry_core::{Collector, Column, ColumnType, Error, Kind, ReadOptions, Result, Value};
+use rowferry_core::change::Capture;
+use rowferry_core::{Collector, Column, ColumnType, Error, ReadOptions, Result, Value};
 use rowferry_sql::{Dialect, Extract, ResultColumn, Row, Session, Table, TableId};
 
+use crate::capture::Binlog;
 use crate::decode::RowDecoder;
 use crate::protocol::{Definition, number, text};
 use crate::session::MySql;
@@ -48,24 +50,14 @@ impl Extract for MySql {
     }
 
     fn assume_charset(&mut self, types: Vec<&mut ColumnType>, charset: rowferry_core::Charset) -> Result<()> {
-        let is_latin1 = |column_type: &&mut ColumnType| {
-            Declared::of(column_type)
-                .and_then(|declared| declared.charset())
-                .is_some_and(|own| own.0 == "latin1")
-        };
-        let mislabelled: Vec<_> = types.into_iter().filter(is_latin1).collect();
+        let mislabelled: Vec<_> = types.into_iter().filter(|own| types::is_latin1(own)).collect();
         if mislabelled.is_empty() {
             return Err(Error::usage(
                 "--source-charset is for mislabelled latin1 columns, and none is copied",
             )
             .with_hint("leave it out: the server converts other text itself"));
         }
-        for column_type in mislabelled {
-            // Neither latin1 nor the labels that the catalog shows would fit the true text.
-            let kind = Some(column_type.kind.clone()).filter(|kind| matches!(kind, Kind::Text { .. }));
-            *column_type = ColumnType::new(kind.unwrap_or(Kind::TEXT));
-            column_type.charset = Some(charset.through_latin1());
-        }
+        mislabelled.into_iter().for_each(|column_type| types::relabel(column_type, charset));
         Ok(())
     }
 
@@ -115,8 +107,17 @@ impl Extract for MySql {
             connection.close(statement)?;
             Ok(decoder)
         })?;
+        self.reading.marking.confirm_lock()?;
         let mut suspects = columns.iter().zip(decoder.saw_question_mark).filter(|(_, saw)| *saw);
         suspects.try_for_each(|(column, _)| self.check_conversion(query, &columns[0], column))
+    }
+
+    fn bookmarks(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
+        self.snapshot_bookmarks(tables)
+    }
+
+    fn capture(&mut self, _: &str) -> Result<Box<dyn Capture>> {
+        Ok(Box::new(Binlog::open(self)?))
     }
 }
 

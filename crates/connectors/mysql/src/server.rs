@@ -28,8 +28,11 @@ const OPTIONAL_SETTINGS: [(&str, &str); 9] = [
 
 /// Together these tell servers apart, even clones that share one of them.
 const IDENTITY: [&str; 5] = ["server_uuid", "server_uid", "hostname", "port", "datadir"];
-const OTHER_FACTS: [&str; 9] = [
+const OTHER_FACTS: [&str; 12] = [
     "version",
+    "server_id",
+    "lower_case_table_names",
+    "innodb_native_foreign_keys",
     "sql_mode",
     "max_allowed_packet",
     "local_infile",
@@ -64,6 +67,12 @@ pub struct Server {
     pub has_implicit_timestamps: bool,
     /// Whether commits move the binlog position, those that replication applies included.
     pub logs_every_commit: bool,
+    /// Tells its binlog from those of the servers that it replicates with, wherever it is moved.
+    pub log_name: String,
+    /// Whether its binlog has the rows that foreign keys change.
+    pub logs_cascades: bool,
+    /// Whether it ignores the case of tables' and databases' names.
+    pub folds_names: bool,
     /// Whether its JSON parser can miss the nearest double.
     pub misreads_json_floats: bool,
 }
@@ -101,6 +110,9 @@ impl Server {
             has_local_infile: is_on("local_infile"),
             has_implicit_timestamps: !is_on("explicit_defaults_for_timestamp"),
             logs_every_commit: is_on("log_bin") && (is_on("log_slave_updates") || !applies_changes),
+            log_name: variables.get(if is_mariadb { "server_id" } else { "server_uuid" }).to_owned(),
+            logs_cascades: variables.get("innodb_native_foreign_keys") == "OFF",
+            folds_names: matches!(variables.get("lower_case_table_names"), "1" | "2"),
             misreads_json_floats: role == Role::Sink && !is_mariadb && misreads_json_floats(connection)?,
         })
     }
@@ -124,18 +136,22 @@ fn misreads_json_floats(connection: &mut Connection) -> Result<bool> {
     Ok(rows.first().is_none_or(|row| text(row, 0) != HARD_CASE))
 }
 
-struct Variables(HashMap<String, String>);
+pub struct Variables(HashMap<String, String>);
 
 impl Variables {
-    /// Unlike a SELECT, SHOW passes over the names that a server lacks.
     fn read(connection: &mut Connection) -> Result<Self> {
         let names = [&OPTIONAL_SETTINGS.map(|(name, _)| name)[..], &IDENTITY, &OTHER_FACTS].concat();
-        let rows =
-            connection.query(&format!("SHOW VARIABLES WHERE Variable_name IN ('{}')", names.join("', '")))?;
+        Self::named(connection, "SESSION", &names)
+    }
+
+    /// Unlike a SELECT, SHOW passes over the names that a server lacks.
+    pub fn named(connection: &mut Connection, scope: &str, names: &[&str]) -> Result<Self> {
+        let rows = connection
+            .query(&format!("SHOW {scope} VARIABLES WHERE Variable_name IN ('{}')", names.join("', '")))?;
         Ok(Self(rows.iter().map(|row| (text(row, 0).to_owned(), text(row, 1).to_owned())).collect()))
     }
 
-    fn get(&self, name: &str) -> &str {
+    pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
 

@@ -28,6 +28,8 @@ pub struct Settings {
     pub allows_local_infile: bool,
     /// Assignments for a SET statement.
     pub session_variables: Option<String>,
+    /// What a source's latin1 columns really hold.
+    pub assumed_charset: Option<rowferry_core::Charset>,
 }
 
 impl Settings {
@@ -57,6 +59,7 @@ impl Settings {
             allows_local_infile: flag(&mut url, &local_infile)?.unwrap_or(true),
             session_variables: (url.take(&["sessionVariables"]).filter(|list| !list.is_empty()))
                 .map(|list| split_list(list.trim_end_matches(';'), ';').join(", ")),
+            assumed_charset: None,
         };
         url.refuse_unknown_parameters()?;
         let login = [&settings.user, &settings.password, settings.database.as_deref().unwrap_or_default()];

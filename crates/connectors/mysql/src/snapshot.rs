@@ -14,17 +14,18 @@ use rowferry_core::value::Timestamp;
 use rowferry_core::{Column, Error, Isolation, Kind, Locking, ReadOptions, Result};
 use rowferry_sql::{Dialect, Role, Row, Session, Table, TableId, open_several, slicing};
 
+use crate::capture::Marking;
 use crate::catalog::Storage;
 use crate::indexes::Index;
 use crate::protocol::{Outgoing, number, text, unless_denied, unless_refused};
 use crate::session::MySql;
 use crate::types::Declared;
 
-const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+pub const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 const EXPLAIN: &str = "EXPLAIN FORMAT=TRADITIONAL";
 const POSITION_ATTEMPTS: usize = 20;
 /// The table's writers queue behind the lock for as long as we wait for it.
-const BRIEF_WAIT_SECONDS: u32 = 1;
+pub const BRIEF_WAIT_SECONDS: u32 = 1;
 const REQUESTED_WAIT_SECONDS: u32 = 30;
 /// Statistics that claim fewer bytes are checked, since they lag behind a load.
 const TRUSTED_BYTES: u64 = 64 << 20;
@@ -35,6 +36,7 @@ const SAMPLE_ROWS: usize = 8;
 pub struct Reading {
     options: ReadOptions,
     pub refusals: HashMap<TableId, Error>,
+    pub marking: Marking,
 }
 
 /// How a source table lies in storage.
@@ -161,7 +163,8 @@ impl MySql {
     }
 
     pub fn begin(&mut self, tables: &[TableId], options: &ReadOptions) -> Result<()> {
-        self.begin_at(options)?;
+        self.reading.options = options.clone();
+        if options.is_bookmarked { self.begin_marked(tables, options) } else { self.begin_at(options) }?;
         let ids: Vec<&TableId> = tables.iter().collect();
         let mut denied = Vec::new();
         for (&id, reply) in
@@ -204,7 +207,7 @@ impl MySql {
     }
 
     /// InnoDB takes part in LOCK TABLES only inside a transaction.
-    fn lock(&mut self, ids: &[&TableId], wait_seconds: u32) -> Result<()> {
+    pub fn lock(&mut self, ids: &[&TableId], wait_seconds: u32) -> Result<()> {
         let tables: BTreeSet<String> =
             ids.iter().map(|id| format!("{} READ", self.dialect.table(id))).collect();
         self.execute(&format!(
@@ -256,6 +259,9 @@ impl MySql {
         }
         self.hold(&ids)?;
         others.retain_mut(|session| session.hold(&ids).is_ok());
+        others
+            .iter_mut()
+            .for_each(|session| session.reading.marking.holder = self.reading.marking.holder.clone());
         Ok(others)
     }
 
@@ -275,7 +281,7 @@ impl MySql {
     }
 
     fn agree_by_position(&mut self, others: &mut [Self]) -> Result<bool> {
-        if !self.server().is_mariadb || !self.server().logs_every_commit {
+        if !self.server().is_mariadb || !self.server().logs_every_commit || self.reading.marking.needs_locks {
             return Ok(false);
         }
         let status = unless_refused(self.query("SHOW MASTER STATUS"))?.unwrap_or_default();
@@ -301,12 +307,18 @@ impl MySql {
     /// Starting a transaction releases table locks, so the lock needs a connection of its own for a moment.
     fn agree_under_lock(&mut self, others: &mut Vec<Self>, ids: &[&TableId]) -> Result<bool> {
         let Some(mut holder) = self.open_more(1)?.pop().or_else(|| others.pop()) else { return Ok(false) };
-        if others.is_empty() || unless_refused(holder.lock(ids, BRIEF_WAIT_SECONDS))?.is_none() {
+        // A bookmark's place must hold for every table of the snapshot that it moves with.
+        let marked = self.reading.marking.tables_with_snapshots();
+        let ids: Vec<&TableId> = ids.iter().copied().chain(&marked).collect();
+        if others.is_empty() || unless_refused(holder.lock(&ids, BRIEF_WAIT_SECONDS))?.is_none() {
             return Ok(false);
         }
         self.begin_together(others)?;
+        let end = self.reading.marking.needs_locks.then(|| self.log_status()).transpose()?;
         // Only an answer shows that the holder, and so the lock, lasted until now.
-        Ok(holder.execute("UNLOCK TABLES").is_ok())
+        let has_lasted = holder.execute("UNLOCK TABLES").is_ok();
+        self.reading.marking.locked_at = end.filter(|_| has_lasted).map(|end| end.spot.place);
+        Ok(has_lasted)
     }
 
     pub fn ranges(&mut self, table: &Table, count: usize) -> Result<Vec<String>> {

@@ -1,5 +1,6 @@
 //! The client side of MySQL's protocol. Rows are read in place, from the socket's own buffer.
 
+mod dump;
 mod login;
 mod packet;
 mod prepared;
@@ -26,9 +27,15 @@ const INFILE_PACKET_BYTES: usize = 128 << 10;
 
 /// The numbers of the server's errors that we act on.
 pub mod code {
+    pub const DATABASE_DENIED: &str = "1044";
+    pub const ACCESS_DENIED: &str = "1045";
+    pub const NO_DATABASE: &str = "1049";
     pub const ROW_TOO_LARGE: &str = "1118";
     pub const TABLE_DENIED: &str = "1142";
     pub const COLUMN_DENIED: &str = "1143";
+    pub const NO_TABLE: &str = "1146";
+    pub const LOCK_TIMEOUT: &str = "1205";
+    pub const PRIVILEGE_DENIED: &str = "1227";
 }
 
 pub struct Connection {

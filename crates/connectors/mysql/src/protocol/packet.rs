@@ -161,6 +161,18 @@ impl<'a> Fields<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
+    /// An integer of up to eight bytes, the lowest first.
+    #[inline(always)]
+    pub fn little(&mut self, count: usize) -> Result<u64> {
+        Ok(self.bytes(count)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
+    /// An integer of up to eight bytes, the highest first.
+    #[inline(always)]
+    pub fn big(&mut self, count: usize) -> Result<u64> {
+        Ok(self.bytes(count)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
     /// An integer of variable width.
     #[inline(always)]
     pub fn length(&mut self) -> Result<u64> {

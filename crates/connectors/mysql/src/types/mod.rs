@@ -22,7 +22,7 @@ use crate::server::Server;
 const FIRST_DAY: Date = Date(-730_119);
 const LAST_DAY: Date = Date(2_921_939);
 /// 1970-01-01 in seconds, from which TIMESTAMP counts.
-const UNIX_EPOCH: i64 = -946_684_800;
+pub const UNIX_EPOCH: i64 = -946_684_800;
 /// 838:59:59.
 const LONGEST_TIME: i64 = 3_020_399 * MICROS_PER_SECOND;
 
@@ -63,16 +63,16 @@ impl<'a> Declared<'a> {
         matches!(shape, "point" | "linestring" | "polygon") || shape.starts_with("geom")
     }
 
-    fn number<T: std::str::FromStr>(&self, position: usize) -> Option<T> {
+    pub fn number<T: std::str::FromStr>(&self, position: usize) -> Option<T> {
         self.arguments.split(',').nth(position)?.parse().ok()
     }
 
-    fn is_unsigned(&self) -> bool {
+    pub fn is_unsigned(&self) -> bool {
         self.attributes.contains("unsigned")
     }
 
     /// The labels of an ENUM or a SET.
-    fn labels(&self) -> Vec<String> {
+    pub fn labels(&self) -> Vec<String> {
         let (mut labels, mut characters) = (Vec::new(), self.arguments.chars().peekable());
         while characters.any(|character| character == '\'') {
             let mut label = String::new();
@@ -94,7 +94,7 @@ impl<'a> Declared<'a> {
     }
 
     /// The catalog shows `?` for a character past U+FFFF, and bytes in a form of its own.
-    fn has_uncertain_labels(&self) -> bool {
+    pub fn has_uncertain_labels(&self) -> bool {
         matches!(self.name, "enum" | "set")
             && self.charset().is_none_or(|charset| charset.0 == "binary" || self.arguments.contains('?'))
     }
@@ -183,6 +183,29 @@ pub fn column_type(declaration: &str, server: &Server) -> ColumnType {
     let kind = declared.kind(server);
     let limits = declared.limits(&kind, server);
     ColumnType::new(kind).with_limits(limits).with_native(ENGINE, declaration)
+}
+
+/// A lenient server stores an invalid member of an ENUM as the empty text, which can be read but not written.
+pub fn source_type(declaration: &str, server: &Server) -> ColumnType {
+    let mut column_type = column_type(declaration, server);
+    if let Kind::Enum { labels } = &mut column_type.kind
+        && !labels.iter().any(String::is_empty)
+    {
+        labels.push(String::new());
+    }
+    column_type
+}
+
+pub fn is_latin1(column_type: &ColumnType) -> bool {
+    Declared::of(column_type).and_then(|declared| declared.charset()).is_some_and(|own| own.0 == "latin1")
+}
+
+/// Has a latin1 column's bytes read in the character set that they are really in.
+pub fn relabel(column_type: &mut ColumnType, charset: rowferry_core::Charset) {
+    // Neither latin1 nor the labels that the catalog shows would fit the true text.
+    let kind = Some(column_type.kind.clone()).filter(|kind| matches!(kind, Kind::Text { .. }));
+    *column_type = ColumnType::new(kind.unwrap_or(Kind::TEXT));
+    column_type.charset = Some(charset.through_latin1());
 }
 
 /// Names are stored in three-byte UTF-8, where other characters would turn into `?`.
