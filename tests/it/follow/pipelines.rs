@@ -158,7 +158,8 @@ fn a_cut_connection_is_made_again(source: &Store, sink: &Store) {
     for (proxy, id) in proxies.iter().zip(3..) {
         source.sql(&insert("items", id..id + 1));
         run.wait_until("the row arrives", || {
-            sink.try_sql("SELECT count(*) FROM items").is_ok_and(|count| count.trim() == id.to_string())
+            sink.tables().contains(&"items".into())
+                && sink.value("SELECT count(*) FROM items") == id.to_string()
         });
         proxy.cut();
     }
@@ -200,7 +201,7 @@ fn new_and_dropped_tables(source: &Store, sink: &Store) {
     run.wait_until("the snapshot arrives", || sink.tables().contains(&"items".into()));
     source.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (7)");
     run.wait_until("the new table arrives", || {
-        sink.try_sql("SELECT id FROM later").is_ok_and(|id| id.trim() == "7")
+        sink.tables().contains(&"later".into()) && listed(sink, "SELECT id FROM later") == "7"
     });
     drop(run);
     source.sql("INSERT INTO later VALUES (8); DROP TABLE later");
