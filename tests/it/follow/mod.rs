@@ -4,6 +4,7 @@ mod audit;
 mod crash;
 mod mappings;
 mod pipelines;
+mod postgres;
 
 use rowferry_testkit::{Engine, Store, Topic};
 
@@ -17,6 +18,7 @@ pub fn register(topic: &mut Topic) {
     crash::register(topic);
     mappings::register(topic);
     pipelines::register(topic);
+    postgres::register(topic);
 }
 
 /// The query's rows as the store's own client gives them, with commas between cells and blanks between rows.

@@ -8,7 +8,7 @@ use rowferry_testkit::{Engine, Family, Store, Topic, copy};
 type Extreme = (Family, &'static str, &'static str, Rule, &'static [Family]);
 
 #[rustfmt::skip]
-const EXTREMES: &[Extreme] = &[
+pub const EXTREMES: &[Extreme] = &[
     (Postgres, "float8", "'NaN'", double, &[Postgres, Csv]),
     (Postgres, "float8", "'-Infinity'", double, &[Postgres, Sqlite, Csv]),
     (Postgres, "float8", "'-0'", double, &[Postgres, Csv]),

@@ -3,6 +3,7 @@
 mod csv;
 mod existing;
 mod extremes;
+mod logged;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -42,6 +43,7 @@ pub fn register(topic: &mut Topic) {
     csv::register(topic);
     existing::register(topic);
     extremes::register(topic);
+    logged::register(topic);
 }
 
 impl Group {

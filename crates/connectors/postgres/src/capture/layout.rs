@@ -88,6 +88,8 @@ pub struct MemberNow {
     pub is_logged: bool,
     pub is_owned: bool,
     pub logs_whole_rows: bool,
+    /// One that is not deferrable.
+    pub has_primary_key: bool,
     /// The columns of the index that is its replica identity.
     pub identity: Vec<String>,
     /// The quoted name of an index that could be that.

@@ -48,6 +48,7 @@ SELECT :snapshot, (
           'name', concat(relnamespace::regnamespace, '.', quote_ident(relname)), 'kind', relkind,
           'is_logged', relpersistence = 'p', 'is_owned', pg_has_role(relowner, 'USAGE'),
           'logs_whole_rows', relreplident = 'f',
+          'has_primary_key', EXISTS (SELECT FROM pg_index WHERE indrelid = m.oid AND indisprimary AND indimmediate),
           'identity', ARRAY(
             SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[:indnkeyatts - 1])
             WHERE indrelid = m.oid AND indimmediate AND indisvalid

@@ -22,9 +22,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// table brings its future partitions along, which is safe only if they inherit a replica identity.
 pub fn listed<'a>(version: u32, layouts: impl IntoIterator<Item = &'a Layout>) -> BTreeMap<u32, &'a str> {
     let of_layout = |layout: &'a Layout| {
-        let is_keyed = |root: &super::layout::Member| !layout.key.is_empty() && !root.now.identity.is_empty();
         let members = layout.members.iter().filter(move |&(&oid, member)| {
-            member.file != 0 || oid == layout.oid && version >= FIRST_WITH_PARTITIONED && is_keyed(member)
+            member.file != 0
+                || oid == layout.oid && version >= FIRST_WITH_PARTITIONED && member.now.has_primary_key
         });
         members.map(|(&oid, member)| (oid, member.now.name.as_str()))
     };

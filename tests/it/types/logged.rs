@@ -1,0 +1,48 @@
+//! A value is the same whether it came by snapshot or by log.
+
+use rowferry_testkit::canonical::text;
+use rowferry_testkit::{Engine, Family, Store, Topic, catch_up, copy_all};
+
+use super::extremes::EXTREMES;
+use super::postgres;
+
+pub fn register(topic: &mut Topic) {
+    let sinks = &[Engine::Postgres, Engine::Sqlite];
+    for group in postgres::GROUPS {
+        topic.routes(&format!("{}_by_log", group.name), group.sources, sinks, |source, sink| {
+            compare(source, sink, &(group.definitions.to_owned() + &group.create("typed")), &group.insert());
+        });
+    }
+    topic.routes("extremes_by_log", Engine::POSTGRES, &[Engine::Postgres], |source, sink| {
+        let own = EXTREMES.iter().filter(|extreme| extreme.0 == Family::Postgres);
+        let declaration = ("xml", "'<?xml version=\"1.0\" encoding=\"UTF-8\"?><a/>'");
+        let (columns, values): (Vec<String>, Vec<&str>) = (own.map(|extreme| (extreme.1, extreme.2)))
+            .chain([declaration])
+            .enumerate()
+            .map(|(position, (declared, literal))| (format!("c{position} {declared}"), literal))
+            .unzip();
+        let create = format!("CREATE TABLE typed (id int PRIMARY KEY, {})", columns.join(", "));
+        compare(source, sink, &create, &format!("INSERT INTO typed VALUES (1, {})", values.join(", ")));
+    });
+}
+
+fn compare(source: &Store, sink: &Store, create: &str, insert: &str) {
+    source.sql(create);
+    if source.family() == Family::Postgres {
+        let settings = [
+            "DateStyle = 'SQL, DMY'",
+            "IntervalStyle = sql_standard",
+            "extra_float_digits = -3",
+            "bytea_output = escape",
+        ];
+        let database = source.address().database;
+        source.sql(&settings.map(|setting| format!("ALTER DATABASE {database} SET {setting};")).concat());
+    }
+    catch_up("sync", source, sink).succeeds();
+    source.sql(insert);
+    assert_ne!(catch_up("sync", source, sink).report()["changes"]["inserts"], 0);
+    let copied = Store::new(sink.engine);
+    copy_all(source, &copied).succeeds();
+    let expected = copied.read("typed");
+    sink.read("typed").assert_equal(&expected, &vec![text as _; expected.columns.len()], "by log");
+}
