@@ -37,6 +37,9 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_huge_table_is_read_twice", postgres, postgres, huge);
     topic.routes("reading_is_the_only_right_needed", sqlite, postgres, read_only);
     topic.routes("only_what_differs_is_written", postgres, postgres, large);
+    let servers = &[Engine::Postgres, Engine::MariaDb];
+    topic.routes("large_tables_are_compared_range_by_range", servers, servers, ranges);
+    topic.routes("a_large_merge_is_spared_its_equal_rows", postgres, postgres, sifted);
 }
 
 pub fn verify(source: &Store, sink: &Store, table: &str) -> Run {
@@ -355,4 +358,45 @@ fn large(source: &Store, sink: &Store) {
     assert_eq!((counts(&report["compared"][0]), &report["rows"]), ([12, 1, 120], &json!(132)));
     assert_eq!(sink.value(versions), before);
     sink.assert_holds(&bulky(1..=LARGE_ROW_COUNT));
+}
+
+fn ranges(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.analyze("bulky");
+    copy(source, sink, "bulky").succeeds();
+    let damage = "DELETE FROM bulky WHERE id % 1000 = 1; UPDATE bulky SET filler = 'x' WHERE id % 100 = 0; \
+                  INSERT INTO bulky VALUES (-5, 'below'), (2100000000, 'above')";
+    // The far key puts all the others into one range, which is too large to hold.
+    for far_key in [None, Some(2_000_000_002)] {
+        far_key.inspect(|key| both(source, sink, &format!("INSERT INTO bulky VALUES ({key}, 'far')")));
+        sink.sql(damage);
+        let found = differences(verify(source, sink, "bulky"));
+        assert_eq!(counts(&found), [12, 2, 120]);
+        assert_eq!(found["source_rows"], LARGE_ROW_COUNT + u32::from(far_key.is_some()));
+        copy(source, sink, "bulky").mode("mirror").succeeds();
+        assert_same(source, sink, "bulky");
+    }
+}
+
+fn sifted(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.sql("ALTER TABLE bulky ADD price numeric DEFAULT 1.0, ADD tags text[] DEFAULT '{a}'");
+    copy(source, sink, "bulky").succeeds();
+    sink.sql("ALTER TABLE bulky ADD note text DEFAULT 'own'; INSERT INTO bulky VALUES (0, 'extra')");
+    let content =
+        "SELECT md5(string_agg((id, filler, price, tags)::text, '' ORDER BY id)) FROM bulky WHERE id > 0";
+    let merge = |damage: &str| {
+        sink.sql(damage);
+        let report = copy(source, sink, "bulky").mode("incremental").report();
+        assert_eq!((&report["rows"], &report["compared"]), (&json!(LARGE_ROW_COUNT), &json!([])));
+        assert_eq!(sink.value(content), source.value(content));
+        let kept = sink.value("SELECT count(*) FROM bulky WHERE note = 'own'");
+        assert_eq!(kept, (LARGE_ROW_COUNT + 1).to_string());
+        report["tables"][0]["bytes"].as_u64().unwrap() / 1000
+    };
+    let few = "DELETE FROM bulky WHERE id = 7; UPDATE bulky SET price = 1.00 WHERE id = 8; \
+               UPDATE bulky SET tags = '{A}' WHERE id = 9";
+    assert_eq!(merge(few), 3);
+    assert_eq!(merge("SELECT 1"), 0);
+    assert!(merge("UPDATE bulky SET price = 2") >= LARGE_ROW_COUNT.into());
 }

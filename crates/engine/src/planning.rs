@@ -75,7 +75,8 @@ impl Load<'_> {
     pub fn is_large(&self, pipeline: &Pipeline) -> bool {
         let has_slices =
             self.estimated_rows().zip(pipeline.read.slice_rows).is_some_and(|(rows, most)| rows > most.get());
-        !matches!(self.verdict, Verdict::Mend(_)) && (has_slices || self.estimated_bytes() >= LARGE_BYTES)
+        let is_mirrored = matches!(self.verdict, Verdict::Mend(_)) && self.mode(pipeline) == Mode::Mirror;
+        !is_mirrored && (has_slices || self.estimated_bytes() >= LARGE_BYTES)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -379,7 +380,7 @@ impl<'a> Planning<'a> {
             options: &pipeline.load,
             standing: load.standing,
             sending: match &load.verdict {
-                Verdict::SendAll => Sending::All,
+                Verdict::SendAll | Verdict::Sifting => Sending::All,
                 Verdict::Pending | Verdict::Equal | Verdict::Failed(_) => Sending::Nothing,
                 Verdict::Mend(changes) => Sending::Changes { removed: changes.removed_columns() },
             },

@@ -97,6 +97,11 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
         Vec::new()
     }
 
+    /// Tells the planner, for the rest of the transaction, that the tables have just been read and are cached.
+    fn assume_cached(&self) -> Option<&'static str> {
+        None
+    }
+
     /// True when two values of a key column are one key to the table's primary key.
     fn same_key(&self, left: &str, right: &str, _column: &Column) -> String {
         format!("{left} = {right}")

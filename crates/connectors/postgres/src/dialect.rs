@@ -118,6 +118,11 @@ impl Dialect for PostgresDialect {
         vec![format!("ANALYZE {staging} ({})", self.list(key.iter().map(|column| column.name.as_str())))]
     }
 
+    /// By default it would scan a whole table twice rather than look up a hundredth of its rows.
+    fn assume_cached(&self) -> Option<&'static str> {
+        Some("SET LOCAL random_page_cost = 1.1")
+    }
+
     fn defer_constraints(&self) -> Option<[&'static str; 2]> {
         Some(["SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS ALL IMMEDIATE"])
     }

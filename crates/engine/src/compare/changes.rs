@@ -1,4 +1,4 @@
-//! The rows that a mirror must send and the keys that it must remove, from the comparison until the load.
+//! The rows that must be sent and the keys that must be removed, from the comparison until the load.
 
 use std::sync::Arc;
 
@@ -77,6 +77,8 @@ pub(crate) struct Changes {
     /// Already converted and masked, and undecoded if `is_wire`.
     pub(super) rows: Shelf,
     pub(super) is_wire: bool,
+    /// The rows that a merge is spared. They count as copied, as do the equal rows that it is sent.
+    pub(super) equal_rows: u64,
     pub(super) removed_keys: Shelf,
     /// The key's columns, in the types in which the sink gave them.
     pub(super) key_columns: Vec<Column>,
@@ -92,11 +94,11 @@ impl Changes {
         self.rows.byte_count
     }
 
-    /// Returns the number of rows sent.
+    /// Returns the number of rows that count as copied.
     pub fn write(&self, plan: &LoadPlan, writer: &mut dyn Writer) -> Result<u64> {
         if let Some(removals) = &plan.removals {
             self.removed_keys.write(removals, &unchanged(&removals.columns, false), writer)?;
         }
-        self.rows.write(plan, &unchanged(&plan.columns, self.is_wire), writer)
+        Ok(self.rows.write(plan, &unchanged(&plan.columns, self.is_wire), writer)? + self.equal_rows)
     }
 }

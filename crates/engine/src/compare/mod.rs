@@ -3,10 +3,14 @@
 //! The sink is opened as a second source (`stored`), and both sides of a table are read at once (`pair`, `scan`),
 //! each under one snapshot. The source's values pass through the conversions and masks of a copy, so what is
 //! compared with the sink is what a copy would write. Each row becomes a hash of its key and a hash of its
-//! values in one spelling (`canonical`); these are spilled and merged by key (`prints`, `matching`). The rows
-//! are spilled too, so that those which differ can be shown (`findings`) and sent (`changes`) without another
-//! read. Of a table too large for that, only the hashes are, and a second read fetches the rows that differ.
+//! values in one spelling (`canonical`); these are spilled and merged by key (`printer`, `prints`,
+//! `matching`). The rows are spilled too, so that those which differ can be shown (`findings`) and sent
+//! (`changes`) without another read. Of a table too large for that, only the hashes are, and a second read fetches
+//! the rows that differ. Where both sides can be cut at the same keys, equal rows are spared all this (`aligned`).
+//!
+//! A large merge is spared its equal rows in the same way, which is called sifting.
 
+mod aligned;
 mod canonical;
 mod cells;
 mod changes;
@@ -14,6 +18,7 @@ mod findings;
 mod json;
 mod matching;
 mod pair;
+mod printer;
 mod prints;
 mod scan;
 mod spill;
@@ -26,20 +31,22 @@ pub(crate) use changes::Changes;
 pub use findings::{ColumnDifference, Comparison, Difference, Example};
 use pair::Pair;
 use rowferry_core::{
-    Cancel, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal,
-    Relation, Result, SinkTraits, Source,
+    Cancel, Column, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader,
+    Rehearsal, Relation, Result, SinkTraits, Source,
 };
 use spill::Spill;
 use stored::{Held, Stored};
 use table::TableComparison;
 
-use crate::planning::Load;
+use crate::planning::{Load, Part};
 use crate::throttle::Throttled;
 use crate::{Connectors, Failed, Phase, Progress};
 
 /// From here on, spilling every row would ask for too much room.
 const READ_TWICE_BYTES: u64 = 1 << 30;
 const SLICES_PER_READER: usize = 2;
+/// Sifting is given up once more than one byte in so many differs.
+const SIFTED_SHARE: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Side {
@@ -62,6 +69,8 @@ pub(crate) enum Verdict {
     #[default]
     SendAll,
     Pending,
+    /// It is to be merged, and most of its rows may be there already.
+    Sifting,
     Equal,
     Mend(Changes),
     /// It could not be compared, and the run goes on without it.
@@ -75,7 +84,7 @@ impl Verdict {
             return Ok(Verdict::Pending);
         }
         if load.mode(pipeline) != Mode::Mirror || load.is_finished() {
-            return Ok(Verdict::SendAll);
+            return Ok(if may_sift(pipeline, load) { Verdict::Sifting } else { Verdict::SendAll });
         }
         if pipeline.on_error == OnError::SkipRow {
             return Err(Error::usage("a mirror would delete the rows that --on-error skip-row passes over")
@@ -87,6 +96,32 @@ impl Verdict {
         let compares = has_rows && !is_only_checked;
         Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self, Verdict::Pending | Verdict::Sifting)
+    }
+}
+
+/// Whether the load is a plain merge of a whole, large table whose rows could pass undecoded.
+fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
+    let ([Part { chosen, relation, .. }], Some(table)) = (&load.parts[..], &load.found.table) else {
+        return false;
+    };
+    let is_at_sink = |own: &Column| {
+        let wire = &own.column_type.wire;
+        wire.is_some() && table.columns.iter().any(|other| other.column_type.wire == *wire)
+    };
+    load.mode(pipeline) == Mode::Incremental
+        && pipeline.rehearsal.is_none()
+        && pipeline.on_error == OnError::Stop
+        && pipeline.load.staging.table.is_none()
+        && chosen.selection.filter.is_none()
+        && chosen.selection.watermark.is_none()
+        && !load.is_finished()
+        && load.is_large(pipeline)
+        && table.has_rows
+        && relation.enforces_key
+        && relation.columns.iter().all(is_at_sink)
 }
 
 /// Whether the other tables are compared after this error. Trouble with a spill leaves a reader half way.
@@ -135,19 +170,26 @@ pub(crate) struct Comparing<'a> {
 }
 
 impl Comparing<'_> {
-    /// Gives each pending load its verdict. The sink's snapshot has ended on return, so it holds up no write.
+    /// Gives each open load its verdict. The sink's snapshot has ended on return, so it holds up no write.
     pub fn run(
         &self,
         source: &mut Connections,
         loads: &mut [Load<'_>],
         plans: &[LoadPlan],
     ) -> Result<Vec<Comparison>> {
-        let is_pending = |load: &Load<'_>| matches!(load.verdict, Verdict::Pending);
-        let tables: Vec<_> = loads.iter().zip(plans).filter(|(load, _)| is_pending(load)).collect();
+        let tables: Vec<_> = loads.iter().zip(plans).filter(|(load, _)| load.verdict.is_open()).collect();
         for (load, plan) in &tables {
             stored::check_filter(load, plan, self.sink, self.mends())?;
         }
-        let (mut sink, held) = self.open_sink(&tables).map_err(|error| error.context("sink"))?;
+        let (mut sink, held) = match self.open_sink(&tables) {
+            // A merge needs no second connection, nor the right to see every row.
+            Err(error)
+                if error.kind() != ErrorKind::Cancelled && tables.iter().all(|(load, _)| is_sifted(load)) =>
+            {
+                (None, tables.iter().map(|_| Err(error.message().to_owned())).collect())
+            }
+            opened => opened.map_err(|error| error.context("sink"))?,
+        };
         let has_slices = loads.iter().any(|load| load.is_large(self.pipeline));
         let has_other_loads = loads.len() - tables.len() > 1;
         let relations: Vec<_> =
@@ -169,14 +211,14 @@ impl Comparing<'_> {
             self.progress.finish_tables(1);
             match outcome.map_err(|error| error.context(format!("comparing {}", table.1.label))) {
                 Err(error) if survives(self.pipeline, &error) => Ok((None, Verdict::Failed(error))),
-                outcome => outcome.map(|(found, verdict)| (Some(found), verdict)),
+                outcome => outcome,
             }
         };
-        let (found, verdicts): (Vec<_>, Vec<_>) =
+        let (found, verdicts): (Vec<Option<_>>, Vec<_>) =
             tables.iter().zip(&held).map(compare).collect::<Result<_>>()?;
         loads
             .iter_mut()
-            .filter(|load| is_pending(load))
+            .filter(|load| load.verdict.is_open())
             .zip(verdicts)
             .for_each(|(load, verdict)| load.verdict = verdict);
         Ok(found.into_iter().flatten().collect())
@@ -213,9 +255,9 @@ impl Comparing<'_> {
         &self,
         (load, plan): (&Load<'_>, &LoadPlan),
         held: &Held,
-        (source, sink): (&mut Connections, Option<&mut Connections>),
+        (source, mut sink): (&mut Connections, Option<&mut Connections>),
         shelves: &Arc<Spill>,
-    ) -> Result<(Comparison, Verdict)> {
+    ) -> Result<(Option<Comparison>, Verdict)> {
         let (pipeline, stored): (_, Option<&Stored>) = (self.pipeline, held.as_ref().ok());
         let on_refusal = match (self.mends(), pipeline.on_error) {
             (true, OnError::NextTable) => OnRefusal::Drain,
@@ -224,15 +266,31 @@ impl Comparing<'_> {
         };
         let traits = source.source.traits();
         let mut pair = Pair::new(pipeline, (load, plan), stored, on_refusal, source.source.wire_format());
+        let sizes =
+            [load.estimated_bytes(), stored.and_then(|own| own.relation.estimated_bytes).unwrap_or(0)];
+        let (least_bytes, most_bytes) = (sizes[0].min(sizes[1]), sizes[0].max(sizes[1]));
+        let is_huge = traits.is_repeatable && most_bytes >= READ_TWICE_BYTES;
+        // Sifting reads all of the sink to spare it some of the source, so neither may be much the larger.
+        let may_pay = !pair.only_sifts || pair.wire.is_some() && least_bytes >= most_bytes / 2;
+        if let Some(sink) = sink.as_mut().filter(|_| may_pay && load.is_large(pipeline))
+            && let pairs = source.readers().count().min(sink.readers().count())
+            && let Some(count) = aligned::slice_count(most_bytes, pairs)
+        {
+            pair.align([&mut *source.source, &mut *sink.source], count, is_huge)?;
+        }
+        if pair.only_sifts && !pair.is_aligned {
+            return Ok((None, Verdict::SendAll));
+        }
         let mut readers = [Vec::new(), Vec::new()];
         for (side, connections) in Side::BOTH.into_iter().zip([Some(source), sink]) {
             let Some(connections) = connections else { continue };
             let count = connections.readers().count();
             let slices = if count > 1 && load.is_large(pipeline) { count * SLICES_PER_READER } else { 1 };
-            pair.cut(side, &mut *connections.source, slices)?;
+            if !pair.is_aligned {
+                pair.cut(side, &mut *connections.source, slices)?;
+            }
             readers[side as usize] = Throttled::all(connections.readers().collect(), pipeline.rate_limit);
         }
-        let stored_bytes = stored.and_then(|stored| stored.relation.estimated_bytes).unwrap_or(0);
         let mut found = Comparison {
             source: load.source_label(),
             sink: plan.label.clone(),
@@ -243,12 +301,21 @@ impl Comparing<'_> {
         let changes = TableComparison {
             pipeline,
             pair: &pair,
-            reads_twice: traits.is_repeatable && load.estimated_bytes().max(stored_bytes) >= READ_TWICE_BYTES,
+            most_spilled: match (pair.only_sifts, is_huge) {
+                (true, _) => (sizes[0] / SIFTED_SHARE).min(READ_TWICE_BYTES),
+                (_, true) if pair.is_aligned => READ_TWICE_BYTES,
+                (_, true) => 0,
+                (_, false) => u64::MAX,
+            },
             shelves: (self.mends() && plan.can_mend && stored.is_some()).then_some(shelves),
             progress: self.progress,
             cancel: self.cancel,
         }
         .run(&mut readers, &mut found)?;
+        if pair.only_sifts {
+            let sifted = |changes| Changes { equal_rows: found.source_rows - found.missing, ..changes };
+            return Ok((None, changes.map(sifted).map_or(Verdict::SendAll, Verdict::Mend)));
+        }
         let verdict = match changes {
             _ if found.is_equal() => Verdict::Equal,
             Some(changes) => Verdict::Mend(changes),
@@ -260,6 +327,10 @@ impl Comparing<'_> {
             }
             None => Verdict::SendAll,
         };
-        Ok((found, verdict))
+        Ok((Some(found), verdict))
     }
+}
+
+fn is_sifted(load: &Load<'_>) -> bool {
+    matches!(load.verdict, Verdict::Sifting)
 }

@@ -1,15 +1,15 @@
 //! One table at the source and at the sink, set up so that both are read into the same columns.
 
 use rowferry_core::{
-    Batch, Collector, Column, Cut, Intake, LoadPlan, OnRefusal, Pipeline, Relation, Result, Route, Source,
-    WireFormat,
+    Batch, Collector, Column, Cut, Intake, KeyBounds, Kind, LoadPlan, OnRefusal, Pipeline, Relation, Result,
+    Route, Slices, Source, WireFormat,
 };
 
-use super::Side;
 use super::canonical::{Rule, Stages};
 use super::cells::put;
 use super::spill::Spill;
 use super::stored::Stored;
+use super::{Side, Verdict};
 use crate::planning::{BATCH_BYTES, Load, intake};
 use crate::slicing::Piece;
 
@@ -26,6 +26,12 @@ pub(super) struct Pair<'a> {
     pub pieces: [Vec<Piece>; 2],
     /// Where in a side's batches each of the plan's columns is.
     pub order: [Vec<usize>; 2],
+    /// Whether all that is wanted is the source's rows that the sink lacks, byte for byte.
+    pub only_sifts: bool,
+    /// Whether each side's own primary key is the key, and no two of its values can be spelt alike.
+    has_unique_keys: bool,
+    /// Whether both sides are cut at the same keys.
+    pub is_aligned: bool,
 }
 
 impl<'a> Pair<'a> {
@@ -60,9 +66,11 @@ impl<'a> Pair<'a> {
         let rules: Vec<Rule> = copied.filter_map(rule).collect();
 
         let in_order: Vec<usize> = (0..plan.columns.len()).collect();
+        let only_sifts = matches!(load.verdict, Verdict::Sifting);
         let agrees = |position: usize| {
             let (column, stored) = (&plan.columns[position], stored_column(position));
-            rules[position].has_one_spelling(column) && column.column_type.wire == stored.column_type.wire
+            (only_sifts || rules[position].has_one_spelling(column))
+                && column.column_type.wire == stored.column_type.wire
         };
         let wire = format.filter(|_| {
             source.iter().all(|(_, intake)| intake.wire)
@@ -74,7 +82,16 @@ impl<'a> Pair<'a> {
         source.iter_mut().for_each(|(_, intake)| intake.wire = wire.is_some());
         let sink =
             stored.map(|Stored { relation, .. }| (relation, unchanged(&relation.columns, wire.is_some())));
+        let has_unique_keys = match (&source[..], stored) {
+            ([(relation, intake)], Some(stored)) if load.parts[0].chosen.entry.key.is_none() => {
+                is_keyed_alike(relation, intake, stored, &plan.key)
+            }
+            _ => false,
+        };
         Self {
+            only_sifts,
+            has_unique_keys,
+            is_aligned: false,
             plan,
             key: plan.key.clone(),
             rules,
@@ -83,6 +100,38 @@ impl<'a> Pair<'a> {
             pieces: Default::default(),
             order: [in_order, stored.map(|stored| stored.order.clone()).unwrap_or_default()],
         }
+    }
+
+    /// Cuts both sides at the same keys into about `count` slices, if it can. With `needs_order`, it does so only
+    /// where the rows lie in the key's order, as they must if the servers cannot cache them all.
+    pub fn align(
+        &mut self,
+        [source, sink]: [&mut dyn Source; 2],
+        count: usize,
+        needs_order: bool,
+    ) -> Result<()> {
+        if !self.has_unique_keys {
+            return Ok(());
+        }
+        let cut = |side: Side, source: &mut dyn Source, cut: Cut<'_>| -> Result<Option<Slices>> {
+            let slices = source.slice(self.parts[side as usize][0].0, cut);
+            Ok(Some(slices.map_err(|error| error.context(side.name()))?).filter(|own| own.bounds.is_some()))
+        };
+        if needs_order && cut(Side::Sink, sink, Cut::Fastest(2))?.is_none() {
+            return Ok(());
+        }
+        let by_key = if needs_order { Cut::Fastest(count) } else { Cut::Resumable(count) };
+        let Some(Slices { slices, bounds: Some(bounds) }) = cut(Side::Source, source, by_key)? else {
+            return Ok(());
+        };
+        let stored = self.parts[Side::Sink as usize][0].0;
+        let bounds = KeyBounds { column: stored.columns[stored.key[0]].name.clone(), ..bounds };
+        if let Some(twins) = cut(Side::Sink, sink, Cut::Again(&bounds))? {
+            let piece = |(number, slice)| Piece { number, part: 0, slice };
+            self.pieces = [slices, twins.slices].map(|all| all.into_iter().enumerate().map(piece).collect());
+            self.is_aligned = true;
+        }
+        Ok(())
     }
 
     /// Cuts one side into `count` slices for each of its parts.
@@ -113,6 +162,27 @@ impl<'a> Pair<'a> {
         drop(collector);
         Ok(cells)
     }
+}
+
+/// Whether both sides enforce `key`, which starts with an integer, and neither a mask, a conversion nor a collation
+/// can make two of its values one.
+fn is_keyed_alike(source: &Relation, intake: &Intake, stored: &Stored, key: &[usize]) -> bool {
+    let sink = &stored.relation;
+    let is_alike = |(part, &position): (usize, &usize)| {
+        let route = &intake.routes[source.key[part]];
+        let is_exact = match (&route.source, sink.columns[sink.key[part]].kind()) {
+            (Kind::Int { .. }, Kind::Int { .. }) => true,
+            (Kind::Uuid, Kind::Uuid) | (Kind::Date, Kind::Date) => part > 0,
+            _ => false,
+        };
+        is_exact
+            && route.mask.is_none()
+            && route.target == Some(position)
+            && sink.key[part] == stored.order[position]
+    };
+    [source, sink].iter().all(|relation| relation.enforces_key && relation.key.len() == key.len())
+        && !key.is_empty()
+        && key.iter().enumerate().all(is_alike)
 }
 
 /// Takes values that are already of these columns' kinds.

@@ -26,13 +26,15 @@ pub(super) fn describe(
     let selections: Vec<Selection> =
         tables.iter().map(|(load, plan)| selection(load, plan, traits)).collect();
     let relations = sink.describe(&selections, options)?;
-    let held = |((relation, selection), (_, plan)): ((Result<Relation>, &Selection), &(_, &LoadPlan))| {
-        match relation {
-            Ok(relation) => Ok(match_columns(relation, plan)),
-            Err(error) if selection.filter.is_some() => Err(unusable_filter(plan, error.message())),
-            Err(error) => Err(error),
-        }
-    };
+    let held =
+        |((relation, selection), (load, plan)): ((Result<Relation>, &Selection), &(&Load<'_>, &LoadPlan))| {
+            match relation {
+                Ok(relation) => Ok(match_columns(relation, plan)),
+                Err(error) if super::is_sifted(load) => Ok(Err(error.message().to_owned())),
+                Err(error) if selection.filter.is_some() => Err(unusable_filter(plan, error.message())),
+                Err(error) => Err(error),
+            }
+        };
     relations.into_iter().zip(&selections).zip(tables).map(held).collect()
 }
 

@@ -10,6 +10,7 @@ use super::changes::{Changes, Shelf};
 use super::findings::{Comparison, Difference, Firsts, example};
 use super::matching::{Group, unusual_groups};
 use super::pair::Pair;
+use super::prints::MOST_HELD;
 use super::scan::{Keep, Readers, Scan, Scanned, Suspects, new_hasher};
 use super::spill::Spill;
 use crate::{Progress, Refused};
@@ -17,8 +18,8 @@ use crate::{Progress, Refused};
 pub(super) struct TableComparison<'a> {
     pub pipeline: &'a Pipeline,
     pub pair: &'a Pair<'a>,
-    /// Whether to spill only prints at first, and read again if some differ.
-    pub reads_twice: bool,
+    /// How many bytes of a side's rows may be spilled. Past that, those that differ are read again.
+    pub most_spilled: u64,
     /// Where changes go, if they are wanted.
     pub shelves: Option<&'a Arc<Spill>>,
     pub progress: &'a Progress,
@@ -26,13 +27,19 @@ pub(super) struct TableComparison<'a> {
 }
 
 impl TableComparison<'_> {
-    /// Fills in `found`. There are no changes if rows cannot be told apart by their key.
+    /// Fills in `found`. There are no changes if rows cannot be told apart by their key, or if too many are left
+    /// over from sifting.
     pub fn run(&self, readers: &mut Readers<'_>, found: &mut Comparison) -> Result<Option<Changes>> {
         let Self { pipeline, pair, progress, cancel, .. } = *self;
         let (hasher, has_key) = (new_hasher(), !pair.key.is_empty());
-        let mut scan = |keep: Keep<'_>| Scan { pipeline, pair, hasher, keep, progress, cancel }.run(readers);
-        let mut scanned = scan(if self.reads_twice { Keep::Prints } else { Keep::Rows })?;
-        if self.reads_twice {
+        let most_held = MOST_HELD / (readers[0].len() + readers[1].len());
+        let mut scan =
+            |keep: Keep<'_>| Scan { pipeline, pair, hasher, keep, most_held, progress, cancel }.run(readers);
+        let mut scanned = scan(Keep::UpTo(self.most_spilled))?;
+        if *scanned.lacks_rows.get_mut() {
+            if pair.only_sifts {
+                return Ok(None);
+            }
             let mut suspects = None;
             unusual_groups(std::mem::take(&mut scanned.prints), has_key, cancel, |group| {
                 suspects.get_or_insert_with(Suspects::none).add(group.key);
@@ -63,7 +70,9 @@ impl TableComparison<'_> {
             }
             Ok(())
         })?;
-        found.examples = firsts.examples(pair, &rows)?;
+        if !pair.only_sifts {
+            found.examples = firsts.examples(pair, &rows)?;
+        }
         if let Some(changes) = &mut changes {
             changes.rows.close_block()?;
             changes.removed_keys.close_block()?;
@@ -78,6 +87,7 @@ impl TableComparison<'_> {
         Changes {
             rows: Shelf::new(spill),
             is_wire: pair.wire.is_some(),
+            equal_rows: 0,
             removed_keys: Shelf::new(spill),
             key_columns: pair.key.iter().map(stored).collect(),
         }

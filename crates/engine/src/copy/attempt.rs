@@ -124,7 +124,7 @@ impl Run<'_> {
         masks.plan(pipeline, &loads, &plan, saved)?;
         self.may_repeat &= source.traits().is_repeatable && sink.traits().is_repeatable;
         let mut source = Connections::new(source);
-        if loads.iter().any(|load| matches!(load.verdict, Verdict::Pending)) {
+        if loads.iter().any(|load| load.verdict.is_open()) {
             self.has_begun = true;
             let most_readers = most_connections;
             let comparing =

@@ -44,7 +44,10 @@ impl<D: Dialect> Planner<'_, D> {
                 staging = self.set_changes_apart(&staging).unwrap_or(staging);
             }
             if let Sending::Changes { removed } = self.request.sending {
-                self.mirror_changes(removed);
+                self.steps.ready.extend(self.dialect.assume_cached().map(run));
+                if self.request.mode == Mode::Mirror {
+                    self.mirror_changes(removed);
+                }
             }
             self.merge(&staging)
         } else {
@@ -178,7 +181,8 @@ impl<D: Dialect> Planner<'_, D> {
     fn set_changes_apart(&mut self, staging: &str) -> Option<String> {
         let (dialect, table, (assignments, differs)) = (self.dialect, &self.scope, self.changes());
         let has_two_joins = !assignments.is_empty() && self.request.mode != Mode::Missing;
-        let pays = has_two_joins && self.request.is_large && self.target.has_rows && differs != ALWAYS;
+        let is_bulk = self.request.is_large && matches!(self.request.sending, Sending::All);
+        let pays = has_two_joins && is_bulk && self.target.has_rows && differs != ALWAYS;
         let first =
             self.key_columns().next().filter(|_| pays && self.target.facts.rights.create_temporary)?;
         let (join, first) = (self.same_key("t", "s"), dialect.quote(&first.name));

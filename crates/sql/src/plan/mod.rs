@@ -170,7 +170,7 @@ fn plan_table(
     planner.check_within_chunks();
     planner.remove_leftovers();
     let Planner { mut plan, mut steps, .. } = planner;
-    let is_mended = matches!(request.sending, Sending::Changes { .. });
+    let is_mended = request.mode == Mode::Mirror && matches!(request.sending, Sending::Changes { .. });
     if request.options.analyze && !is_mended && target.table.as_ref().is_none_or(|table| table.is_stored) {
         let is_addition = target.has_rows && !request.mode.replaces();
         let is_tiny =
