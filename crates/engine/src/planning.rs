@@ -13,7 +13,7 @@ use crate::filter::Filter;
 use crate::selection::{self, Chosen};
 use crate::state::{self, Done, Saved};
 use crate::watermark::{self, Advance};
-use crate::{Failed, design, drift, mapping, masking};
+use crate::{Failed, design, drift, mapping, masking, slicing};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
@@ -338,7 +338,9 @@ impl<'a> Planning<'a> {
     pub fn plan(&mut self, loads: &mut Vec<Load<'_>>, sink: &mut dyn Sink) -> Result<RunPlan> {
         loop {
             let homes = design::homes(loads);
+            let one_writer_bytes = slicing::one_writer_bytes(self.pipeline, loads, self.most_writers);
             let request = |load| LoadRequest {
+                has_company: Load::estimated_bytes(load) < one_writer_bytes,
                 fit: design::fit(self.pipeline, load, loads, &homes),
                 ..self.request(load)
             };
@@ -392,6 +394,7 @@ impl<'a> Planning<'a> {
             wants_resumable: pipeline.resume || pipeline.read.slice_rows.is_some(),
             may_share_unit: pipeline.on_error == OnError::Stop && pipeline.order == TableOrder::Any,
             most_writers: self.most_writers,
+            has_company: false,
             skips_rows: pipeline.on_error == OnError::SkipRow,
         }
     }

@@ -45,6 +45,8 @@ pub(crate) type Outcomes = Vec<(usize, Result<Vec<Transferred>>)>;
 struct Connections<'w> {
     readers: Pool<Throttled<Box<dyn Reader>>>,
     writers: Pool<&'w mut dyn Writer>,
+    /// Where tables are loaded side by side, one with a single writer takes no more readers than its share.
+    bytes_per_reader: Option<u64>,
     /// The source is closed when this reaches zero: within one database, its locks could hold up the last steps.
     loads_to_read: AtomicUsize,
 }
@@ -62,7 +64,10 @@ impl Schedule<'_> {
             order.sort_by_cached_key(|&position| Reverse(size(&units[position])));
         }
         let least_writers = if is_in_turn { writers.len() } else { 1 };
+        let to_do = units.iter().flat_map(|unit| &unit.loads).map(|&load| self.loads[load].estimated_bytes());
+        let share = to_do.fold(0, u64::saturating_add).checked_div(readers.len() as u64);
         let connections = &Connections {
+            bytes_per_reader: share.filter(|&bytes| bytes > 0 && !is_in_turn && writers.len() > 1),
             readers: Pool::new(Throttled::all(readers, self.pipeline.rate_limit)),
             writers: Pool::new(writers),
             loads_to_read: units.iter().map(|unit| unit.loads.len()).sum::<usize>().into(),
@@ -166,7 +171,9 @@ impl Schedule<'_> {
                 writers[0].record(&changes)?;
             }
         }
-        let mut readers = connections.readers.take(1, work.pieces.len());
+        let share = connections.bytes_per_reader.filter(|_| plan.writers == 1);
+        let most = share.map_or(usize::MAX, |bytes| load.estimated_bytes().div_ceil(bytes).max(1) as usize);
+        let mut readers = connections.readers.take(1, work.pieces.len().min(most));
         self.progress.enter(Phase::Copying);
         let transferred = Transfer { schedule: self, load, plan, work }.run(&mut readers, writers);
         connections.readers.give(readers);

@@ -1,6 +1,8 @@
 //! Cuts each table into slices for the connections that there are.
 
-use rowferry_core::{Cut, Error, Intake, KeyBounds, LoadPlan, Pipeline, Result, Slice, Source, Strategy};
+use rowferry_core::{
+    Cut, Error, Intake, KeyBounds, LoadPlan, Pipeline, Result, Slice, Source, Strategy, TableOrder,
+};
 
 use crate::planning::{Load, intake};
 use crate::state::Saved;
@@ -40,6 +42,16 @@ impl Work {
             has_saved_progress: false,
         }
     }
+}
+
+/// The size below which a table is not much more than one writer's share of the run, nor more than a kill may cost.
+pub(crate) fn one_writer_bytes(pipeline: &Pipeline, loads: &[Load<'_>], writers: usize) -> u64 {
+    if pipeline.order != TableOrder::Any || writers == 1 {
+        return 0;
+    }
+    let to_do = loads.iter().filter(|load| !load.is_finished());
+    let share = to_do.map(Load::estimated_bytes).fold(0, u64::saturating_add) / writers as u64;
+    share.saturating_add(share / 2).min(COMMITTED_SLICE_BYTES)
 }
 
 pub(crate) fn is_worth_slicing(pipeline: &Pipeline, load: &Load<'_>, plan: &LoadPlan) -> bool {

@@ -65,8 +65,10 @@ impl Postgres {
         if role == Role::Sink {
             // Compiling a merge of many columns takes longer than running it.
             setup += "SET jit = off;";
-            setup += &raise_memory("maintenance_work_mem", "256MB");
-            setup += &raise_memory("work_mem", "64MB");
+            setup += &raise_size("maintenance_work_mem", "256MB");
+            setup += &raise_size("work_mem", "64MB");
+            // Workers cost more than they save on the indexes of a smaller table.
+            setup += &raise_size("min_parallel_table_scan_size", "32MB");
         }
         if version >= 14 {
             // Otherwise a killed run's index build would go on, and hold its locks. Other systems refuse the setting.
@@ -111,7 +113,7 @@ impl Postgres {
     }
 }
 
-fn raise_memory(setting: &str, size: &str) -> String {
+fn raise_size(setting: &str, size: &str) -> String {
     format!(
         "SELECT set_config('{setting}', '{size}', false) \
          WHERE pg_size_bytes(current_setting('{setting}')) < pg_size_bytes('{size}');"

@@ -38,6 +38,8 @@ pub struct LoadRequest<'a> {
     /// Whether it may share a transaction with unrelated tables, and so fail with them.
     pub may_share_unit: bool,
     pub most_writers: usize,
+    /// Whether the run's other tables would keep the other writers busy while one loads this one.
+    pub has_company: bool,
     /// Whether rows that the sink refuses are left out. It must then check each as it arrives.
     pub skips_rows: bool,
 }

@@ -23,7 +23,16 @@ impl<D: Dialect> Planner<'_, D> {
 
         let can_use_twin = self.target.facts.rights.manage_tables;
         let wanted = self.wanted_strategy();
-        self.set_strategy(if can_use_twin { wanted } else { wanted.min(Strategy::Rebuild) });
+        // One transaction spares the server some commits, and lets it store the rows frozen.
+        let is_best_alone = features.transactional_ddl
+            && request.has_company
+            && request.strategy().is_none()
+            && !request.wants_resumable;
+        self.set_strategy(if can_use_twin && !is_best_alone {
+            wanted
+        } else {
+            wanted.min(Strategy::Rebuild)
+        });
         let is_bulk = self.plan.strategy != Strategy::ThroughIndexes;
         let adds_key = features.adds_key_later && is_bulk;
         let drop_old = request.recreates.then(|| run(self.drop_table(id)));
