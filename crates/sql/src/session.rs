@@ -103,6 +103,11 @@ pub trait Catalog: Session + crate::Designs {
     /// One for each table, in as few queries as can be.
     fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>>;
 
+    /// Adds the [indexes](LoadFacts::indexes) of tables that may be rebuilt, where it pays to ask only for those.
+    fn add_indexes(&mut self, _tables: &mut [(&TableId, &mut LoadFacts)]) -> Result<()> {
+        Ok(())
+    }
+
     /// What the user could do with a table that is yet to be created, in a schema that exists.
     fn rights_to_create(&mut self, id: &TableId) -> Result<Rights>;
 

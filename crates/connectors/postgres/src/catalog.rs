@@ -21,6 +21,8 @@ pub struct Storage {
     pub has_children: bool,
     /// An ordinary table: not a view, not partitioned, not foreign.
     pub is_ordinary: bool,
+    /// Whether a load may drop its indexes, once its facts have been gathered.
+    pub may_drop: bool,
 }
 
 pub fn literal(text: &str) -> String {
@@ -98,6 +100,7 @@ impl Postgres {
             page_count: number(&size, 2),
             has_children,
             is_ordinary: kind == "r",
+            may_drop: false,
         };
         self.storage.insert(PostgresDialect.table(id), storage);
         let hidden = is_true(class, 3).then(|| {
@@ -335,6 +338,10 @@ impl Catalog for Postgres {
 
     fn load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
         self.gather_load_facts(tables)
+    }
+
+    fn add_indexes(&mut self, tables: &mut [(&TableId, &mut LoadFacts)]) -> Result<()> {
+        self.gather_indexes(tables)
     }
 
     fn rights_to_create(&mut self, id: &TableId) -> Result<Rights> {

@@ -1,11 +1,11 @@
 //! What stands on the sink's tables, and which of it can be dropped and made again exactly as it was.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rowferry_core::Result;
 use rowferry_sql::{Dialect, ForeignKey, LoadFacts, Rebuildable, Rights, Row, Session, Table, TableId};
 
-use crate::catalog::{by_table, literal, rows_of};
+use crate::catalog::{Storage, by_table, literal, rows_of};
 use crate::dialect::PostgresDialect;
 use crate::session::{Postgres, is_true, number, text};
 
@@ -91,21 +91,15 @@ const SEQUENCES: &str = "\
 impl Postgres {
     pub fn gather_load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
         let oids: Vec<u32> = tables.iter().map(|table| self.storage_of(&table.id).oid).collect();
-        let array = format!("'{{{}}}'::oid[]", oids.iter().map(u32::to_string).collect::<Vec<_>>().join(","));
-        let [rights, held] = self.results(&format!("{}; {HELD}", RIGHTS.replace("$1", &array)))?;
+        let [rights, held] = self.results(&format!("{}; {HELD}", about(RIGHTS, &oids)))?;
         let any = |position| rights.iter().any(|row| is_true(row, position));
         // Planning these takes longer than copying ten rows, so each is run only where it can find something.
-        // Foreign keys work by triggers, and a sequence needs a default. The names in definitions come qualified.
-        let mut ask = |is_needed: bool, query: &str| match is_needed {
-            true => self
-                .query(&format!("SET LOCAL search_path = pg_catalog; {}", query.replace("$1", &array)))
-                .map(by_table),
-            false => Ok(Default::default()),
-        };
+        // Foreign keys work by triggers, and a sequence needs a default.
+        let mut ask = |is_needed: bool, query: &str| self.ask(query, if is_needed { &oids } else { &[] });
         let (published, triggers, keys) =
             (ask(any(10), PUBLISHED)?, ask(any(8), TRIGGERS)?, ask(any(8), FOREIGN_KEYS)?);
         let has_default = tables.iter().flat_map(|table| &table.columns).any(|column| column.has_default);
-        let (indexes, sequences) = (ask(any(9), INDEXES)?, ask(has_default, SEQUENCES)?);
+        let sequences = ask(has_default, SEQUENCES)?;
         let (rights, held) =
             (by_table(rights), held.iter().map(|row| number(row, 0)).collect::<HashSet<u32>>());
 
@@ -127,8 +121,7 @@ impl Postgres {
                 && !is_held
                 && !published.contains_key(&oid);
             facts.has_triggers = triggers.contains_key(&oid);
-            facts.indexes =
-                rows_of(&indexes, oid).iter().filter(|_| may_drop).map(|row| index(id, row)).collect();
+            self.storage.insert(PostgresDialect.table(id), Storage { may_drop, ..storage });
             let key = |row: &Row| foreign_key(row, may_drop && !held.contains(&number(row, 10)));
             (facts.foreign_keys, facts.referenced_by) =
                 rows_of(&keys, oid).iter().map(key).partition(|key| key.child == *id);
@@ -138,6 +131,29 @@ impl Postgres {
         };
         Ok(tables.iter().zip(oids).map(facts).collect())
     }
+
+    pub fn gather_indexes(&mut self, tables: &mut [(&TableId, &mut LoadFacts)]) -> Result<()> {
+        let storages: Vec<Storage> = tables.iter().map(|(id, _)| self.storage_of(id)).collect();
+        let oids: Vec<u32> = storages.iter().filter(|own| own.may_drop).map(|own| own.oid).collect();
+        let indexes = self.ask(INDEXES, &oids)?;
+        for ((id, facts), storage) in tables.iter_mut().zip(storages) {
+            facts.indexes = rows_of(&indexes, storage.oid).iter().map(|row| index(id, row)).collect();
+        }
+        Ok(())
+    }
+
+    /// The query's rows for each of these tables. The names in definitions come qualified.
+    fn ask(&mut self, query: &str, oids: &[u32]) -> Result<HashMap<u32, Vec<Row>>> {
+        if oids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        self.query(&format!("SET LOCAL search_path = pg_catalog; {}", about(query, oids))).map(by_table)
+    }
+}
+
+fn about(query: &str, oids: &[u32]) -> String {
+    let oids: Vec<String> = oids.iter().map(u32::to_string).collect();
+    query.replace("$1", &format!("'{{{}}}'::oid[]", oids.join(",")))
 }
 
 fn index(id: &TableId, row: &Row) -> Rebuildable {

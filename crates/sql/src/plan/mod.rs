@@ -59,7 +59,7 @@ pub(crate) enum OwnRows {
 pub(crate) struct Task<'a> {
     pub request: LoadRequest<'a>,
     pub target: Target,
-    pub own_staging: Option<Table>,
+    pub own_staging: Option<Box<Table>>,
     /// Present if the table is to be created, or was by an interrupted run.
     pub blueprint: Option<Blueprint>,
 }
@@ -165,7 +165,7 @@ fn plan_table(
             return Ok((plan, planner.steps));
         }
         (None, _) => planner.create(blueprint.as_ref().expect("a missing table has a blueprint"))?,
-        (Some(table), _) => planner.load_existing(table, own_staging.as_ref())?,
+        (Some(table), _) => planner.load_existing(table, own_staging.as_deref())?,
     }
     planner.check_within_chunks();
     planner.remove_leftovers();
@@ -184,6 +184,10 @@ fn plan_table(
     let sent = request.columns.iter().filter(|column| !plan.computed.contains(&column.name));
     for (column, source) in plan.columns.iter_mut().zip(sent) {
         column.column_type = dialect.delivered_type(&source.column_type, &column.column_type);
+    }
+    // Every table's steps are held at once, and a list of one would keep room for four.
+    for stage in [&mut steps.open, &mut steps.clear, &mut steps.rebuild, &mut steps.tidy] {
+        stage.shrink_to_fit();
     }
     Ok((plan, steps))
 }

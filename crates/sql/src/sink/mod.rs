@@ -64,7 +64,7 @@ impl<S: Load> SqlSink<S> {
         let own_staging = match &request.options.staging.table {
             Some(name) if request.mode.merges() || request.mode == Mode::CompleteAtomic => {
                 let id = find_table(session, name)?.ok_or_else(|| no_such_table(name).context("staging"))?;
-                session.tables(&[id])?.pop()
+                session.tables(&[id])?.pop().map(Box::new)
             }
             _ => None,
         };
@@ -167,6 +167,13 @@ impl<S: Load> Sink for SqlSink<S> {
             .collect();
         let task = |(position, request)| self.task(request, &replaced).map_err(|error| error.about(position));
         let mut tasks: Vec<Task<'_>> = requests.iter().enumerate().map(task).collect::<Result<_>>()?;
+        let mut rebuilt: Vec<_> = (tasks.iter_mut())
+            .filter(|Task { request, target, .. }| {
+                target.table.is_some() && (request.is_large || request.options.strategy.is_some())
+            })
+            .map(|Task { target, .. }| (&target.id, &mut target.facts))
+            .collect();
+        self.writer.session()?.add_indexes(&mut rebuilt)?;
         let shared = crate::create::prepare(self.writer.session()?, &mut tasks)?;
         self.most_writers = requests.first().map_or(1, |request| request.most_writers);
         let can_keep_state = self.can_keep_state()?;
