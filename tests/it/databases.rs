@@ -6,12 +6,13 @@ use std::thread;
 use rowferry_testkit::{Engine, Family, Store, Table, Topic, Type, copy_all, rowferry, wait_until};
 use serde_json::Value;
 
-use crate::fixtures::{bulky, new_people, old_people, people};
+use crate::fixtures::{LARGE_ROW_COUNT, bulky, new_people, old_people, people};
 
 pub fn register(topic: &mut Topic) {
     let (postgres, sqlite) = (&[Engine::Postgres], &[Engine::Sqlite]);
     let each_kind = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
     topic.routes("wildcards_excludes_and_renames", each_kind, sqlite, wildcards_excludes_and_renames);
+    topic.routes("tables_side_by_side_get_a_writer_each", postgres, postgres, side_by_side);
     topic.routes("schemas", postgres, postgres, schemas);
     topic.routes("shards", sqlite, each_kind, shards);
     topic.routes("a_missing_shard_holds_back_its_table", sqlite, sqlite, missing_shard);
@@ -249,4 +250,18 @@ fn may_not_create(source: &Store, sink: &Store) {
         tables.iter().for_each(|table| sink.assert_holds(table));
     }
     sink.assert_schema(&schema);
+}
+
+fn side_by_side(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.sql("CREATE TABLE other AS TABLE bulky");
+    let report = copy_all(source, sink).args(["--jobs", "2"]).report();
+    for table in [&report["tables"][0], &report["tables"][1]] {
+        assert_eq!(table["strategy"], "rebuild");
+    }
+    sink.assert_holds(&bulky(1..=LARGE_ROW_COUNT));
+    assert_eq!(
+        sink.value("SELECT count(*) FROM other JOIN bulky USING (id, filler)"),
+        LARGE_ROW_COUNT.to_string()
+    );
 }

@@ -341,7 +341,7 @@ mod tests {
             (oid::DATE_ARRAY, -1, "date[]", "[0:1]={2020-01-01,infinity}", "{\"2020-01-01 10:00:00\"}"),
             (oid::NUMERIC_ARRAY, (5 << 16 | 2) + HEADER, "numeric(5,2)[]", "{1.25,3}", "{1.25,3.001}"),
         ] {
-            let guard = built_in(type_oid, modifier, name).limits.guard.unwrap();
+            let guard = built_in(type_oid, modifier, name).limits.guard.clone().unwrap();
             assert!(guard(Value::Text(fits.as_bytes())).is_ok(), "{name}");
             assert!(guard(Value::Text(too_fine.as_bytes())).is_err(), "{name}");
         }

@@ -113,6 +113,7 @@ fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
     };
     load.mode(pipeline) == Mode::Incremental
         && pipeline.rehearsal.is_none()
+        && pipeline.following.is_none()
         && pipeline.on_error == OnError::Stop
         && pipeline.load.staging.table.is_none()
         && chosen.selection.filter.is_none()

@@ -165,6 +165,7 @@ impl<S: Load> Applier<'_, S> {
             wants_resumable: false,
             may_share_unit: false,
             most_writers: 1,
+            has_company: false,
             skips_rows: false,
         };
         // With no rows to load, it needs no twin.

@@ -149,6 +149,7 @@ impl Fixture {
             wants_resumable: false,
             may_share_unit: false,
             most_writers: 4,
+            has_company: false,
             skips_rows: false,
             sending: rowferry_core::Sending::All,
             filter: None,
