@@ -31,12 +31,17 @@ const CONNECTORS: &[Connector] = &[
     connector!("postgres", rowferry_postgres, ["postgres://", "postgresql://", "jdbc:postgresql:"]),
     connector!("mysql", rowferry_mysql, ["mysql://", "mariadb://", "jdbc:mysql:", "jdbc:mariadb:"]),
     connector!("sqlite", rowferry_sqlite, ["sqlite:", "jdbc:sqlite:"]),
+    connector!("s3", rowferry_files, ["s3://"]),
     FILES,
 ];
 
 impl Connector {
     pub fn is_files(&self) -> bool {
-        self.feature == FILES.feature
+        self.feature == FILES.feature || self.is_s3()
+    }
+
+    pub fn is_s3(&self) -> bool {
+        self.feature == "s3"
     }
 
     pub fn is_server(&self) -> bool {
@@ -78,9 +83,13 @@ pub fn is_standard_output(url: &str) -> bool {
     matches!(file_path(url), "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
 }
 
-/// Whether this is a file or a stream. A folder is a database, whose files are its tables.
+/// Whether this source is a file, a pattern or a stream. A folder is a database, whose files are its tables.
 pub fn is_one_file(url: &str) -> bool {
-    find(url).is_ok_and(Connector::is_files) && !url.ends_with('/') && !Path::new(file_path(url)).is_dir()
+    #[cfg(feature = "files")]
+    let is_one_table = rowferry_files::is_one_source_table;
+    #[cfg(not(feature = "files"))]
+    let is_one_table = |_| true;
+    find(url).is_ok_and(Connector::is_files) && is_one_table(url)
 }
 
 /// Makes a relative path, by itself or in a URL, start from the folder.

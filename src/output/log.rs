@@ -88,6 +88,11 @@ impl Log {
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let origin = event.metadata().target().split("::").next().unwrap_or_default();
+        // A library may log addresses, headers or rows.
+        if !origin.starts_with("rowferry") {
+            return;
+        }
         let mut message = String::new();
         event.record(&mut |field: &Field, value: &dyn Debug| {
             let _ = match field.name() {
@@ -95,7 +100,6 @@ impl<S: Subscriber> Layer<S> for Log {
                 name => write!(message, " {name}={value:?}"),
             };
         });
-        let origin = event.metadata().target().split("::").next().unwrap_or_default();
         self.write(self.stream, *event.metadata().level(), origin, &message);
     }
 }

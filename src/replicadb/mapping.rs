@@ -8,10 +8,10 @@ use rowferry_core::{
     Result, Selection, Since, Spelling, Staging, Strategy, Tables, Watermark,
 };
 
-use super::catalog;
 use super::options::{Id, Side};
 use super::settings::{Setting, Settings};
 use super::tables::{table_copy, table_name};
+use super::{catalog, s3};
 use crate::{allow, registry, run};
 
 const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
@@ -28,7 +28,7 @@ pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
     let (source, from_file) = endpoint(settings, Side::Source)?;
     let (sink, to_file) = endpoint(settings, Side::Sink)?;
     let kilobytes: Option<u64> = settings.number(Id::Throttling, "a whole number of 0 or more")?;
-    let common = Pipeline {
+    let mut common = Pipeline {
         source,
         sink,
         load: load_options(settings, to_file)?,
@@ -42,6 +42,7 @@ pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
         rehearsal: run::rehearsal(settings.switch(Id::DryRun)?, settings.switch(Id::CheckValues)?),
         ..Pipeline::default()
     };
+    s3::adapt(&mut common)?;
     let pipeline = |pair| {
         let mut entry = table_copy(settings, pair, from_file, to_file)?;
         entry.selection.watermark = watermark(settings, &entry.selection)?;
@@ -77,7 +78,7 @@ fn endpoint(settings: &Settings, side: Side) -> Result<(Endpoint, bool)> {
             .with_hint(format!("give it, or {name}.connect in an options file; --help lists the options"))
     })?;
     let is_file = registry::find(url).map_err(|error| error.context(name))?.is_files();
-    let file_format = settings.choice(Id::FileFormat(side), &[("csv", "csv")]);
+    let file_format = settings.choice(Id::FileFormat(side), &[("csv", "csv"), ("jsonl", "jsonl")]);
     let file_format =
         file_format.map_err(|error| error.with_hint("no other file format is supported yet"))?;
 

@@ -11,6 +11,7 @@ mod mapping;
 pub mod options;
 mod options_file;
 mod properties;
+mod s3;
 mod settings;
 mod tables;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rowferry_testkit::{NULL, Proxy, Run, Store, Table, Type, rowferry};
+use rowferry_testkit::{Engine, NULL, Proxy, Run, Store, Table, Type, rowferry};
 
 /// Rows enough for [`bulky`] to pass the size from which a table is sliced and indexed afterwards.
 pub const LARGE_ROW_COUNT: u32 = 12_000;
@@ -50,6 +50,11 @@ pub fn copy_through(proxy: &Proxy, proxied: &Store, source: &Store, sink: &Store
     rowferry().args(["copy", &end(source), &end(sink)])
 }
 
+/// `rowferry copy` between two URLs or paths.
+pub fn copy_url(source: &str, sink: &str) -> Run {
+    rowferry().args(["copy", source, sink])
+}
+
 /// Text that has broken some bulk format or other.
 pub const AWKWARD_TEXT: &[&str] = &[
     "",
@@ -68,3 +73,11 @@ pub const AWKWARD_TEXT: &[&str] = &[
     "añejo 日本語 😀 e\u{301} \u{feff}\u{2028}\u{10ffff}",
     "'); DROP TABLE people; -- $1 ? %s",
 ];
+
+/// The stores of files besides a folder of CSV, which only some cases run on.
+pub const OTHER_FILES: &[Engine] =
+    if cfg!(feature = "s3") { &[Engine::Jsonl, Engine::Minio] } else { &[Engine::Jsonl] };
+
+/// A folder on a disk, and one in a bucket.
+pub const FOLDERS: &[Engine] =
+    if cfg!(feature = "s3") { &[Engine::Csv, Engine::Minio] } else { &[Engine::Csv] };

@@ -9,12 +9,14 @@ mod fixtures;
 mod folders;
 mod follow;
 mod interruption;
+mod jsonl;
 mod linked;
 mod masking;
 mod mixed;
 mod modes;
 mod mysql_only;
 mod names;
+mod parts;
 mod pipelines;
 mod reading;
 mod refusals;
@@ -23,6 +25,8 @@ mod replicadb;
 mod reports;
 mod resuming;
 mod retries;
+#[cfg(feature = "s3")]
+mod s3;
 mod schema;
 mod selection;
 mod slicing;
@@ -46,12 +50,14 @@ fn main() -> ExitCode {
     folders::register(&mut suite.topic("folders"));
     follow::register(&mut suite.topic("follow"));
     interruption::register(&mut suite.topic("interruption"));
+    jsonl::register(&mut suite.topic("jsonl"));
     linked::register(&mut suite.topic("linked"));
     masking::register(&mut suite.topic("masking"));
     mixed::register(&mut suite.topic("mixed"));
     modes::register(&mut suite.topic("modes"));
     mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
+    parts::register(&mut suite.topic("parts"));
     pipelines::register(&mut suite.topic("pipelines"));
     reading::register(&mut suite.topic("reading"));
     refusals::register(&mut suite.topic("refusals"));
@@ -60,6 +66,8 @@ fn main() -> ExitCode {
     reports::register(&mut suite.topic("reports"));
     resuming::register(&mut suite.topic("resuming"));
     retries::register(&mut suite.topic("retries"));
+    #[cfg(feature = "s3")]
+    s3::register(&mut suite.topic("s3"));
     schema::register(&mut suite.topic("schema"));
     selection::register(&mut suite.topic("selection"));
     slicing::register(&mut suite.topic("slicing"));

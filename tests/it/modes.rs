@@ -2,7 +2,7 @@
 
 use rowferry_testkit::{Engine, Family, NULL, Proxy, Store, Table, Topic, Type, copy, rowferry};
 
-use crate::fixtures::{LARGE_ROW_COUNT, bulky, create_people, new_people, old_people, people};
+use crate::fixtures::{LARGE_ROW_COUNT, OTHER_FILES, bulky, create_people, new_people, old_people, people};
 
 pub fn register(topic: &mut Topic) {
     let databases = [Engine::DATABASES, Engine::PLAIN].concat();
@@ -10,6 +10,13 @@ pub fn register(topic: &mut Topic) {
     topic.routes("each_mode_in_turn", Engine::ALL, Engine::ALL, each_mode_in_turn);
     topic.routes("each_mode_in_turn", sqlite, Engine::PLAIN, each_mode_in_turn);
     topic.routes("empty_source", Engine::ALL, Engine::ALL, empty_source);
+    for (sources, sinks) in
+        [(OTHER_FILES, Engine::CONNECTORS), (Engine::CONNECTORS, OTHER_FILES), (OTHER_FILES, OTHER_FILES)]
+    {
+        topic.routes("each_mode_in_turn", sources, sinks, each_mode_in_turn);
+        topic.routes("empty_source", sources, sinks, empty_source);
+    }
+    topic.routes("append_keeps_repeated_rows", sqlite, OTHER_FILES, append_keeps_repeated_rows);
     topic.routes("every_mode_creates_a_missing_table", sqlite, Engine::DATABASES, creates_a_missing_table);
     topic.routes("append_keeps_repeated_rows", sqlite, Engine::ALL, append_keeps_repeated_rows);
     topic.routes("append_refuses_a_taken_key", sqlite, &databases, append_refuses_a_taken_key);
@@ -60,13 +67,16 @@ fn replace_rows(store: &Store, table: &Table) {
 
 fn empty_source(source: &Store, sink: &Store) {
     source.create(&people(&[]));
-    copy(source, sink, "people").succeeds();
+    // JSON Lines without rows has no columns, so a sink that has none either must be told them.
+    let columns =
+        |is_needed: bool| (is_needed && source.engine == Engine::Jsonl).then_some("--columns=id,name");
+    copy(source, sink, "people").args(columns(true)).succeeds();
     sink.assert_holds(&people(&[]));
 
     let emptying = [("append", false), ("complete", true), ("complete-atomic", true)];
     for (mode, empties) in emptying {
         replace_rows(sink, &old_people());
-        copy(source, sink, "people").mode(mode).succeeds();
+        copy(source, sink, "people").args(columns(sink.family() == Family::Csv)).mode(mode).succeeds();
         sink.assert_holds(&if empties { people(&[]) } else { old_people() });
     }
 }

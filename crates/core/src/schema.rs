@@ -303,6 +303,8 @@ pub struct Relation {
     pub left_out: Vec<String>,
     /// Whether the column names are made up, so that an existing sink table is filled by position.
     pub unnamed: bool,
+    /// Whether its columns are only those that some row has. Others may be added before it is settled, and are NULL.
+    pub is_sparse: bool,
     /// Positions of the primary key's columns, in key order; empty unless all of them are selected.
     pub key: Vec<usize>,
     /// Whether a unique index on columns that take no NULL tells its rows apart, in place of a primary key.
@@ -312,6 +314,8 @@ pub struct Relation {
     pub default_case: Option<Case>,
     /// Equal for a source and a sink only if they are the same table or file.
     pub identity: Option<String>,
+    /// Those of its other files, and of the folders that hold them.
+    pub other_identities: Vec<String>,
     /// See [`Selection::own_rows_only`](crate::Selection::own_rows_only).
     pub own_rows_only: bool,
     /// Present once [`Source::design`](crate::Source::design) has been asked for it.

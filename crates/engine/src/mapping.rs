@@ -15,7 +15,8 @@ pub(crate) fn check_distinct<'a>(
     relations: impl Iterator<Item = &'a Relation>,
     found: &[Found],
 ) -> Result<()> {
-    let read: HashSet<&String> = relations.filter_map(|relation| relation.identity.as_ref()).collect();
+    let read: HashSet<&String> =
+        relations.flat_map(|relation| relation.identity.iter().chain(&relation.other_identities)).collect();
     let mut tables = found.iter().filter_map(|found| found.table.as_ref());
     match tables.find(|table| table.identity.as_ref().is_some_and(|identity| read.contains(identity))) {
         Some(table) => Err(Error::usage(format!("the source and the sink are the same: {}", table.label))
@@ -43,6 +44,29 @@ pub(crate) fn check_sink(
                 .with_hint("create it, or add --sink-auto-create"))
         }
         _ => Ok(()),
+    }
+}
+
+/// Gives a source that has no rows to show its columns those of the sink, or those that the user has named.
+pub(crate) fn give_columns(
+    entry: &TableCopy,
+    relation: &mut Relation,
+    existing: Option<&SinkTable>,
+) -> Result<()> {
+    if !relation.is_sparse || !relation.columns.is_empty() {
+        return Ok(());
+    }
+    let column = |name: &String| Column::new(name, ColumnType::new(Kind::TEXT));
+    relation.columns = match (&entry.sink_columns, existing) {
+        _ if relation.estimated_rows != Some(0) => Vec::new(),
+        (Some(names), _) => names.iter().map(|name| column(&name.text)).collect(),
+        (None, table) => table.iter().flat_map(|table| &table.columns).map(|own| column(&own.name)).collect(),
+    };
+    relation.unnamed = true;
+    match relation.columns.is_empty() {
+        true => Err(Error::data(format!("{} has no values, so it has no columns", relation.label))
+            .with_hint("name them with --columns")),
+        false => Ok(()),
     }
 }
 

@@ -290,6 +290,7 @@ impl<'a> Planning<'a> {
                 *names = mapping::names_so_far(self.pipeline, chosen.entry, relation, table, sink)?;
                 continue;
             }
+            mapping::give_columns(chosen.entry, relation, existing)?;
             mapping::override_key(chosen.entry, relation)?;
             *names = mapping::sink_column_names(self.pipeline, chosen.entry, mode, relation, existing, sink)?;
             let sink_columns: Vec<Option<&Column>>;

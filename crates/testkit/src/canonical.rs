@@ -44,8 +44,9 @@ pub fn boolean(value: &str) -> String {
     .into()
 }
 
-/// A date, time or timestamp, without trailing zeros in its fraction or zero minutes in its offset.
+/// A date, time or timestamp, without its `T`, trailing zeros in its fraction or zero minutes in its offset.
 pub fn temporal(value: &str) -> String {
+    let value = &*value.replacen('T', " ", 1);
     let (value, era) = value.strip_suffix(" BC").map_or((value, ""), |value| (value, " BC"));
     let Some(clock_at) = value.find(':') else { return format!("{value}{era}") };
     let offset_at = value[clock_at..].find(['+', '-']).map_or(value.len(), |at| clock_at + at);

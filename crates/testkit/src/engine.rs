@@ -24,6 +24,9 @@ pub enum Engine {
     MySqlTerse,
     Sqlite,
     Csv,
+    Jsonl,
+    /// CSV files in a bucket.
+    Minio,
 }
 
 /// Engines of one family share their SQL and their client.
@@ -61,6 +64,8 @@ impl Engine {
             Self::MySqlTerse => "mysql_terse",
             Self::Sqlite => "sqlite",
             Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+            Self::Minio => "minio",
         }
     }
 
@@ -70,8 +75,13 @@ impl Engine {
             Self::MariaDb | Self::MySql | Self::MariaDbPlain | Self::MySqlPlain => Family::MySql,
             Self::MariaDbTerse | Self::MySqlTerse => Family::MySql,
             Self::Sqlite => Family::Sqlite,
-            Self::Csv => Family::Csv,
+            Self::Csv | Self::Jsonl | Self::Minio => Family::Csv,
         }
+    }
+
+    /// Of its files, if it is not a database.
+    pub fn extension(self) -> &'static str {
+        if self == Self::Minio { "csv" } else { self.name() }
     }
 
     pub fn is_server(self) -> bool {
@@ -95,7 +105,7 @@ impl Engine {
     pub(crate) fn client(self) -> Option<PathBuf> {
         match self {
             Self::Sqlite => program("ROWFERRY_TEST_SQLITE_CLIENT", "sqlite3"),
-            Self::Csv => program("ROWFERRY_TEST_PYTHON", "python3"),
+            Self::Csv | Self::Jsonl => program("ROWFERRY_TEST_PYTHON", "python3"),
             _ => self.setting("_CLIENT").map(PathBuf::from),
         }
     }
@@ -127,7 +137,7 @@ impl Need {
     pub(crate) fn describe(self) -> String {
         match self {
             Self::Engine(Engine::Sqlite) => "sqlite3".into(),
-            Self::Engine(Engine::Csv) => "python3".into(),
+            Self::Engine(Engine::Csv | Engine::Jsonl) => "python3".into(),
             Self::Engine(engine) => format!("the {} server", engine.name().replace('_', "-")),
             Self::SharedData => "the sample data in ../shared/data".into(),
             Self::Ssh => "the ssh server".into(),

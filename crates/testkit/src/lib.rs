@@ -3,6 +3,7 @@
 //! A judge is always another project's reader (`psql`, `mariadb`, `mysql`, `sqlite3` or Python's `csv`),
 //! so a fault that Rowferry's reader and writer share cannot cancel out. Failures are panics.
 
+mod bucket;
 pub mod canonical;
 mod clients;
 mod engine;
@@ -15,6 +16,7 @@ mod suite;
 mod table;
 mod wait;
 
+pub use bucket::Bucket;
 pub use engine::{Engine, Family, Need, SshServer, tls_file};
 pub use proxy::Proxy;
 pub use rows::{NULL, Rows};

@@ -10,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::bucket::s3_variables;
 use crate::suite::binary;
 use crate::wait::eventually;
 use crate::{Address, Engine, Family, Store};
@@ -65,7 +66,16 @@ impl Run {
         // A zone that neither server uses, and that has daylight saving.
         command.env_clear().env("TZ", "America/New_York").env("HOME", home.path());
         command.current_dir(home.path()).stdin(Stdio::null());
+        // No run may look for keys or for a store anywhere but on this machine.
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.envs(Address::of(Engine::Minio).iter().flat_map(s3_variables));
         Self { command, home }
+    }
+
+    /// Reaches S3 at this address and with its keys.
+    pub fn by_way_of(mut self, server: &Address) -> Self {
+        self.command.envs(s3_variables(server));
+        self
     }
 
     /// Adds ReplicaDB's flags for one side.
@@ -184,7 +194,9 @@ impl Running {
         let outcome = self.outcome();
         assert!(ended, "the run hangs\n{}", outcome.transcript());
         assert!(!outcome.output().contains("panicked at"), "the run panicked\n{}", outcome.transcript());
-        for address in Engine::SERVERS.iter().filter_map(|&engine| Address::of(engine)) {
+        for address in
+            Engine::SERVERS.iter().chain([&Engine::Minio]).filter_map(|&engine| Address::of(engine))
+        {
             outcome.assert_hides(&address.password);
         }
         outcome

@@ -1,4 +1,4 @@
-//! A database, or a folder of CSV files, that belongs to one test.
+//! A database, or a folder or a bucket of files, that belongs to one test.
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
@@ -11,7 +11,7 @@ use std::{fs, thread};
 use tempfile::TempDir;
 
 use crate::clients::{self, Client};
-use crate::{Engine, Family, Rows, Table};
+use crate::{Bucket, Engine, Family, Rows, Table};
 
 /// The parts of a server's URL, for tests to change one at a time.
 #[derive(Clone, Debug)]
@@ -94,6 +94,9 @@ impl Store {
             Family::Sqlite | Family::Csv => {}
         }
         store.name = Some(name);
+        if engine == Engine::Minio {
+            store.bucket().make();
+        }
         store
     }
 
@@ -128,8 +131,56 @@ impl Store {
         match self.family() {
             Family::Postgres | Family::MySql => self.address().to_string(),
             Family::Sqlite => format!("sqlite:{}", self.path(Self::SQLITE_FILE)),
-            Family::Csv => self.path(&format!("{table}.csv")),
+            Family::Csv => self.url(&self.file_of(table)),
         }
+    }
+
+    fn file_of(&self, table: &str) -> String {
+        format!("{table}.{}", self.engine.extension())
+    }
+
+    /// What a user types to reach a file of this store, which may be in its bucket.
+    pub fn url(&self, file: &str) -> String {
+        if self.engine == Engine::Minio {
+            format!("s3://{}/{file}", self.bucket().name)
+        } else {
+            self.path(file)
+        }
+    }
+
+    /// Writes a file where [`url`](Self::url) has it, and returns that.
+    pub fn put(&self, file: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.folder.path().join(file);
+        fs::create_dir_all(path.parent().expect("it is in a folder")).expect("the folder can be made");
+        self.write_file(file, content);
+        if self.engine == Engine::Minio {
+            self.bucket().upload(&self.path(file), file);
+        }
+        self.url(file)
+    }
+
+    /// Brings a file from where [`url`](Self::url) has it into the store's folder, and returns its path.
+    pub fn fetch(&self, file: &str) -> String {
+        if self.engine == Engine::Minio {
+            self.bucket().download(file, &self.path(file));
+        }
+        self.path(file)
+    }
+
+    /// The names in a folder of files, in order.
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        let mut names = if self.engine == Engine::Minio {
+            self.bucket().names_in(folder)
+        } else {
+            let entries = fs::read_dir(self.path(folder)).expect("the folder exists").flatten();
+            entries.map(|entry| entry.file_name().to_string_lossy().into()).collect()
+        };
+        names.sort();
+        names
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        Bucket { name: self.name.as_ref().expect("the store has a name").replace('_', "-") }
     }
 
     pub fn path(&self, file: &str) -> String {
@@ -184,7 +235,10 @@ impl Store {
     #[track_caller]
     pub fn create(&self, table: &Table) {
         match self.family() {
-            Family::Csv => drop(self.write_file(&format!("{}.csv", table.name), table.csv())),
+            Family::Csv => {
+                let content = if self.engine == Engine::Jsonl { table.jsonl() } else { table.csv() };
+                self.put(&self.file_of(&table.name), content);
+            }
             family => drop(self.sql(&(table.create_statement(family) + &table.insert_statements(family)))),
         }
     }
@@ -206,23 +260,32 @@ impl Store {
 
     pub fn read(&self, table: &str) -> Rows {
         match self.family() {
-            Family::Csv => clients::csv::read(self, &format!("{table}.csv")),
+            Family::Csv if self.engine == Engine::Jsonl => self.read_jsonl(table, &[]),
+            Family::Csv => clients::csv::read(&self.fetch(&self.file_of(table))),
             _ => self.client().read(self, table),
         }
+    }
+
+    /// The columns named as `documents` keep their JSON text, even where that is a string or `null`.
+    pub fn read_jsonl(&self, table: &str, documents: &[String]) -> Rows {
+        clients::jsonl::read(&self.fetch(&self.file_of(table)), documents)
     }
 
     /// Asserts that the table has exactly these columns and rows.
     #[track_caller]
     pub fn assert_holds(&self, table: &Table) {
         let context = format!("{} in {}", table.name, self.engine.name());
-        self.read(&table.name).assert_equal(&table.rows, &table.rules(), &context);
+        let mut found = self.read(&table.name);
+        if self.engine == Engine::Jsonl && found.cells.is_empty() {
+            found.columns.clone_from(&table.rows.columns);
+        }
+        found.assert_equal(&table.rows, &table.rules(), &context);
     }
 
-    /// The names of all tables in order. In a folder every file counts, without its `.csv`.
+    /// The names of all tables in order. In a folder every file counts, without its extension.
     pub fn tables(&self) -> Vec<String> {
         let mut names = if self.family() == Family::Csv {
-            let entries = fs::read_dir(self.folder.path()).expect("the folder exists").flatten();
-            entries.map(|entry| entry.file_name().to_string_lossy().trim_end_matches(".csv").into()).collect()
+            self.names_in("").iter().map(|name| name.trim_end_matches(&self.file_of("")).into()).collect()
         } else {
             self.list(self.client().tables_query())
         };
@@ -284,6 +347,9 @@ impl Store {
 impl Drop for Store {
     /// Best effort: a failure here must not hide the test's own.
     fn drop(&mut self) {
+        if self.engine == Engine::Minio {
+            self.bucket().remove();
+        }
         let Some(name) = self.name.take() else { return };
         let mut statements = match self.family() {
             Family::Postgres => format!("DROP DATABASE {name} WITH (FORCE);"),

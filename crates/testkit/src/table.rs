@@ -164,6 +164,35 @@ impl Table {
         self.rows.cells.chunks(ROWS_PER_INSERT).map(insert).collect()
     }
 
+    pub(crate) fn jsonl(&self) -> String {
+        let member = |((name, kind), cell): ((&String, &Type), &String)| {
+            let is_bare = matches!(kind, Type::Json | Type::Boolean)
+                || matches!(
+                    kind,
+                    Type::SmallInt
+                        | Type::Integer
+                        | Type::BigInt
+                        | Type::Decimal(..)
+                        | Type::Real
+                        | Type::Double
+                );
+            let quoted = |text: &str| serde_json::Value::from(text).to_string();
+            let value = match cell.as_str() {
+                NULL if *kind == Type::Json => return None,
+                NULL => "null".into(),
+                _ if is_bare => cell.clone(),
+                _ => quoted(cell),
+            };
+            Some(format!("{}:{value}", quoted(name)))
+        };
+        let line = |row: &Vec<String>| {
+            let members: Vec<_> =
+                self.rows.columns.iter().zip(&self.types).zip(row).filter_map(member).collect();
+            format!("{{{}}}\n", members.join(","))
+        };
+        self.rows.cells.iter().map(line).collect()
+    }
+
     pub(crate) fn csv(&self) -> String {
         let field = |cell: &String| match cell.as_str() {
             NULL => String::new(),

@@ -1,6 +1,6 @@
 //! The options that describe files, and the end of the copy to which each belongs.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 
 use clap::Args;
 use rowferry_core::{Endpoint, Error, Result};
@@ -11,7 +11,7 @@ use crate::cli::values;
 #[command(next_help_heading = "Files")]
 pub struct FileArguments {
     /// The format, where the file's name does not say
-    #[arg(long, ignore_case = true, value_parser = ["csv"])]
+    #[arg(long, ignore_case = true, value_parser = ["csv", "jsonl", "parquet", "orc"])]
     format: Option<String>,
 
     /// The character between fields, or "tab"; a source's is otherwise found in the file. Between two files,
@@ -58,6 +58,18 @@ pub struct FileArguments {
     /// The longest record that is read, in MiB, from 1 to 2047; 128 by default
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = values::count)]
     max_record_mib: Option<NonZeroUsize>,
+
+    /// Write each table as a folder of parts of about this size, such as 128M
+    #[arg(long, value_name = "BYTES", allow_negative_numbers = true, value_parser = values::bytes)]
+    max_file_size: Option<NonZeroU64>,
+
+    /// Write each row to S3 as an object of its own, named by this column
+    #[arg(long, value_name = "COLUMN", requires = "object_content", conflicts_with_all = ["max_file_size", "format"])]
+    object_key: Option<String>,
+
+    /// The column that such an object holds
+    #[arg(long, value_name = "COLUMN", requires = "object_key")]
+    object_content: Option<String>,
 }
 
 /// Which end an option describes when both are files.
@@ -86,6 +98,13 @@ impl FileArguments {
             }
             _ => {}
         }
+        for (flag, parameter, value) in self.sink_options() {
+            let Some(value) = value else { continue };
+            let sink = sink
+                .as_mut()
+                .ok_or_else(|| Error::usage(format!("{flag} describes a file, and the sink is not one")))?;
+            sink.parameters.push((parameter.to_owned(), value));
+        }
         for (flag, parameter, value, describes) in self.options() {
             let Some(value) = value else { continue };
             if source.is_none() && sink.is_none() {
@@ -98,6 +117,16 @@ impl FileArguments {
             }
         }
         Ok(())
+    }
+
+    /// The flags that only a sink can heed.
+    fn sink_options(&self) -> [(&'static str, &'static str, Option<String>); 4] {
+        [
+            ("--max-file-size", "file.maxBytes", self.max_file_size.map(|most| most.to_string())),
+            ("--object-key", "row.isObject", self.object_key.as_ref().map(|_| "true".to_owned())),
+            ("--object-key", "row.keyColumn", self.object_key.clone()),
+            ("--object-content", "row.contentColumn", self.object_content.clone()),
+        ]
     }
 
     /// Each flag with its connector parameter and its value.

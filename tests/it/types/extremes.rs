@@ -35,6 +35,12 @@ pub const EXTREMES: &[Extreme] = &[
 
 pub fn register(topic: &mut Topic) {
     topic.routes("extremes_arrive_or_stop", Engine::DATABASES, Engine::ALL, arrive_or_stop);
+    topic.routes(
+        "extremes_arrive_or_stop",
+        &[Engine::Postgres, Engine::MySql],
+        &[Engine::Jsonl],
+        arrive_or_stop,
+    );
 }
 
 fn arrive_or_stop(source: &Store, sink: &Store) {

@@ -12,6 +12,8 @@ pub use existing::portable;
 use rowferry_testkit::canonical::{self, Rule};
 use rowferry_testkit::{Engine, Family, NULL, Rows, Store, Topic, copy};
 
+use crate::fixtures::OTHER_FILES;
+
 /// How a sink's value is compared with the source's.
 #[derive(Clone, Copy)]
 enum Judge {
@@ -36,7 +38,7 @@ struct Group {
 
 pub fn register(topic: &mut Topic) {
     for group in [postgres::GROUPS, mysql::GROUPS, sqlite::GROUPS].into_iter().flatten() {
-        topic.routes(group.name, group.sources, Engine::ALL, |source, sink| {
+        topic.routes(group.name, group.sources, &[Engine::ALL, OTHER_FILES].concat(), |source, sink| {
             group.there_and_back(source, sink)
         });
     }
@@ -53,9 +55,9 @@ impl Group {
 
         copy(source, sink, "typed").succeeds();
         crate::verify::verify(source, sink, "typed").succeeds();
-        let arrived = self.as_the_source_spells(sink.read("typed"), source);
+        let arrived = self.as_the_source_spells(self.read(sink), source);
         let opaque: Rule = |_| "some value".into();
-        arrived.assert_equal(&original, &self.rules(opaque), "the created table");
+        arrived.assert_equal(&original, &self.rules(opaque, sink), "the created table");
         if source.engine == sink.engine && self.definitions.is_empty() {
             assert_eq!(declared_types(sink), declared_types(source), "one engine keeps its types");
         }
@@ -65,9 +67,19 @@ impl Group {
         rowferry_testkit::rowferry().args(way_back).succeeds();
         source.read("back").assert_equal(
             &original,
-            &self.rules(canonical::text),
+            &self.rules(canonical::text, sink),
             "back in the source's own types",
         );
+    }
+
+    fn read(&self, sink: &Store) -> Rows {
+        if sink.engine != Engine::Jsonl {
+            return sink.read("typed");
+        }
+        let is_document = |&position: &usize| matches!(self.columns[position].0, "json" | "jsonb");
+        let documents =
+            (0..self.columns.len()).filter(is_document).map(|position| self.column_name(position));
+        sink.read_jsonl("typed", &documents.collect::<Vec<_>>())
     }
 
     fn column_name(&self, position: usize) -> String {
@@ -94,8 +106,10 @@ impl Group {
         (0..=longest).map(row).collect()
     }
 
-    fn rules(&self, for_round_trips: Rule) -> Vec<Rule> {
+    fn rules(&self, for_round_trips: Rule, sink: &Store) -> Vec<Rule> {
         let rule = |column: &Column| match column.1 {
+            // A line cannot keep the blanks around a document, or its line breaks.
+            Judge::By(_) if column.0 == "json" && sink.engine == Engine::Jsonl => canonical::json,
             Judge::By(rule) => rule,
             Judge::CastBack => canonical::text,
             Judge::RoundTrip => for_round_trips,

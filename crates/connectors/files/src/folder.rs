@@ -4,91 +4,56 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use percent_encoding::percent_decode_str;
-use rowferry_core::{Endpoint, Error, Name, Result, Spelling, TableName};
+use rowferry_core::{Error, Name, Result, Selection, Spelling, TableName};
 
-use crate::bytes::{Location, MOST_NAME_BYTES};
+use crate::bytes::{Child, Location, MOST_NAME_BYTES, Sort};
 use crate::format::Format;
+use crate::parts::{are_parts, is_aside, is_part};
 
 /// The separators, the escape itself, and what Windows and its shares forbid.
 const RESERVED: &str = "/\\%:*?\"<>|";
 
-pub enum Place {
-    File(Location),
-    Folder(Folder),
-}
-
-impl Place {
-    pub fn new(endpoint: &Endpoint, location: Location) -> Self {
-        Folder::named(endpoint, &location).map_or(Place::File(location), Place::Folder)
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Place::File(Location::Path(path)) | Place::Folder(Folder(path)) => Some(path),
-            Place::File(_) => None,
-        }
-    }
-
-    /// The same from any working folder, and before and after it is created.
-    pub fn canonical(&self) -> Option<PathBuf> {
-        let path = std::path::absolute(self.path()?).ok()?;
-        let resolve = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-        path.ancestors().find_map(resolve).map(|path| path.components().collect())
-    }
-}
-
-pub struct Folder(pub PathBuf);
+pub struct Folder(pub Location);
 
 /// What a folder holds.
 #[derive(Default)]
 pub struct Contents {
-    /// The files of each table; more than one is a mistake.
-    pub tables: BTreeMap<String, Vec<PathBuf>>,
+    label: String,
+    /// The file of each table, or the folder of its parts; more than one is a mistake.
+    pub tables: BTreeMap<String, Vec<Location>>,
     /// The names of the other entries, and why each is no table.
     pub others: Vec<(String, &'static str)>,
 }
 
 impl Folder {
-    fn named(endpoint: &Endpoint, location: &Location) -> Option<Self> {
-        let Location::Path(path) = location else { return None };
-        // ReplicaDB's command line, which declares a `format`, names a file whatever its extension.
-        let has_format =
-            endpoint.parameter("file.format").is_some() && endpoint.parameter("format").is_none();
-        let is_implied = has_format && path.extension().is_none() && !path.exists();
-        (path.is_dir() || endpoint.url.ends_with('/') || is_implied).then(|| Self(path.clone()))
-    }
-
-    pub fn contents(&self) -> Result<Contents> {
-        let failed = |cause: io::Error| Error::io(format!("list the folder {}", self.0.display()), cause);
-        let mut contents = Contents::default();
-        for entry in fs::read_dir(&self.0).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            match table_of(&entry.path()) {
-                Ok(table) => contents.tables.entry(table).or_default().push(entry.path()),
-                Err(reason) => contents.others.push((entry.file_name().to_string_lossy().into(), reason)),
-            }
+    /// A folder that holds nothing but parts is one table, which has its name.
+    pub fn contents_to_read(&self) -> Result<Contents> {
+        let children = self.0.children()?;
+        let mut contents = Contents { label: self.0.to_string(), ..Contents::default() };
+        match self.0.folder_stem().filter(|_| are_parts(&children)) {
+            Some(stem) => contents.tables.entry(unescape(stem)).or_default().push(self.0.clone()),
+            None => contents.add(children)?,
         }
         Ok(contents)
     }
 
     /// The file of each table: the one that it has, or a new one that differs from all others by more than case.
-    pub fn files_for(&self, tables: &[String], extension: &str) -> Result<Vec<PathBuf>> {
-        let contents = if self.0.exists() { self.contents()? } else { Contents::default() };
-        let old_names = contents.tables.values().flatten().filter_map(|path| path.file_name()?.to_str());
+    pub fn files_for(&self, tables: &[String], extension: &str) -> Result<Vec<Location>> {
+        let mut contents = Contents::default();
+        contents.add(self.0.children_if_any()?)?;
+        let old_names = contents.tables.values().flatten().filter_map(Location::name);
         let mut taken: HashSet<String> = old_names.map(str::to_lowercase).collect();
         // Of names that differ by case, the one in lower case stays readable.
         let mut order: Vec<usize> = (0..tables.len()).collect();
         order.sort_by_key(|&position| tables[position].chars().any(char::is_uppercase));
-        let mut files = vec![PathBuf::new(); tables.len()];
+        let mut files = vec![self.0.clone(); tables.len()];
         for position in order {
             let table = &tables[position];
             files[position] = match contents.tables.get(table) {
-                Some(old) => only(old)?,
-                None => self.0.join(new_file_name(table, extension, &mut taken)?),
+                Some(old) => self.0.join(only(old)?.name().unwrap_or_default()),
+                None => self.0.join(&new_file_name(table, extension, &mut taken)?),
             };
         }
         Ok(files)
@@ -96,46 +61,73 @@ impl Folder {
 }
 
 impl Contents {
-    /// The table's own name, and its file.
-    pub fn find(&self, name: &TableName) -> Result<Option<(String, PathBuf)>> {
+    fn add(&mut self, children: Vec<Child>) -> Result<()> {
+        for child in children {
+            match table_of(&child)? {
+                Ok(table) => self.tables.entry(table).or_default().push(child.location),
+                Err(reason) => self.others.push((child.name, reason)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The table's own name, and where it is.
+    pub fn selected(&self, selection: &Selection) -> Result<(String, Location)> {
+        let folder = &self.label;
+        let name = selection.table.as_ref().filter(|_| selection.query.is_none());
+        let name =
+            name.ok_or_else(|| Error::usage(format!("--query needs a database, and {folder} is a folder")))?;
+        self.find(name)?.ok_or_else(|| {
+            Error::usage(format!("the folder {folder} has no file for the table {name}"))
+                .with_hint("a table is named by its file's name without the extension")
+        })
+    }
+
+    fn find(&self, name: &TableName) -> Result<Option<(String, Location)>> {
         let wanted = Name::new(name.to_string(), name.table.spelling);
         let mut found = self.tables.get_key_value(&wanted.text);
         if found.is_none() && wanted.spelling != Spelling::Exact {
             let position = wanted.find(self.tables.keys().map(String::as_str), None)?;
             found = position.and_then(|position| self.tables.iter().nth(position));
         }
-        found.map(|(table, files)| Ok((table.clone(), only(files)?))).transpose()
+        found.map(|(table, files)| Ok((table.clone(), only(files)?.clone()))).transpose()
     }
 }
 
-fn only(files: &[PathBuf]) -> Result<PathBuf> {
+fn only(files: &[Location]) -> Result<&Location> {
     let [file] = files else {
-        let mut names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
-        names.sort();
+        let names: Vec<String> = files.iter().map(Location::to_string).collect();
         return Err(Error::usage(format!("{} are files of one table", names.join(" and ")))
             .with_hint("rename or move all but one of them"));
     };
-    Ok(file.clone())
+    Ok(file)
 }
 
 /// The table that a folder's entry holds, or why it holds none. A broken link is a table that cannot be read.
-fn table_of(path: &Path) -> Result<String, &'static str> {
-    let location = Location::Path(path.to_owned());
-    let name = path.file_name().and_then(|name| name.to_str()).ok_or("its name is not UTF-8")?;
-    let has_format = match location.extension() {
-        Some(extension) => Format::with_extension(&extension).is_some(),
-        None => location.is_compressed(),
+fn table_of(Child { name, location, sort }: &Child) -> Result<Result<String, &'static str>> {
+    let has_format = Format::in_name(location).is_some();
+    let holds_table = || match location.children() {
+        Ok(inside) if has_format => Ok(inside.iter().any(|child| !is_aside(&child.name))),
+        Ok(inside) => Ok(are_parts(&inside)),
+        // Such as lost+found.
+        Err(error) if !has_format && !error.is_transient() => Ok(false),
+        Err(error) => Err(error),
     };
-    match path.metadata() {
+    Ok(match sort {
+        _ if location.name().is_none() => Err("its name is not UTF-8"),
         _ if name.starts_with('.') => Err("hidden"),
-        Ok(found) if found.is_dir() => Err("a folder"),
-        Ok(found) if !found.is_file() => Err("not a regular file"),
-        _ if !has_format => Err("not a CSV file"),
-        _ => {
-            let stem = location.stem().unwrap_or_default();
-            Ok(percent_decode_str(&stem).decode_utf8().map_or_else(|_| stem.clone(), String::from))
+        Sort::Special => Err("not a regular file"),
+        Sort::Folder if !holds_table()? => Err("a folder"),
+        Sort::Folder if !has_format => Ok(unescape(name.clone())),
+        _ if has_format || location.extension().is_none() && location.is_compressed() => {
+            Ok(unescape(location.stem().unwrap_or_default()))
         }
-    }
+        _ => Err("not in a known format"),
+    })
+}
+
+fn unescape(stem: String) -> String {
+    percent_decode_str(&stem).decode_utf8().map_or_else(|_| stem.clone(), String::from)
 }
 
 fn new_file_name(table: &str, extension: &str, taken: &mut HashSet<String>) -> Result<String> {
@@ -151,8 +143,8 @@ fn new_file_name(table: &str, extension: &str, taken: &mut HashSet<String>) -> R
 fn escape(table: &str, also: fn(char) -> bool) -> String {
     let mut stem = String::new();
     for character in table.chars() {
-        let would_hide = character == '.' && stem.is_empty();
-        if would_hide || character.is_control() || RESERVED.contains(character) || also(character) {
+        let would_mislead = stem.is_empty() && (character == '.' || is_part(table));
+        if would_mislead || character.is_control() || RESERVED.contains(character) || also(character) {
             for byte in character.encode_utf8(&mut [0; 4]).bytes() {
                 let _ = write!(stem, "%{byte:02X}");
             }
@@ -177,13 +169,14 @@ mod tests {
         fn any_tables_get_distinct_files_that_give_their_names_back(
             tables in prop::collection::btree_set("([aAéÉ./%\\\\\n ]|%41|\\.gz){1,3}", 1..20),
         ) {
-            let (folder, tables) = (Folder("missing".into()), Vec::from_iter(tables));
+            let (folder, tables) = (Folder(Location::Path("missing".into())), Vec::from_iter(tables));
             let files = folder.files_for(&tables, "csv").unwrap();
-            let lowered: HashSet<String> = files.iter().map(|file| file.to_str().unwrap().to_lowercase()).collect();
+            let lowered: HashSet<String> = files.iter().map(|file| file.to_string().to_lowercase()).collect();
             prop_assert_eq!(lowered.len(), tables.len());
             for (table, file) in tables.iter().zip(&files) {
-                prop_assert_eq!(file.parent(), Some(&*folder.0));
-                prop_assert_eq!(&table_of(file).unwrap(), table);
+                prop_assert_eq!(file.parent(), Some(folder.0.clone()));
+                let child = Child { name: file.name().unwrap().into(), location: file.clone(), sort: Sort::File };
+                prop_assert_eq!(&table_of(&child).unwrap().unwrap(), table);
             }
         }
     }

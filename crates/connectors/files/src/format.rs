@@ -23,11 +23,14 @@ pub struct Format {
 
 const FORMATS: &[Format] = &[
     csv::FORMAT,
+    crate::jsonl::FORMAT,
     #[cfg(feature = "parquet")]
     crate::parquet::FORMAT,
     #[cfg(feature = "orc")]
     crate::orc::FORMAT,
 ];
+
+pub const MOST_COLUMNS: usize = 16_384;
 
 /// A part of a file that can be read by itself, in units of its format's choice, such as row groups.
 pub type Piece = Range<u64>;
@@ -77,8 +80,10 @@ pub trait WriteTable: Send {
 }
 
 impl Format {
-    pub fn with_extension(extension: &str) -> Option<&'static Format> {
-        FORMATS.iter().find(|format| format.extensions.contains(&extension))
+    /// The format that the name's extension shows, under any compression.
+    pub fn in_name(location: &Location) -> Option<&'static Format> {
+        let extension = location.extension()?;
+        FORMATS.iter().find(|format| format.extensions.contains(&&*extension))
     }
 
     /// The format that the user has named, if any.
@@ -93,7 +98,7 @@ impl Format {
     /// The format that the user has named, or else the one that the file's name shows.
     pub fn of(endpoint: &Endpoint, location: &Location) -> Result<&'static Format> {
         let extension = location.extension().unwrap_or_default();
-        if let Some(format) = Self::named(endpoint)?.or_else(|| Self::with_extension(&extension)) {
+        if let Some(format) = Self::named(endpoint)?.or_else(|| Self::in_name(location)) {
             return Ok(format);
         }
         let refusal = || unsupported(format!("{location} is not in a supported format"));
@@ -101,9 +106,8 @@ impl Format {
             "db" | "sqlite" | "sqlite3" => {
                 Err(refusal().with_hint(format!("for an SQLite database, write sqlite:{location}")))
             }
-            "parquet" | "orc" | "json" | "jsonl" | "ndjson" | "avro" | "xlsx" | "xls" | "zip" => {
-                Err(refusal())
-            }
+            "json" => Err(refusal().with_hint("if it has an object on each line, add --format jsonl")),
+            "parquet" | "orc" | "avro" | "xlsx" | "xls" | "zip" => Err(refusal()),
             "bz2" | "xz" | "lz4" => {
                 Err(Error::usage(format!("{location} is compressed in a way that is not supported"))
                     .with_hint("use .gz or .zst, or - to go through a pipe"))

@@ -1,7 +1,8 @@
-//! The file connector: CSV files, folders of them, and pipes.
+//! The file connector: files, patterns and folders of them, on a disk or in S3, and pipes.
 //!
 //! `bytes` knows where bytes come from and go to, and nothing of what they mean; each format knows the reverse.
-//! `source` and `sink` make a database of one table for each file, whether there is one file or a `folder`.
+//! `source` reads a table from one file or many, and `sink` gives each table to a `target`. A `folder` is a
+//! database of such tables.
 
 mod bytes;
 #[cfg(any(feature = "parquet", feature = "orc"))]
@@ -9,29 +10,40 @@ mod columnar;
 mod csv;
 mod folder;
 mod format;
+mod jsonl;
 #[cfg(feature = "orc")]
 mod orc;
+mod parallel;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod parts;
+mod place;
+#[cfg(feature = "s3")]
+mod s3;
+mod settings;
 mod sink;
 mod source;
 mod state;
+mod target;
+mod typing;
 
 use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
 
-use crate::bytes::Location;
-use crate::folder::Place;
+use crate::place::Place;
+pub use crate::place::is_one_source_table;
 
 const ENGINE: &str = "file";
 
+/// A parameter that is present if an S3 URL names the server before the bucket, as ReplicaDB's does.
+const ENDPOINT_IN_URL: &str = "s3.endpointInUrl";
+/// The parameter for the number of objects that a table is dealt into, as ReplicaDB's tasks do.
+const OBJECT_COUNT: &str = "s3.objectCount";
+const MOST_FILE_BYTES: &str = "file.maxBytes";
+
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
-    endpoint.refuse_login_options("a file")?;
-    let place = Place::new(endpoint, Location::of_source(&endpoint.url)?);
-    Ok(Box::new(source::FileSource::open(place, endpoint, cancel)?))
+    Ok(Box::new(source::FileSource::open(Place::of_source(endpoint, cancel)?, endpoint, cancel)?))
 }
 
 pub fn open_sink(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Sink>> {
-    endpoint.refuse_login_options("a file")?;
-    let place = Place::new(endpoint, Location::of_sink(&endpoint.url)?);
-    Ok(Box::new(sink::FileSink::open(place, endpoint, cancel)?))
+    Ok(Box::new(sink::FileSink::open(Place::of_sink(endpoint, cancel)?, endpoint, cancel)?))
 }

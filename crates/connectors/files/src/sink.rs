@@ -1,4 +1,4 @@
-//! A file or a folder as a sink. Each file is a unit of its own, and appears or grows only when it is complete.
+//! A file or a folder as a sink. Each table is a unit of its own, and appears or grows only when it is complete.
 //!
 //! A single file is locked from when it is inspected. A folder's files are locked only while they are written,
 //! so that few are open at once; one that has changed since it was inspected is then refused.
@@ -9,22 +9,26 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rowferry_core::{
-    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
-    Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Result, RunPlan, Sink,
+    SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
 use rustix::fs::{Access, access};
 
 use crate::bytes::{Location, Output, folder_of};
-use crate::folder::Place;
-use crate::format::{Format, WriteTable};
+use crate::folder::Folder;
+use crate::format::Format;
+use crate::place::Place;
 use crate::state::State;
+use crate::target::{self, Hold, Target};
+
+type SharedTarget = Arc<Mutex<Box<dyn Target>>>;
 
 pub struct FileSink {
     shared: Arc<Shared>,
     endpoint: Endpoint,
     cancel: Cancel,
     /// The file of the unit in hand.
-    current: Option<Arc<Mutex<Target>>>,
+    current: Option<SharedTarget>,
     /// Only the first writer holds the pipeline's lock.
     is_first: bool,
 }
@@ -32,52 +36,11 @@ pub struct FileSink {
 struct Shared {
     place: Place,
     /// By the lookup's position, and by the load's.
-    inspected: Mutex<Vec<Arc<Mutex<Target>>>>,
-    planned: Mutex<Vec<Arc<Mutex<Target>>>>,
+    inspected: Mutex<Vec<SharedTarget>>,
+    planned: Mutex<Vec<SharedTarget>>,
     state: State,
     /// The folders that this run has made, innermost first.
     made_folders: OnceLock<Vec<PathBuf>>,
-}
-
-struct Target {
-    output: Output,
-    table: Box<dyn WriteTable>,
-    has_types: bool,
-    appends: bool,
-}
-
-impl Target {
-    fn new(endpoint: &Endpoint, location: Location, cancel: &Cancel) -> Result<Self> {
-        let format = Format::of(endpoint, &location)?;
-        let table = (format.writer)(endpoint, &location)?;
-        Ok(Self {
-            output: Output::new(location, cancel)?,
-            table,
-            has_types: format.has_types,
-            appends: false,
-        })
-    }
-
-    fn plan(&mut self, request: &LoadRequest<'_>) -> Result<LoadPlan> {
-        let label = self.output.location.to_string();
-        if request.mode.merges() && request.mode != Mode::Mirror {
-            return Err(Error::usage(format!(
-                "the mode {} merges rows by key, and {label} has no key",
-                request.mode.name()
-            ))
-            .with_hint("use --mode append to add rows, or --mode complete to replace the file"));
-        }
-        if request.columns.is_empty() {
-            return Err(Error::usage(format!("there are no columns to write to {label}")));
-        }
-        if let Standing::Finished { created } = request.standing {
-            return Ok(LoadPlan { creates: created, ..self.table.plan(request, label, None)? });
-        }
-        let old = if request.mode == Mode::Append { self.output.old_content()? } else { None };
-        let plan = self.table.plan(request, label, old.as_ref())?;
-        self.appends = !plan.starts_empty;
-        Ok(LoadPlan { creates: self.output.inspect()?.is_none(), ..plan })
-    }
 }
 
 impl FileSink {
@@ -85,21 +48,22 @@ impl FileSink {
     pub fn open(place: Place, endpoint: &Endpoint, cancel: &Cancel) -> Result<Self> {
         let (mut inspected, mut lasts) = (Vec::new(), true);
         match &place {
-            Place::File(location) => {
-                let target = Target::new(endpoint, location.clone(), cancel)?;
-                target.output.check_folder()?;
-                lasts = target.output.is_file();
+            Place::Table(location) => {
+                let target = target::open(endpoint, location.clone(), cancel)?;
+                Output::new(location.clone(), cancel)?.check_folder()?;
+                lasts = target.lasts();
                 inspected.push(Arc::new(Mutex::new(target)));
             }
-            Place::Folder(folder) => {
-                let nearest = missing_folders(&folder.0).last().map_or(&*folder.0, folder_of);
+            Place::Folder(Folder(Location::Path(folder))) => {
+                let nearest = missing_folders(folder).last().map_or(&**folder, folder_of);
                 access(nearest.join("."), Access::WRITE_OK).map_err(|cause| {
                     Error::io(format!("write in the folder {}", nearest.display()), cause.into())
                 })?;
             }
+            Place::Folder(_) => {}
         }
         let shared = Shared {
-            state: State::new(place.canonical().filter(|_| lasts), matches!(place, Place::Folder(_))),
+            state: State::new(place.location(), lasts, matches!(place, Place::Folder(_))),
             place,
             inspected: Mutex::new(inspected),
             planned: Mutex::default(),
@@ -113,7 +77,7 @@ impl FileSink {
         matches!(self.shared.place, Place::Folder(_))
     }
 
-    fn current(&self) -> &Mutex<Target> {
+    fn current(&self) -> &SharedTarget {
         self.current.as_ref().expect("a unit has been prepared")
     }
 }
@@ -170,25 +134,20 @@ impl Sink for FileSink {
         if let Place::Folder(folder) = &self.shared.place {
             let names: Vec<String> =
                 tables.iter().flat_map(|table| &table.name).map(ToString::to_string).collect();
-            let open = |path| Target::new(&self.endpoint, Location::Path(path), &self.cancel);
             let format = Format::named(&self.endpoint)?.unwrap_or(&crate::csv::FORMAT);
-            let opened = folder.files_for(&names, format.extensions[0])?.into_iter().map(open);
-            *targets = opened.map(|target| Ok(Arc::new(Mutex::new(target?)))).collect::<Result<_>>()?;
+            let open = |file| Ok(Arc::new(Mutex::new(target::open(&self.endpoint, file, &self.cancel)?)));
+            *targets = folder
+                .files_for(&names, format.extensions[0])?
+                .into_iter()
+                .map(open)
+                .collect::<Result<_>>()?;
         }
-        let inspect = |target: &Arc<Mutex<Target>>| {
-            let Target { output, has_types, table, .. } = &mut *target.lock();
-            let takes_chosen_types = table.takes_chosen_types();
-            // Locking also cuts off what a killed run had begun to append.
-            if !rehearsal && (!self.is_folder() || output.inspect()?.is_some()) {
-                output.lock()?;
-            }
-            let table = output.inspect()?;
-            if self.is_folder() {
-                output.let_go()?;
-            }
-            Ok(Found { table, wants_types: *has_types, takes_chosen_types, ..Found::default() })
+        let hold = match () {
+            _ if rehearsal => Hold::Never,
+            _ if self.is_folder() => Hold::Briefly,
+            _ => Hold::Throughout,
         };
-        targets.iter().map(inspect).collect()
+        targets.iter().map(|target| target.lock().inspect(hold)).collect()
     }
 
     fn plan(&mut self, requests: &[LoadRequest<'_>]) -> Result<RunPlan> {
@@ -236,28 +195,30 @@ impl Sink for FileSink {
 
 impl Writer for FileSink {
     fn prepare(&mut self, unit: &Unit) -> Result<()> {
-        if let Place::Folder(folder) = &self.shared.place {
-            self.shared.made_folders.get_or_init(|| missing_folders(&folder.0).map(Path::to_owned).collect());
-            fs::create_dir_all(&folder.0)
-                .map_err(|cause| Error::io(format!("create the folder {}", folder.0.display()), cause))?;
+        if let Place::Folder(Folder(Location::Path(folder))) = &self.shared.place {
+            self.shared.made_folders.get_or_init(|| missing_folders(folder).map(Path::to_owned).collect());
+            fs::create_dir_all(folder)
+                .map_err(|cause| Error::io(format!("create the folder {}", folder.display()), cause))?;
         }
         self.current = Some(Arc::clone(&self.shared.planned.lock()[unit.loads[0]]));
-        self.current().lock().output.start()
+        self.current().lock().start()
     }
 
     fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
-        let Target { output, table, .. } = &mut *self.current().lock();
-        table.write(plan, batches, output)
+        self.current().lock().write(plan, batches)
     }
 
     fn finish(&mut self, _: &Unit, changes: &[StateChange]) -> Result<()> {
         let target = self.current.take().expect("a unit has been prepared");
-        let Target { output, appends, .. } = &mut *target.lock();
-        let outcome = output.seal().and_then(|()| match changes {
-            [] => output.publish(*appends),
-            _ => self.shared.state.record_with(changes, output.trace(*appends)?, || output.publish(*appends)),
-        });
-        outcome.inspect_err(|_| output.discard())
+        let (target, state) = (&mut *target.lock(), &self.shared.state);
+        let outcome = match changes {
+            [] => target.publish(),
+            _ => target.trace().and_then(|trace| match trace {
+                Some(trace) => state.record_with(changes, trace, || target.publish()),
+                None => target.publish().and_then(|()| state.record(changes)),
+            }),
+        };
+        outcome.inspect_err(|_| target.discard())
     }
 
     fn record(&mut self, changes: &[StateChange]) -> Result<()> {
@@ -267,7 +228,7 @@ impl Writer for FileSink {
     fn close(&mut self) {
         let holds_single = self.is_first && !self.is_folder();
         let single = holds_single.then(|| Arc::clone(&self.shared.inspected.lock()[0]));
-        self.current.take().into_iter().chain(single).for_each(|target| target.lock().output.discard());
+        self.current.take().into_iter().chain(single).for_each(|target| target.lock().discard());
         if self.is_first {
             self.shared.state.unlock();
         }

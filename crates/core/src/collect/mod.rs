@@ -83,6 +83,8 @@ pub struct Collector<'a> {
     lanes: Vec<Lane>,
     /// The lanes from this one on get NULL, as the reader [lacks](Self::arranged) their columns.
     first_absent: usize,
+    /// The text that each of those lanes gets instead, if any.
+    constants: Vec<Option<String>>,
     wire: Vec<u8>,
     row_count: usize,
     byte_count: usize,
@@ -177,6 +179,7 @@ impl<'a> Collector<'a> {
             intake,
             fixed_row_bytes: lanes.iter().map(|lane| lane.store.form.fixed_bytes()).sum(),
             first_absent: lanes.len(),
+            constants: Vec::new(),
             lanes,
             wire: Vec::new(),
             row_count: 0,
@@ -194,8 +197,13 @@ impl<'a> Collector<'a> {
     }
 
     /// Lets `read` push columns of its own, as one of a table's files has them. `order` says which source column
-    /// each of those is, if any, and names none twice. The other source columns get NULL.
-    pub fn arranged<T>(&mut self, order: &[Option<usize>], read: impl FnOnce(&mut Self) -> T) -> T {
+    /// each of those is, if any, and names none twice. The other source columns get their `constants`, or else NULL.
+    pub fn arranged<T>(
+        &mut self,
+        order: &[Option<usize>],
+        constants: &[(usize, String)],
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let mut lanes: Vec<Option<Lane>> = self.lanes.drain(..).map(Some).collect();
         let mut take = |column: &Option<usize>| column.and_then(|column| lanes[column].take());
         self.lanes.extend(order.iter().map(|column| take(column).unwrap_or_else(Lane::dropping)));
@@ -204,6 +212,9 @@ impl<'a> Collector<'a> {
         let origins: Vec<Option<usize>> = order.iter().copied().chain(absent).collect();
         self.lanes.extend(lanes.into_iter().flatten());
         self.first_absent = order.len();
+        let constant = |origin: &Option<usize>| constants.iter().find(|(column, _)| Some(*column) == *origin);
+        self.constants =
+            origins[order.len()..].iter().map(|origin| Some(constant(origin)?.1.clone())).collect();
         let outcome = read(self);
         let mut lanes: Vec<_> = origins.into_iter().zip(self.lanes.drain(..)).collect();
         lanes.sort_by_key(|(origin, _)| *origin);
@@ -214,7 +225,11 @@ impl<'a> Collector<'a> {
 
     #[inline(never)]
     fn push_absent(&mut self) {
-        (self.first_absent..self.lanes.len()).for_each(|lane| self.push(lane, Value::Null));
+        let constants = std::mem::take(&mut self.constants);
+        for (lane, constant) in (self.first_absent..).zip(&constants) {
+            self.push(lane, constant.as_ref().map_or(Value::Null, |text| Value::Text(text.as_bytes())));
+        }
+        self.constants = constants;
     }
 
     /// Leaves out a row that the reader cannot make sense of, with whatever it has pushed of it. Where rows are

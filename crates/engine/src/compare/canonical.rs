@@ -54,6 +54,10 @@ impl Rule {
             (Kind::Json { normalized: true }, Kind::Json { normalized: true }) if !is_loose => {
                 delivered.kind().clone()
             }
+            // A line of JSON cannot keep a document's line breaks.
+            (Kind::Json { .. }, _) if declared.is_none() && matches!(stored.kind(), Kind::Json { .. }) => {
+                delivered.kind().clone()
+            }
             (Kind::Text { .. } | Kind::Json { .. } | Kind::Enum { .. } | Kind::Other, _) => Kind::TEXT,
             (kind, _) => kind.clone(),
         };

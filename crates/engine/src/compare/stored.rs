@@ -1,7 +1,10 @@
 //! The sink's tables, opened as a source.
 
+use std::collections::HashSet;
+
 use rowferry_core::{
-    Error, LoadPlan, Name, ReadOptions, Relation, Result, Selection, SinkTraits, Source, Spelling,
+    Column, ColumnType, Error, Kind, LoadPlan, Name, ReadOptions, Relation, Result, Selection, SinkTraits,
+    Source, Spelling, Wanted,
 };
 
 use crate::planning::{Load, Part};
@@ -29,6 +32,9 @@ pub(super) fn describe(
     let held =
         |((relation, selection), (load, plan)): ((Result<Relation>, &Selection), &(&Load<'_>, &LoadPlan))| {
             match relation {
+                Ok(relation) if relation.is_sparse => {
+                    Ok(match_columns(filled_in(sink, relation, plan)?, plan))
+                }
                 Ok(relation) => Ok(match_columns(relation, plan)),
                 Err(error) if super::is_sifted(load) => Ok(Err(error.message().to_owned())),
                 Err(error) if selection.filter.is_some() => Err(unusable_filter(plan, error.message())),
@@ -36,6 +42,20 @@ pub(super) fn describe(
             }
         };
     relations.into_iter().zip(&selections).zip(tables).map(held).collect()
+}
+
+/// A file of JSON lacks the columns that none of its rows has, and spells a value by its column's type.
+fn filled_in(sink: &mut dyn Source, mut relation: Relation, plan: &LoadPlan) -> Result<Relation> {
+    let known: HashSet<String> = relation.columns.iter().map(|column| column.name.to_lowercase()).collect();
+    let absent = plan.columns.iter().filter(|column| !known.contains(&column.name.to_lowercase()));
+    relation.columns.extend(absent.map(|column| Column::new(&column.name, ColumnType::new(Kind::TEXT))));
+    let planned = |own: &Column| {
+        let position = Name::new(&own.name, Spelling::AsWritten)
+            .find(plan.columns.iter().map(|column| &*column.name), None);
+        Some(&plan.columns[position.ok()??])
+    };
+    let columns: Vec<Option<&Column>> = relation.columns.iter().map(planned).collect();
+    sink.settle(&mut relation, Wanted::Columns(&columns)).map(|()| relation)
 }
 
 fn selection(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Selection {

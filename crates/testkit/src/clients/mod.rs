@@ -1,6 +1,7 @@
-//! The judges: each database's own client, and Python's CSV reader.
+//! The judges: each database's own client, and Python's CSV and JSON readers.
 
 pub mod csv;
+pub mod jsonl;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -45,6 +46,18 @@ pub fn output(mut command: Command, input: &str) -> Result<String, String> {
         let complaint = String::from_utf8_lossy(&output.stderr);
         Err(format!("{complaint:.1000}\nin: {input:.1000}"))
     }
+}
+
+/// Runs a script that prints a file as JSON: the column names, and then each row, with null for NULL.
+fn read_with_python(script: &str, path: &str, arguments: &[String]) -> Rows {
+    let mut command = Command::new(crate::Engine::Csv.client().expect("the test declares its engines"));
+    command.env_clear().args(["-I", "-S", "-c", script, path]).args(arguments);
+    let output = output(command, "").unwrap_or_else(|error| panic!("Python cannot read {path}: {error}"));
+    let records: Vec<Vec<Option<String>>> = serde_json::from_str(&output).expect("the reader prints JSON");
+    let mut records = records
+        .into_iter()
+        .map(|record| record.into_iter().map(|field| field.unwrap_or_else(|| crate::NULL.into())).collect());
+    Rows { columns: records.next().unwrap_or_default(), cells: records.collect() }
 }
 
 /// Splits tab-separated lines with backslash escapes, which is what both servers' clients print.

@@ -10,7 +10,8 @@ use rowferry_core::{Cancel, Error, ErrorKind, Result};
 
 use super::location::{Stamp, identity, stamp};
 use super::pipe::{self, Pipe, io_error};
-use super::{Location, Ranges};
+use super::ranges::Stored;
+use super::{Location, Object, Ranges};
 
 /// How much smaller than its text a compressed table usually is.
 const USUAL_COMPRESSION: u64 = 4;
@@ -46,6 +47,10 @@ pub enum Pass {
 
 impl Input {
     pub fn open(location: Location, cancel: &Cancel) -> Result<Self> {
+        if let Location::Object(object) = &location {
+            let (identity, bytes) = (Some(object.identity()), Bytes::Open(ranges_of_object(object, cancel)?));
+            return Ok(Self { location, identity, bytes, cancel: cancel.clone() });
+        }
         let open = || {
             let mut file = match &location {
                 Location::Path(path) => pipe::without_blocking().read(true).open(path)?,
@@ -71,8 +76,8 @@ impl Input {
 
     /// Closes a file that was opened by its path. Each later reader opens it again, and fails if it has changed.
     pub fn rest(&mut self) {
-        if let Bytes::Open(ranges) = &self.bytes {
-            self.bytes = Bytes::Resting(ranges.file.metadata().ok().as_ref().map(stamp));
+        if let Bytes::Open(Ranges { stored: Stored::File { file, .. }, .. }) = &self.bytes {
+            self.bytes = Bytes::Resting(file.metadata().ok().as_ref().map(stamp));
         }
     }
 
@@ -81,15 +86,15 @@ impl Input {
         match &self.bytes {
             Bytes::Open(ranges) => Ok(ranges.clone()),
             Bytes::Stream(_) => Err(Error::usage(format!("{} can be read only in order", self.location))),
-            Bytes::Resting(before) => match Self::open(self.location.clone(), &self.cancel)?.bytes {
-                Bytes::Open(ranges)
-                    if ranges.file.metadata().is_ok_and(|now| Some(stamp(&now)) == *before) =>
-                {
-                    Ok(ranges)
+            Bytes::Resting(before) => {
+                let mut again = Self::open(self.location.clone(), &self.cancel)?;
+                let ranges = again.ranges();
+                again.rest();
+                match again.bytes {
+                    Bytes::Resting(now) if now == *before => ranges,
+                    _ => Err(changed_meanwhile(&self.location)),
                 }
-                _ => Err(Error::data(format!("{} has changed since this run began", self.location))
-                    .with_hint("run the command again when nothing is writing to it")),
-            },
+            }
         }
     }
 
@@ -167,15 +172,23 @@ impl Input {
     }
 }
 
+pub fn changed_meanwhile(file: impl std::fmt::Display) -> Error {
+    Error::data(format!("{file} has changed since this run began"))
+        .with_hint("run the command again when nothing is writing to it")
+}
+
 fn ranges_of(start: u64, file: File, location: &Location, cancel: &Cancel) -> io::Result<Ranges> {
     let byte_count = file.metadata()?.len().saturating_sub(start);
-    Ok(Ranges {
-        location: Arc::new(location.clone()),
-        file: Arc::new(file),
-        start,
-        byte_count,
-        cancel: cancel.clone(),
-    })
+    let stored = Stored::File { file: Arc::new(file), start };
+    Ok(Ranges { location: Arc::new(location.clone()), stored, byte_count, cancel: cancel.clone() })
+}
+
+fn ranges_of_object(object: &Object, cancel: &Cancel) -> Result<Ranges> {
+    let stat =
+        object.stat.clone().map_or_else(|| object.bucket.stat(&object.key), |listed| Ok(Some(listed)))?;
+    let stat = stat.ok_or_else(|| Error::usage(format!("cannot open {object}: there is no such object")))?;
+    let (location, byte_count) = (Arc::new(Location::Object(object.clone())), stat.byte_count);
+    Ok(Ranges { location, stored: Stored::Object(object.clone(), stat), byte_count, cancel: cancel.clone() })
 }
 
 /// One reader's own position in a pipe.

@@ -10,13 +10,16 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use rowferry_core::{Error, Result};
 
+use super::bucket::Object;
 use super::compression::Compression;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Location {
     Stdin,
     Stdout,
     Path(PathBuf),
+    #[cfg_attr(not(feature = "s3"), allow(dead_code))]
+    Object(Object),
 }
 
 impl Location {
@@ -42,9 +45,21 @@ impl Location {
         }
     }
 
+    /// The path, or the object's key as one.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Location::Path(path) => Some(path),
+            Location::Object(object) => Some(Path::new(&object.key)),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.path()?.file_name()?.to_str()
+    }
+
     pub(super) fn compression(&self) -> Option<Compression> {
-        let Location::Path(path) = self else { return None };
-        Compression::of_extension(&lowercase_extension(path)?)
+        Compression::of_extension(&lowercase_extension(self.path()?)?)
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -53,7 +68,7 @@ impl Location {
 
     /// The file's name without the extension of its compression.
     fn inner_name(&self) -> Option<&Path> {
-        let Location::Path(path) = self else { return None };
+        let path = self.path()?;
         if self.compression().is_some() { path.file_stem() } else { path.file_name() }.map(Path::new)
     }
 
@@ -68,9 +83,26 @@ impl Location {
         Some(stem.to_string_lossy().into_owned())
     }
 
+    /// Whether its name ends in a dot and a word, which `v1.2` and `2024.01.31` do not.
+    pub fn has_extension(&self) -> bool {
+        let extension = self.path().and_then(lowercase_extension);
+        extension.is_some_and(|word| word.starts_with(|letter: char| letter.is_ascii_alphabetic()))
+    }
+
+    /// `.csv.gz` for `orders.csv.gz`.
+    pub fn ending(&self) -> String {
+        let (name, stem) = (self.name().unwrap_or_default(), self.stem().unwrap_or_default());
+        name.strip_prefix(&stem).unwrap_or_default().to_owned()
+    }
+
+    /// The name of the table that a folder holds, even if it is written as `.`.
+    pub fn folder_stem(&self) -> Option<String> {
+        self.stem().or_else(|| Location::Path(self.canonical()?).stem())
+    }
+
     /// Whether it names something that the caller has opened, and that must never be replaced.
     pub(super) fn is_descriptor(&self) -> bool {
-        let Location::Path(path) = self else { return true };
+        let Location::Path(path) = self else { return !matches!(self, Location::Object(_)) };
         ["/dev/fd", "/dev/stderr", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
     }
 }
@@ -81,6 +113,7 @@ impl fmt::Display for Location {
             Location::Stdin => formatter.write_str("standard input"),
             Location::Stdout => formatter.write_str("standard output"),
             Location::Path(path) => path.display().fmt(formatter),
+            Location::Object(object) => object.fmt(formatter),
         }
     }
 }

@@ -1,6 +1,9 @@
-//! Where bytes come from and go to: paths, pipes, compression, text encodings and publishing.
+//! Where bytes come from and go to: paths, objects, pipes, compression, text encodings and publishing.
 
+#[cfg_attr(not(feature = "s3"), allow(dead_code))]
+mod bucket;
 mod compression;
+mod download;
 mod encoding;
 mod input;
 mod location;
@@ -8,12 +11,19 @@ mod output;
 mod pipe;
 mod ranges;
 mod trace;
+mod tree;
 mod work_file;
 
+#[cfg(feature = "s3")]
+pub use bucket::{ACCESS_DENIED, Bucket, Stat, Upload};
+pub use bucket::{Extent, Object, Pending, is_denied};
 pub use encoding::{Decoded, byte_order_mark, encode};
+#[cfg(feature = "s3")]
+pub use input::changed_meanwhile;
 pub use input::{Input, Pass};
 pub use location::Location;
-pub use output::Output;
+pub use output::{Output, Parked, written_meanwhile};
 pub use ranges::Ranges;
 pub use trace::Trace;
-pub use work_file::{MOST_NAME_BYTES, folder_of, is_named_by, sync_folder};
+pub use tree::{Child, Sort, remove_all, settle_names_beside};
+pub use work_file::{MOST_NAME_BYTES, WORK_SUFFIX, WorkFile, folder_of, is_named_by, sync_folder};

@@ -1,36 +1,53 @@
-//! Where a sink's bytes go. A file changes only when they are complete; a stream gets them as they come.
+//! Where a sink's bytes go. A file or an object changes only when they are complete; a stream gets them as they come.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowferry_core::{Cancel, Error, Result, SinkTable};
 use rustix::fs::{Access, access};
 
+use super::bucket::Upload;
 use super::compression::Compressor;
-use super::location::{Stamp, identity, stamp};
+use super::location::{identity, stamp};
 use super::pipe::{Pipe, io_error};
-use super::work_file::{WorkFile, folder_of};
+use super::work_file::{ParkedFile, WorkFile, folder_of};
 use super::{Input, Location, Trace};
 
 pub struct Output {
     pub location: Location,
-    /// The regular file to write, after following links; `None` for a stream.
+    /// The regular file to write, after following links.
     file: Option<PathBuf>,
     channel: Option<Channel>,
     compressor: Option<Compressor>,
     /// How the file was when it was [let go](Self::let_go), which may be missing.
-    left_as: Option<Option<Stamp>>,
+    left_as: Option<Option<String>>,
+    appends: bool,
     /// The size at which a part of split output should end. A format that gathers rows before it writes them
     /// should gather no more than this.
     pub most_bytes: Option<u64>,
+    /// The bytes that have been stored so far, for whoever feeds its writer.
+    pub byte_count: Arc<AtomicU64>,
     cancel: Cancel,
 }
 
 enum Channel {
     Work(WorkFile),
+    Upload(Box<dyn Upload>),
     Stream(Pipe),
+}
+
+/// A sealed output that waits to be published, with no file open and nothing in memory.
+pub struct Parked(Box<dyn FnOnce() -> Result<()> + Send>);
+
+impl Parked {
+    /// A file's new name is not durable before it is [settled](super::settle_names_beside).
+    pub fn publish(self) -> Result<()> {
+        self.0()
+    }
 }
 
 impl Output {
@@ -42,12 +59,14 @@ impl Output {
             channel: None,
             compressor: None,
             left_as: None,
+            appends: false,
             most_bytes: None,
+            byte_count: Arc::default(),
             cancel: cancel.clone(),
         };
         if let Location::Path(path) = &output.location
             && !output.location.is_descriptor()
-            && output.metadata().map_err(|cause| output.error(cause))?.is_none_or(|found| found.is_file())
+            && output.metadata()?.is_none_or(|found| found.is_file())
         {
             let file = follow_links(path);
             if file.exists() {
@@ -65,15 +84,26 @@ impl Output {
         })
     }
 
-    /// Gives the lock up until the [start](Self::start), which then fails if the file has changed.
+    /// Gives the lock up until the [start](Self::start), which then fails if the file has changed. An object has
+    /// no lock, so it is looked at again just before it is published.
     pub fn let_go(&mut self) -> Result<()> {
-        self.left_as = Some(self.stamp()?);
+        self.left_as = Some(self.version()?);
         self.discard();
         Ok(())
     }
 
-    fn stamp(&self) -> Result<Option<Stamp>> {
-        Ok(self.metadata().map_err(|cause| self.error(cause))?.as_ref().map(stamp))
+    fn version(&self) -> Result<Option<String>> {
+        Ok(match &self.location {
+            Location::Object(object) => object.bucket.stat(&object.key)?.map(|stat| format!("{stat:?}")),
+            _ => self.metadata()?.map(|metadata| format!("{:?}", stamp(&metadata))),
+        })
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        match &self.left_as {
+            Some(before) if *before != self.version()? => Err(written_meanwhile(&self.location)),
+            _ => Ok(()),
+        }
     }
 
     /// Keeps other runs away from a file until this one ends.
@@ -86,17 +116,23 @@ impl Output {
     }
 
     pub fn inspect(&self) -> Result<Option<SinkTable>> {
-        Ok(self.metadata().map_err(|cause| self.error(cause))?.map(|metadata| SinkTable {
-            name: None,
+        let found = match &self.location {
+            Location::Object(object) => {
+                object.bucket.stat(&object.key)?.map(|stat| (Some(object.identity()), stat.byte_count))
+            }
+            _ => self.metadata()?.map(|metadata| (identity(&metadata), metadata.len())),
+        };
+        Ok(found.map(|(identity, byte_count)| SinkTable {
             label: self.location.to_string(),
-            identity: identity(&metadata),
-            columns: Vec::new(),
-            has_rows: self.file.is_some() && metadata.len() > 0,
+            identity,
+            has_rows: self.lasts() && byte_count > 0,
+            ..SinkTable::default()
         }))
     }
 
-    pub fn is_file(&self) -> bool {
-        self.file.is_some()
+    /// False for a stream.
+    pub fn lasts(&self) -> bool {
+        self.file.is_some() || matches!(self.location, Location::Object(_))
     }
 
     /// What the file holds now, if anything.
@@ -105,32 +141,51 @@ impl Output {
         has_content.then(|| Input::open(self.location.clone(), &self.cancel)).transpose()
     }
 
-    pub fn start(&mut self) -> Result<()> {
+    /// The bytes will follow the old content, or else take its place.
+    pub fn start(&mut self, appends: bool) -> Result<()> {
+        self.appends = appends;
         self.lock()?;
-        if self.file.is_some() && self.left_as.is_some() && self.left_as != Some(self.stamp()?) {
-            let message = format!("something else has written to {} since this run began", self.location);
-            return Err(Error::new(rowferry_core::ErrorKind::Conflict, message));
-        }
-        if self.file.is_none() {
-            let pipe = match &self.location {
-                Location::Path(path) => Pipe::open_for_writing(path, &self.cancel),
-                _ => stdout().map(|file| Pipe::inherited(file, &self.cancel)),
-            };
-            self.channel = Some(Channel::Stream(pipe.map_err(|cause| self.error(cause))?));
-        }
+        let stream = |pipe: io::Result<Pipe>| pipe.map(Channel::Stream).map_err(|cause| self.error(cause));
+        let channel = match &self.location {
+            _ if self.file.is_some() => self.check_unchanged().map(|()| None)?,
+            Location::Object(object) => {
+                Some(Channel::Upload(self.with_old(object.bucket.upload(&object.key)?)?))
+            }
+            Location::Path(path) => Some(stream(Pipe::open_for_writing(path, &self.cancel))?),
+            _ => Some(stream(stdout().map(|file| Pipe::inherited(file, &self.cancel)))?),
+        };
+        self.channel = channel.or(self.channel.take());
         let compressor = self.location.compression().map(|compression| compression.compressor());
         self.compressor = compressor.transpose().map_err(|cause| self.error(cause))?;
         Ok(())
     }
 
+    /// An object cannot grow, so the new one starts with all of the old.
+    fn with_old(&self, mut upload: Box<dyn Upload>) -> Result<Box<dyn Upload>> {
+        if self.appends {
+            let old = Input::open(self.location.clone(), &self.cancel)?.ranges()?;
+            let mut reader = BufReader::with_capacity(256 << 10, old.reader(0..old.byte_count())?);
+            while let bytes @ [_, ..] = reader.fill_buf().map_err(|cause| old.error(cause))? {
+                let count = bytes.len();
+                upload.write(bytes)?;
+                reader.consume(count);
+            }
+        }
+        Ok(upload)
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.cancel.check()?;
         let channel = self.channel.as_mut().expect("the output has been started");
+        let mut store = |bytes: &[u8]| {
+            self.byte_count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            channel.write(bytes)
+        };
         let written = match &mut self.compressor {
             Some(compressor) => {
-                compressor.compress(bytes).and_then(|ready| channel.write(ready).map(|()| ready.clear()))
+                compressor.compress(bytes).and_then(|ready| store(ready).map(|()| ready.clear()))
             }
-            None => channel.write(bytes),
+            None => store(bytes),
         };
         written.map_err(|cause| self.error(cause))
     }
@@ -143,24 +198,37 @@ impl Output {
     }
 
     /// What publishing the sealed bytes will leave behind.
-    pub fn trace(&self, appends: bool) -> Result<Trace> {
-        match &self.channel {
-            Some(Channel::Work(work)) => work.trace(appends).map_err(|cause| self.error(cause)),
-            _ => Err(Error::usage(format!(
-                "{} is not a regular file, so no state can be kept for it",
-                self.location
-            ))),
+    pub fn trace(&self) -> Result<Trace> {
+        match (&self.channel, &self.location) {
+            (Some(Channel::Work(work)), _) => work.trace(self.appends).map_err(|cause| self.error(cause)),
+            (Some(Channel::Upload(upload)), Location::Object(object)) => {
+                Ok(Trace::Object { key: object.key.clone(), mark: upload.mark().to_owned() })
+            }
+            _ => Err(self.not_a_file("no state can be kept for it")),
         }
     }
 
-    /// Makes the sealed bytes durable and visible, after the file's old content or in its place.
-    pub fn publish(&mut self, appends: bool) -> Result<()> {
+    /// Makes the sealed bytes durable and visible.
+    pub fn publish(&mut self) -> Result<()> {
         let published = match self.channel.take().expect("the output has been started") {
-            Channel::Work(work) if appends => work.append_to_target(),
+            Channel::Work(work) if self.appends => work.append_to_target(),
             Channel::Work(work) => work.replace_target(),
+            Channel::Upload(upload) => return self.check_unchanged().and_then(|()| upload.publish()),
             Channel::Stream(_) => Ok(()),
         };
         published.map_err(|cause| self.error(cause))
+    }
+
+    /// Puts the sealed bytes aside. The caller must keep other runs away by a lock of its own.
+    pub fn park(mut self) -> Result<Parked> {
+        match self.channel.take().expect("the output has been started") {
+            Channel::Work(work) => {
+                let parked: ParkedFile = work.park().map_err(|cause| self.error(cause))?;
+                Ok(Parked(Box::new(move || parked.replace_target().map_err(|cause| self.error(cause)))))
+            }
+            Channel::Upload(mut upload) => upload.park().map(|()| Parked(Box::new(|| upload.publish()))),
+            Channel::Stream(_) => Err(self.not_a_file("it cannot be a part")),
+        }
     }
 
     /// Drops what was written to a file. Dropping the output does the same.
@@ -168,15 +236,19 @@ impl Output {
         (self.channel, self.compressor) = (None, None);
     }
 
-    fn metadata(&self) -> io::Result<Option<Metadata>> {
+    fn metadata(&self) -> Result<Option<Metadata>> {
         let metadata = match &self.location {
             Location::Path(path) => path.metadata(),
-            _ => stdout()?.metadata(),
+            _ => stdout().and_then(|file| file.metadata()),
         };
         match metadata {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            found => found.map(Some),
+            found => found.map(Some).map_err(|cause| self.error(cause)),
         }
+    }
+
+    fn not_a_file(&self, consequence: &str) -> Error {
+        Error::usage(format!("{} is not a regular file, so {consequence}", self.location))
     }
 
     fn error(&self, cause: io::Error) -> Error {
@@ -184,10 +256,16 @@ impl Output {
     }
 }
 
+pub fn written_meanwhile(location: &Location) -> Error {
+    let message = format!("something else has written to {location} since this run began");
+    Error::new(rowferry_core::ErrorKind::Conflict, message)
+}
+
 impl Channel {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Channel::Work(work) => work.write(bytes),
+            Channel::Upload(upload) => upload.write(bytes).map_err(io::Error::other),
             Channel::Stream(pipe) => pipe.write_all(bytes),
         }
     }

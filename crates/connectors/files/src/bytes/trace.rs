@@ -4,17 +4,61 @@ use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+use rowferry_core::Result;
 use serde::{Deserialize, Serialize};
+
+use super::Location;
 
 const MOST_TAIL_BYTES: u64 = 4096;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Trace {
+    File(FileTrace),
+    Object {
+        key: String,
+        mark: String,
+    },
+    /// The last of several parts, once the file of this name beside it is gone.
+    Parts {
+        last: Box<Trace>,
+        unless: String,
+    },
+}
+
+impl Trace {
+    /// `sink` is anything in the same store.
+    pub fn is_there(&self, sink: &Location) -> Result<bool> {
+        Ok(match (self, self.location(sink)) {
+            (Trace::File(file), _) => file.is_there(),
+            (Trace::Object { mark, .. }, Some(Location::Object(object))) => {
+                object.bucket.stat(&object.key)?.is_some_and(|stat| stat.mark.as_ref() == Some(mark))
+            }
+            (Trace::Parts { last, unless }, Some(part)) => match part.parent() {
+                Some(folder) => last.is_there(sink)? && folder.join(unless).sort()?.is_none(),
+                None => false,
+            },
+            _ => false,
+        })
+    }
+
+    fn location(&self, sink: &Location) -> Option<Location> {
+        match (self, sink) {
+            (Trace::File(file), _) => Some(Location::Path(file.path())),
+            (Trace::Object { key, .. }, Location::Object(sink)) => Some(Location::Object(sink.at(key))),
+            (Trace::Object { .. }, _) => None,
+            (Trace::Parts { last, .. }, _) => last.location(sink),
+        }
+    }
+}
+
 /// A file as it will be: which one it is, where the new bytes end, and what the last of them are.
-#[derive(Serialize, Deserialize)]
-pub struct Trace {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FileTrace {
     path: String,
     inode: u64,
     end: u64,
@@ -22,7 +66,7 @@ pub struct Trace {
     tail_checksum: u32,
 }
 
-impl Trace {
+impl FileTrace {
     /// Of `target` once it has been replaced by `new`, or has had all of it appended.
     pub(super) fn ahead(target: &Path, new: &File, appends: bool) -> io::Result<Self> {
         let added = new.metadata()?;
@@ -38,9 +82,12 @@ impl Trace {
         })
     }
 
-    pub fn is_there(&self) -> bool {
-        let path: Vec<u8> = percent_decode_str(&self.path).collect();
-        let path = Path::new(std::ffi::OsStr::from_bytes(&path));
+    fn path(&self) -> PathBuf {
+        std::ffi::OsStr::from_bytes(&percent_decode_str(&self.path).collect::<Vec<u8>>()).into()
+    }
+
+    fn is_there(&self) -> bool {
+        let path = &self.path();
         let found = || checksum(&File::open(path)?, self.end, self.tail_bytes);
         path.metadata().is_ok_and(|file| file.is_file() && file.ino() == self.inode)
             && found().is_ok_and(|found| found == self.tail_checksum)

@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 use rowferry_core::Cancel;
 use rustix::fs::OFlags;
 
-use super::Trace;
 use super::pipe::pause;
+use super::trace::{FileTrace, Trace};
 
 /// Leaves room for a work file's additions within the usual limit of 255 bytes.
 pub const MOST_NAME_BYTES: usize = 230;
+pub const WORK_SUFFIX: &str = ".rowferry-work";
 const APPEND_TAG: [u8; 16] = *b"rowferry append1";
 const TRAILER_BYTES: u64 = 24;
 const WRITEBACK_BYTES: u64 = 4 << 20;
@@ -86,17 +87,27 @@ impl WorkFile {
     }
 
     pub fn trace(&self, appends: bool) -> io::Result<Trace> {
-        Trace::ahead(&self.target, &self.file, appends)
+        FileTrace::ahead(&self.target, &self.file, appends).map(Trace::File)
     }
 
-    /// Takes the target's place, with its permissions and, where that is allowed, its owner.
-    pub fn replace_target(mut self) -> io::Result<()> {
+    /// Gives it the target's permissions and, where that is allowed, its owner, and makes it durable.
+    fn make_ready(&self) -> io::Result<()> {
         if let Ok(old) = self.target.metadata() {
             let _ = fchown(&self.file, Some(old.uid()), Some(old.gid()))
                 .or_else(|_| fchown(&self.file, None, Some(old.gid())));
             self.file.set_permissions(old.permissions())?;
         }
-        self.file.sync_all()?;
+        self.file.sync_all()
+    }
+
+    pub fn park(mut self) -> io::Result<ParkedFile> {
+        self.make_ready()?;
+        self.owns_path = false;
+        Ok(ParkedFile { path: Some(self.path.clone()), target: self.target.clone() })
+    }
+
+    pub fn replace_target(mut self) -> io::Result<()> {
+        self.make_ready()?;
         fs::rename(&self.path, &self.target)?;
         self.owns_path = false;
         sync_folder(&self.target);
@@ -133,13 +144,33 @@ impl Drop for WorkFile {
     }
 }
 
+/// A complete work file that is closed, and so no longer locked.
+pub struct ParkedFile {
+    path: Option<PathBuf>,
+    target: PathBuf,
+}
+
+impl ParkedFile {
+    pub fn replace_target(mut self) -> io::Result<()> {
+        self.path.iter().try_for_each(|path| fs::rename(path, &self.target))?;
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for ParkedFile {
+    fn drop(&mut self) {
+        let _ = self.path.as_ref().map(fs::remove_file);
+    }
+}
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn work_path(target: &Path) -> PathBuf {
     let name = target.file_name().unwrap_or_default().as_bytes();
-    let name = [b".", &name[..name.len().min(MOST_NAME_BYTES)], b".rowferry-work"].concat();
+    let name = [b".", &name[..name.len().min(MOST_NAME_BYTES)], WORK_SUFFIX.as_bytes()].concat();
     target.with_file_name(OsStr::from_bytes(&name))
 }
 

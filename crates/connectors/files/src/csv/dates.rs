@@ -1,9 +1,10 @@
 //! Dates as people write them, and what a column of dates has in common.
 
 use rowferry_core::Kind;
-use rowferry_core::value::{Date, MICROS_PER_DAY, Timestamp};
+use rowferry_core::value::Date;
 
 use super::evidence::Evidence;
+use crate::typing::iso_kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DateOrder {
@@ -14,9 +15,6 @@ pub enum DateOrder {
 impl DateOrder {
     pub const BOTH: [DateOrder; 2] = [DateOrder::DayFirst, DateOrder::MonthFirst];
 }
-
-/// 0001-01-01 to 9999-12-31, which every database holds.
-const PORTABLE_DAYS: std::ops::RangeInclusive<i64> = -730_119..=2_921_939;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -138,27 +136,17 @@ impl DateFacts {
     /// Whether the value is a date that every database keeps exactly.
     #[inline]
     pub fn observe(&mut self, text: &[u8], line: u64) -> bool {
-        match text {
-            [_, _, _, _, b'-', _, _, b'-', _, _] => {
-                self.lacks_zone = true;
-                Date::parse(text).is_some_and(Date::is_real)
-            }
-            _ => self.observe_iso(text) || self.observe_written(text, line),
-        }
+        self.observe_iso(text) || self.observe_written(text, line)
     }
 
+    #[inline]
     fn observe_iso(&mut self, text: &[u8]) -> bool {
-        if !matches!(text, [_, _, _, _, b'-', _, _, b'-', _, _, ..]) {
-            return false;
-        }
-        let Some(parsed) = Timestamp::parse(text).filter(|parsed| parsed.value.is_real()) else {
-            return false;
-        };
-        let is_portable = |micros: i64| PORTABLE_DAYS.contains(&micros.div_euclid(MICROS_PER_DAY));
-        self.has_time |= text.len() > 10;
-        self.has_zone |= parsed.offset.is_some();
-        self.lacks_zone |= parsed.offset.is_none();
-        parsed.finer_digit.is_none() && is_portable(parsed.value.0 - parsed.offset.unwrap_or(0))
+        let Some(kind) = iso_kind(text) else { return false };
+        let has_zone = matches!(kind, Kind::Instant { .. });
+        self.has_time |= !matches!(kind, Kind::Date);
+        self.has_zone |= has_zone;
+        self.lacks_zone |= !has_zone;
+        true
     }
 
     fn observe_written(&mut self, text: &[u8], line: u64) -> bool {
@@ -208,11 +196,5 @@ mod tests {
         {
             assert_eq!(respelt(text, DateOrder::DayFirst), None, "{text}");
         }
-    }
-
-    #[test]
-    fn the_portable_days_are_the_years_of_four_digits() {
-        let day = |year, month, day| i64::from(Date::from_parts(year, month, day).unwrap().0);
-        assert_eq!(PORTABLE_DAYS, day(1, 1, 1)..=day(9999, 12, 31));
     }
 }

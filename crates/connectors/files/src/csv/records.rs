@@ -8,8 +8,8 @@ use super::Settings;
 use super::dialect::Dialect;
 use super::split::{Fault, Span, Split, Splitter, ends_line};
 use crate::bytes::{Decoded, Input, Pass};
+use crate::format::MOST_COLUMNS;
 
-const MOST_FIELDS: usize = 16_384;
 const FIRST_BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Records<'a> {
@@ -136,12 +136,12 @@ impl<'a> Records<'a> {
             if quotes mean nothing in this file, add --quote none";
         let pending = &self.buffer[self.start..self.filled];
         let error = match (fault, &self.ending) {
-            (Fault::TooManyFields, _) if self.spans.len() < MOST_FIELDS => {
+            (Fault::TooManyFields, _) if self.spans.len() < MOST_COLUMNS => {
                 self.spans.resize(self.spans.len() * 2, Span::default());
                 return Ok(true);
             }
             (Fault::TooManyFields, _) => {
-                Error::data(format!("the record has more than {MOST_FIELDS} fields"))
+                Error::data(format!("the record has more than {MOST_COLUMNS} fields"))
             }
             (Fault::TextAfterQuote, _) => {
                 Error::data("text follows the quote that closes a field").with_hint(QUOTE_HINT)

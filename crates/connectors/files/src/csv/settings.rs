@@ -1,7 +1,6 @@
 //! An endpoint's parameters, checked.
 
-use encoding_rs::{Encoding, UTF_8};
-use rowferry_core::value::parse_bool;
+use encoding_rs::Encoding;
 use rowferry_core::{Endpoint, Error, Kind, Result};
 
 use super::dates::DateOrder;
@@ -9,9 +8,7 @@ use super::declared;
 use super::dialect::{Dialect, Padding, QuoteMode, Symbol};
 use super::numbers::DecimalMark;
 use crate::bytes::Location;
-
-const DEFAULT_RECORD_MIB: usize = 128;
-const MOST_RECORD_MIB: usize = 2047;
+use crate::settings;
 
 const FORMAT_KEYS: [&str; 11] = [
     "delimiter",
@@ -53,28 +50,19 @@ impl Settings {
             }
         }
         let parameters = Parameters(endpoint);
-        let is_declared = endpoint.parameter("format").is_some();
+        let is_declared = crate::place::is_declared(endpoint);
         let base = match parameters.parse("format", Dialect::NAMES, Dialect::named)? {
             Some(dialect) => dialect,
             None if is_declared => Dialect::named("DEFAULT").expect("it is one of the names"),
             None if matches!(location.extension().as_deref(), Some("tsv" | "tab")) => Dialect::plain('\t'),
             None => Dialect::plain(','),
         };
-        let record_mib = parameters.parse("format.maxRecordMiB", "a number from 1 to 2047", |text| {
-            text.parse().ok().filter(|mib| (1..=MOST_RECORD_MIB).contains(mib))
-        })?;
-        let encoding_key =
-            if endpoint.parameter(Endpoint::CHARSET).is_some() { Endpoint::CHARSET } else { "encoding" };
-        let encoding =
-            parameters.parse(encoding_key, "a name such as utf-8, windows-1252 or utf-16le", |label| {
-                Encoding::for_label_no_replacement(label.as_bytes())
-            })?;
         Ok(Self {
             is_declared,
             dialect: parameters.applied_to(base, is_declared)?,
             has_fixed_delimiter: parameters.text("format.delimiter").is_some(),
             header: parameters.flag("format.firstRecordAsHeader")?.or(is_declared.then_some(false)),
-            encoding: encoding.unwrap_or(UTF_8),
+            encoding: settings::encoding(endpoint)?,
             types: parameters.text("columns.types").map(declared::parse_types),
             date_order: parameters.parse("date.order", "dmy or mdy", |word| match word {
                 "DMY" => Some(DateOrder::DayFirst),
@@ -88,7 +76,7 @@ impl Settings {
             })?,
             hides_values: false,
             skips_malformed: false,
-            most_record_bytes: record_mib.unwrap_or(DEFAULT_RECORD_MIB) << 20,
+            most_record_bytes: settings::most_record_bytes(endpoint)?,
         })
     }
 }
@@ -131,22 +119,16 @@ impl Parameters<'_> {
         dialect.check().map(|()| dialect)
     }
 
-    /// An empty value counts as none.
     fn text(&self, key: &str) -> Option<&str> {
-        self.0.parameter(key).filter(|text| !text.is_empty())
+        settings::text(self.0, key)
     }
 
-    /// `parse` gets the value trimmed and in upper case.
     fn parse<T>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-        let Some(text) = self.text(key).map(str::trim).filter(|text| !text.is_empty()) else {
-            return Ok(None);
-        };
-        let error = || Error::usage(format!("{key} must be {expected}, not {text:?}"));
-        parse(&text.to_ascii_uppercase()).map(Some).ok_or_else(error)
+        settings::parse(self.0, key, expected, parse)
     }
 
     fn flag(&self, key: &str) -> Result<Option<bool>> {
-        self.parse(key, "true or false", |word| parse_bool(word.as_bytes()))
+        settings::flag(self.0, key)
     }
 
     fn symbol(&self, key: &str) -> Result<Option<Symbol>> {

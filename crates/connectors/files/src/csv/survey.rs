@@ -1,6 +1,5 @@
 //! Reads a file's rows to learn each column's type, and how it spells dates and numbers.
 
-use rowferry_core::value::{Time, parse_uuid};
 use rowferry_core::{Error, Kind, Result};
 
 use super::dates::{DateFacts, DateOrder};
@@ -9,6 +8,7 @@ use super::numbers::{DecimalMark, NumberFacts};
 use super::records::place;
 use super::table::Table;
 use crate::bytes::Pass;
+use crate::typing::{is_bytes, is_time, is_uuid};
 
 /// With fewer typed values than this, nobody is surprised that a column is text.
 const FEWEST_TELLING_VALUES: u64 = 3;
@@ -113,24 +113,13 @@ impl Profile {
     /// Whether the value would come out of a column of that class as it went in.
     #[inline(always)]
     fn admits(&mut self, class: Class, text: &[u8], line: u64) -> bool {
-        let is_hex = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
         match class {
             Class::Number => self.numbers.observe(text, line),
             Class::Date => self.dates.observe(text, line),
-            Class::Time => {
-                matches!(text, [b'0'..=b'2', _, b':', _, _, b':', _, _, ..])
-                    && [text[0], text[1]] < *b"24"
-                    && Time::parse(text)
-                        .is_some_and(|time| time.offset.is_none() && time.finer_digit.is_none())
-            }
+            Class::Time => is_time(text),
             Class::Bool => text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false"),
-            Class::Uuid => {
-                text.len() == 36 && !text.iter().any(u8::is_ascii_uppercase) && parse_uuid(text).is_some()
-            }
-            Class::Bytes => text.strip_prefix(b"\\x").is_some_and(|digits| {
-                // Without an early exit the compiler checks many digits at once.
-                digits.len() % 2 == 0 && digits.iter().fold(true, |all, byte| all & is_hex(byte))
-            }),
+            Class::Uuid => is_uuid(text),
+            Class::Bytes => is_bytes(text),
             Class::Text => true,
         }
     }

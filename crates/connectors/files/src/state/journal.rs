@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 use rowferry_core::{Entry, StateChange};
 use serde::{Deserialize, Serialize};
 
-use crate::bytes::Trace;
+use crate::bytes::{Location, Trace};
 
 pub const VERSION: u32 = 1;
 
@@ -60,24 +60,28 @@ pub fn print(heading: &Heading, entries: Vec<Entry>) -> String {
     line(heading) + &line(&Line::Changed(Changes::new(&puts)))
 }
 
-/// The entries, or what is wrong with the file.
-pub fn parse(content: &[u8], expected: &Heading) -> Result<Vec<Entry>, &'static str> {
+/// The lines after the heading, or what is wrong with the file.
+pub fn parse(content: &[u8], expected: &Heading) -> Result<Vec<Line>, &'static str> {
     const DAMAGED: &str = "is damaged";
     let mut lines = content.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
     match serde_json::from_slice::<Heading>(lines.next().ok_or(DAMAGED)?).map_err(|_| DAMAGED)? {
-        heading if heading.version != VERSION => return Err("is in another release's format"),
-        heading if heading != *expected => return Err("belongs to another pipeline"),
-        _ => {}
+        heading if heading.version != VERSION => Err("is in another release's format"),
+        heading if heading != *expected => Err("belongs to another pipeline"),
+        _ => lines.map(serde_json::from_slice).collect::<Result<_, _>>().map_err(|_| DAMAGED),
     }
-    let lines: Vec<Line> =
-        lines.map(serde_json::from_slice).collect::<Result<_, _>>().map_err(|_| DAMAGED)?;
+}
+
+/// The entries that the lines leave.
+pub fn replay(lines: Vec<Line>, sink: &Location) -> rowferry_core::Result<Vec<Entry>> {
     let number_of = |line: &Line| if let Line::Confirmed(number) = line { Some(*number) } else { None };
     let confirmed: HashSet<u64> = lines.iter().filter_map(number_of).collect();
     let mut tables: BTreeMap<String, BTreeMap<String, String>> = BTreeMap::new();
     for line in lines {
         let changes = match line {
             Line::Changed(changes) => changes,
-            Line::Intended { number, trace, changes } if confirmed.contains(&number) || trace.is_there() => {
+            Line::Intended { number, trace, changes }
+                if confirmed.contains(&number) || trace.is_there(sink)? =>
+            {
                 changes
             }
             _ => continue,

@@ -15,11 +15,12 @@ use parking_lot::Mutex;
 use rowferry_core::{Cancel, Entry, Error, Result, StateChange, StateId, short_hash, state_folder};
 
 use self::journal::{Changes, Heading, Line};
-use crate::bytes::{Trace, folder_of, is_named_by, sync_folder};
+use crate::bytes::{Location, Trace, folder_of, is_named_by, sync_folder};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct State {
+    location: Location,
     /// `None` for a stream, which cannot be gone on with and so has no state.
     sink: Option<PathBuf>,
     is_folder: bool,
@@ -68,8 +69,15 @@ impl Drop for Lock {
 }
 
 impl State {
-    pub fn new(sink: Option<PathBuf>, is_folder: bool) -> Self {
-        Self { sink, is_folder, inner: Mutex::default(), next_intent: AtomicU64::new(0) }
+    pub fn new(location: &Location, lasts: bool, is_folder: bool) -> Self {
+        let sink = location.canonical().filter(|_| lasts);
+        Self {
+            location: location.clone(),
+            sink,
+            is_folder,
+            inner: Mutex::default(),
+            next_intent: AtomicU64::new(0),
+        }
     }
 
     pub fn has_sink(&self) -> bool {
@@ -127,7 +135,7 @@ impl State {
     pub fn read(&self, id: &StateId) -> Result<Vec<Entry>> {
         let inner = &mut *self.inner.lock();
         self.name(id, inner);
-        inner.entries()
+        inner.entries(&self.location)
     }
 
     pub fn record(&self, changes: &[StateChange]) -> Result<()> {
@@ -151,7 +159,7 @@ impl State {
 
     fn add(&self, line: &Line, must_last: bool) -> Result<()> {
         let mut inner = self.inner.lock();
-        let (path, journal) = inner.journal()?;
+        let (path, journal) = inner.journal(&self.location)?;
         // No line may follow one that was written in part.
         let written =
             (&*journal).write_all(journal::line(line).as_bytes()).inspect_err(|_| inner.journal = None);
@@ -176,7 +184,7 @@ impl Inner {
         Ok(self.lock.is_some())
     }
 
-    fn entries(&self) -> Result<Vec<Entry>> {
+    fn entries(&self, sink: &Location) -> Result<Vec<Entry>> {
         let Some((path, heading)) = self.file.as_ref().filter(|(path, _)| path.exists()) else {
             return Ok(Vec::new());
         };
@@ -184,20 +192,21 @@ impl Inner {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             content => content.map_err(|cause| unusable(path, cause))?,
         };
-        journal::parse(&content, heading).map_err(|fault| {
+        let lines = journal::parse(&content, heading).map_err(|fault| {
             Error::data(format!("the state file {} {fault}", path.display()))
                 .with_hint("forget it with rowferry reset, and copy afresh")
-        })
+        })?;
+        journal::replay(lines, sink)
     }
 
-    fn journal(&mut self) -> Result<(PathBuf, Arc<File>)> {
+    fn journal(&mut self, sink: &Location) -> Result<(PathBuf, Arc<File>)> {
         let (Some((path, heading)), None) = (&self.file, &self.obstacle) else {
             return Err(self.obstacle.clone().unwrap_or_else(|| Error::usage("a stream cannot keep state")));
         };
         let journal = match &self.journal {
             Some(journal) => Arc::clone(journal),
             None => {
-                let content = journal::print(heading, self.entries()?);
+                let content = journal::print(heading, self.entries(sink)?);
                 Arc::new(replace(path, &content).map_err(|cause| unusable(path, cause))?)
             }
         };
@@ -232,7 +241,7 @@ fn unusable(path: &Path, cause: io::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bytes::{Location, Output};
+    use crate::bytes::Output;
 
     /// Whether the next run sees a change whose run died just before or just after it published its file.
     fn survives(appends: bool, is_published: bool) -> bool {
@@ -241,21 +250,22 @@ mod tests {
         fs::write(&path, "row\n").unwrap();
         let id =
             StateId { pipeline: "p".into(), folder: Some(folder.path().join("state")), is_shared: false };
-        let state = State::new(Some(path.clone()), false);
+        let sink = Location::Path(path);
+        let state = State::new(&sink, true, false);
         assert!(state.lock(&id, false, &Cancel::default()).unwrap());
-        assert!(!State::new(Some(path.clone()), false).lock(&id, false, &Cancel::default()).unwrap());
-        let mut output = Output::new(Location::Path(path.clone()), &Cancel::default()).unwrap();
-        output.start().and_then(|()| output.write(b"row\n")).and_then(|()| output.seal()).unwrap();
+        assert!(!State::new(&sink, true, false).lock(&id, false, &Cancel::default()).unwrap());
+        let mut output = Output::new(sink.clone(), &Cancel::default()).unwrap();
+        output.start(appends).and_then(|()| output.write(b"row\n")).and_then(|()| output.seal()).unwrap();
         let done = StateChange::Put(Entry { table: "t".into(), name: "done".into(), value: "1".into() });
-        let died = state.record_with(&[done], output.trace(appends).unwrap(), || {
+        let died = state.record_with(&[done], output.trace().unwrap(), || {
             if is_published {
-                output.publish(appends).unwrap();
+                output.publish().unwrap();
             }
             Err(Error::cancelled())
         });
         assert!(died.is_err());
-        (&*state.inner.lock().journal().unwrap().1).write_all(b"{\"confirmed\":0").unwrap();
-        !State::new(Some(path), false).read(&id).unwrap().is_empty()
+        (&*state.inner.lock().journal(&sink).unwrap().1).write_all(b"{\"confirmed\":0").unwrap();
+        !State::new(&sink, true, false).read(&id).unwrap().is_empty()
     }
 
     #[test]
