@@ -261,12 +261,8 @@ fn drift(source: &Store, sink: &Store) {
     assert_eq!(sink.list("SELECT name FROM t ORDER BY id"), ["a", "long", "x"]);
 
     source.sql("ALTER TABLE t DROP old");
-    if sink.family() == Family::Sqlite {
-        with("complete", "alter").fails_naming(&["old", "recreate"]);
-    } else {
-        with("complete", "alter").succeeds();
-        assert_eq!(sink.list("SELECT id FROM t WHERE old IS NULL"), ["2"]);
-    }
+    with("complete", "alter").succeeds();
+    assert_eq!(sink.list("SELECT id FROM t WHERE old IS NULL"), ["2"]);
     source.sql("ALTER TABLE t ADD more integer DEFAULT 5");
     let before = sink.read("t").cells;
     with("complete", "recreate")

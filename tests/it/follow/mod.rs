@@ -1,5 +1,7 @@
 //! `sync`, `replicate` and `audit`.
 
+#[cfg(all(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+mod apply;
 mod audit;
 mod crash;
 mod mappings;
@@ -14,6 +16,8 @@ const SOURCES: &[Engine] = &[Engine::Postgres, Engine::MariaDb];
 const SINKS: &[Engine] = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
 
 pub fn register(topic: &mut Topic) {
+    #[cfg(all(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+    apply::register(topic);
     audit::register(topic);
     crash::register(topic);
     mappings::register(topic);

@@ -1,5 +1,6 @@
 //! Every type of every engine, with its edge values, to every sink and back again.
 
+mod applied;
 mod csv;
 mod existing;
 mod extremes;
@@ -41,6 +42,15 @@ pub fn register(topic: &mut Topic) {
         topic.routes(group.name, group.sources, &[Engine::ALL, OTHER_FILES].concat(), |source, sink| {
             group.there_and_back(source, sink)
         });
+        let logged =
+            [Engine::Postgres, Engine::MariaDb].into_iter().filter(|engine| group.sources.contains(engine));
+        let sinks = [Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::Sqlite];
+        topic.routes(
+            &format!("applied_{}", group.name),
+            &logged.collect::<Vec<_>>(),
+            &sinks,
+            |source, sink| group.applied(source, sink),
+        );
     }
     csv::register(topic);
     existing::register(topic);

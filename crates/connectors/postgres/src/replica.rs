@@ -72,6 +72,12 @@ impl Replica for Postgres {
 impl ChangeSyntax for PostgresDialect {
     const MOST_SINGLE_STATEMENTS: usize = 32;
     const HAS_ENUM_TYPES: bool = true;
+    /// No vacuum reaches them, so they hold back the database's oldest transaction id.
+    const DROP_ALL_SCRATCH: Option<&str> = Some("DISCARD TEMP");
+    /// Always true, but the planner expects one row to pass. It then goes by the index whatever the statistics say,
+    /// and does not scan a large table for each part of a long transaction.
+    const AS_LOOKUP: &str =
+        " AND s.tableoid::int8 * 0 = 0 AND s.tableoid::int8 & 0 = 0 AND s.tableoid::int8 % 1 = 0";
 
     fn constant(&self, value: Value<'_>, column: &Column) -> String {
         if value == Value::Null {
@@ -108,14 +114,14 @@ impl ChangeSyntax for PostgresDialect {
         format!("TRUNCATE {name}")
     }
 
-    /// Left alone, the planner would scan a large table for each part of a long transaction, and trust statistics
-    /// from when a growing table was empty.
+    /// Statistics from when a table was empty would have it read the temporary one again for each of its rows.
     fn steer(&self, join: &Join<'_>) -> [Vec<String>; 2] {
-        let shunned: &[&str] =
-            if join.is_lookup { &["hashjoin", "mergejoin", "material"] } else { &["mergejoin"] };
-        let set = |value| shunned.iter().map(move |method| format!("SET LOCAL enable_{method} TO {value}"));
-        let analyze = (!join.is_lookup).then(|| format!("ANALYZE {}", join.scratch));
-        [analyze.into_iter().chain(set("off")).collect(), set("DEFAULT").collect()]
+        if join.is_lookup {
+            return Default::default();
+        }
+        let set = |value| (!join.has_index).then(|| format!("SET LOCAL enable_nestloop TO {value}"));
+        let analyze = format!("ANALYZE {}", join.scratch);
+        [set("off").into_iter().chain([analyze]).collect(), set("DEFAULT").into_iter().collect()]
     }
 
     /// Foreign keys are checked at the end of a statement.

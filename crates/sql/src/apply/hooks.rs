@@ -44,6 +44,8 @@ pub struct Join<'a> {
     pub condition: &'a str,
     /// Whether each temporary row is to be looked up in an index. If not, the table is to be scanned once.
     pub is_lookup: bool,
+    /// Whether the table has an index that might serve all the same.
+    pub has_index: bool,
 }
 
 /// A temporary table that is used again and again. Its name stands for its columns.
@@ -63,6 +65,10 @@ pub trait ChangeSyntax: Dialect {
     const MOST_SINGLE_STATEMENTS: usize;
     /// Whether an enum is a type of its own, which columns share.
     const HAS_ENUM_TYPES: bool = false;
+    /// Drops the temporary tables, where one that lives for weeks does harm even when it is empty.
+    const DROP_ALL_SCRATCH: Option<&str> = None;
+    /// Added to the condition of a join that [is a lookup](Join::is_lookup), if the planner needs that.
+    const AS_LOOKUP: &str = "";
 
     /// What stores the value in the column, just as the bulk path would.
     fn constant(&self, value: Value<'_>, column: &Column) -> String;

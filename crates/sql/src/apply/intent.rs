@@ -32,13 +32,15 @@ pub(super) struct Intents {
     fulfilled: Vec<String>,
 }
 
+/// A name is spelt as the sink has it only while the sink has it.
 fn spell(alteration: &Alteration) -> String {
-    match alteration {
+    let spelt = match alteration {
         Alteration::Added(name) => format!("add {name}"),
         Alteration::Dropped(name) => format!("drop {name}"),
         Alteration::Renamed { from, to } => format!("rename {from} to {to}"),
         Alteration::Widened(name) => format!("widen {name}"),
-    }
+    };
+    spelt.to_lowercase()
 }
 
 impl Intents {

@@ -1,8 +1,11 @@
 //! The open transaction. Statements wait in a queue until an answer is needed, so that they travel together.
 
-use rowferry_core::change::Row;
-use rowferry_core::{Batch, Error, LoadPlan, Result};
+use std::time::{Duration, Instant};
 
+use rowferry_core::change::Row;
+use rowferry_core::{Batch, Error, ErrorKind, LoadPlan, Result};
+
+use super::ChangeSyntax;
 use crate::sink::SqlWriter;
 use crate::{Dialect, Load};
 
@@ -10,6 +13,7 @@ const SAVEPOINT: &str = "SAVEPOINT rowferry_changes";
 const SURPRISE: &str = "surprise";
 const MOST_QUEUED_BYTES: usize = 1 << 20;
 const BATCH_ROWS: usize = 2048;
+const SCRATCH_LIFE: Duration = Duration::from_secs(600);
 
 /// The sink's rows are not as they were taken to be.
 pub(super) fn surprise(found: u64, expected: u64) -> Error {
@@ -31,6 +35,10 @@ pub(super) struct Link<'a, S: Load> {
     /// Each with the number of rows that it must find.
     queue: Vec<(String, Option<u64>)>,
     queued_bytes: usize,
+    /// So many of the queue come before the attempt in hand.
+    settled: usize,
+    /// When the oldest temporary table was made.
+    pub scratch_made_at: Option<Instant>,
     is_open: bool,
 }
 
@@ -44,6 +52,8 @@ impl<'a, S: Load> Link<'a, S> {
             last_change: String::new(),
             queue: Vec::new(),
             queued_bytes: 0,
+            settled: 0,
+            scratch_made_at: None,
             is_open: false,
         })
     }
@@ -85,7 +95,7 @@ impl<'a, S: Load> Link<'a, S> {
     /// Returns the number of rows that the last statement found.
     pub fn flush(&mut self) -> Result<u64> {
         let queue = std::mem::take(&mut self.queue);
-        self.queued_bytes = 0;
+        (self.queued_bytes, self.settled) = (0, 0);
         if queue.is_empty() {
             return Ok(0);
         }
@@ -122,16 +132,11 @@ impl<'a, S: Load> Link<'a, S> {
         } else {
             self.add(SAVEPOINT)
         }
+        self.settled = self.queue.len();
+        let is_unfoldable = |error: &Error| error.kind() == ErrorKind::Data && error.code().is_none();
         let outcome = match work(self).and_then(|done| self.flush().map(|_| done)) {
-            Err(error)
-                if is_surprise(&error)
-                    || S::blames_a_row(&error)
-                    || error.code().is_none() && is_data(&error) =>
-            {
-                // What is still queued may hold the savepoint.
-                self.queue.retain(|(statement, _)| {
-                    statement.ends_with(SAVEPOINT) || statement == self.dialect.begin()
-                });
+            Err(error) if is_surprise(&error) || S::blames_a_row(&error) || is_unfoldable(&error) => {
+                self.queue.truncate(self.settled);
                 self.add(if is_first { "ROLLBACK".to_owned() } else { format!("ROLLBACK TO {SAVEPOINT}") });
                 self.is_open = !is_first;
                 match self.flush() {
@@ -163,6 +168,9 @@ impl<'a, S: Load> Link<'a, S> {
     }
 
     pub fn commit(&mut self) -> Result<()> {
+        if self.scratch_made_at.take_if(|made_at| made_at.elapsed() > SCRATCH_LIFE).is_some() {
+            self.add_all(S::Dialect::DROP_ALL_SCRATCH.map(str::to_owned).into_iter().collect());
+        }
         self.add("COMMIT");
         let cancel = self.writer.cancel.clone();
         cancel.uninterrupted(|| self.flush())?;
@@ -177,10 +185,6 @@ impl<'a, S: Load> Link<'a, S> {
         }
         self.flush().map(drop)
     }
-}
-
-fn is_data(error: &Error) -> bool {
-    error.kind() == rowferry_core::ErrorKind::Data
 }
 
 impl<S: Load> Drop for Link<'_, S> {

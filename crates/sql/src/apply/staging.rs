@@ -39,6 +39,7 @@ pub(super) fn open<S: Load>(
     let name = format!("_rowferry_rows_{}", short_hash([&*table.name, &shape]));
     let model = format!("SELECT {} FROM {} WHERE 1 = 0", selected.join(", "), table.scope);
     let index = index.map(slot);
+    link.scratch_made_at.get_or_insert_with(std::time::Instant::now);
     link.add_all(link.dialect.open_scratch(&Scratch {
         name: &name,
         columns: &columns,
@@ -131,7 +132,9 @@ impl Staged {
     ) -> Result<T> {
         let Self { name, condition, is_lookup } = self;
         let address = &table.replica.address;
-        let join = Join { table: &table.scope, address, scratch: name, condition, is_lookup: *is_lookup };
+        let condition = &format!("{condition}{}", if *is_lookup { S::Dialect::AS_LOOKUP } else { "" });
+        let (is_lookup, has_index) = (*is_lookup, !table.indexes.is_empty());
+        let join = Join { table: &table.scope, address, scratch: name, condition, is_lookup, has_index };
         let [before, after] = link.dialect.steer(&join);
         link.add_all(before);
         let done = work(link, &join)?;

@@ -1,0 +1,113 @@
+//! What a source's schema changes do to the sink's tables.
+
+use rowferry_testkit::{Engine, Family, Run, Store, Topic, catch_up};
+
+use super::{ENGINES, POSTGRES};
+use crate::follow::listed;
+
+pub fn register(topic: &mut Topic) {
+    topic.routes(
+        "apply_columns_are_added_renamed_and_widened",
+        &[Engine::MariaDb],
+        ENGINES,
+        added_renamed_and_widened,
+    );
+    topic.routes("apply_dropped_columns_are_kept_or_dropped", POSTGRES, ENGINES, dropped_columns);
+    topic.routes("apply_a_recopy_refits_the_table", POSTGRES, ENGINES, a_recopy_refits_the_table);
+    topic.routes("apply_new_labels_are_followed", POSTGRES, &ENGINES[..3], new_labels_are_followed);
+    topic.routes(
+        "apply_a_table_is_altered_once_across_kills",
+        &[Engine::MariaDb],
+        Engine::MYSQL,
+        altered_once,
+    );
+}
+
+fn sync(source: &Store, sink: &Store) -> Run {
+    catch_up("sync", source, sink)
+}
+
+#[track_caller]
+fn assert_in_step(source: &Store, sink: &Store, columns: &str) {
+    let query = format!("SELECT {columns} FROM t ORDER BY id");
+    assert_eq!(listed(sink, &query), listed(source, &query));
+}
+
+/// A copy afresh would empty the sink's own column.
+fn start_with_mark(source: &Store, sink: &Store) {
+    sync(source, sink).succeeds();
+    sink.sql("ALTER TABLE t ADD COLUMN mark int; UPDATE t SET mark = 1");
+}
+
+fn added_renamed_and_widened(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a varchar(2) NOT NULL, b int, c int); INSERT INTO t VALUES (1, 'a', 2, 3)");
+    start_with_mark(source, sink);
+    source.sql(
+        r"ALTER TABLE t ADD n int NOT NULL DEFAULT 7, ADD s text DEFAULT 'é''\\', ADD d date, MODIFY a varchar(9) NULL;
+          ALTER TABLE t RENAME COLUMN b TO c, RENAME COLUMN c TO b;
+          INSERT INTO t VALUES (2, 'longer', 4, 5, 8, NULL, '2020-01-02'), (3, NULL, 6, 7, 9, 'x', NULL)",
+    );
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a, b, c, n, s, d");
+    sink.sql("INSERT INTO t (id) VALUES (4)");
+    assert_eq!(
+        listed(sink, "SELECT id, mark FROM t WHERE mark = 1 OR n IS NULL AND s IS NULL ORDER BY id"),
+        "1,1 4,NULL"
+    );
+}
+
+fn dropped_columns(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int); CREATE INDEX ON t (b); INSERT INTO t VALUES (1, 5, 6)");
+    start_with_mark(source, sink);
+    source.sql("ALTER TABLE t DROP a; INSERT INTO t VALUES (2, 7)");
+    sync(source, sink).succeeds();
+    assert_eq!(listed(sink, "SELECT id, a, b FROM t ORDER BY id"), "1,5,6 2,NULL,7");
+    source.sql("ALTER TABLE t ADD a int; INSERT INTO t VALUES (3, 8, 9)");
+    sync(source, sink).succeeds();
+    assert_eq!(listed(sink, "SELECT a, a_dropped_1 FROM t ORDER BY id"), "NULL,5 NULL,NULL 9,NULL");
+    source.sql("ALTER TABLE t DROP b; INSERT INTO t VALUES (4, 1)");
+    sync(source, sink).args(["--follow-drops"]).succeeds();
+    assert_eq!(sink.read("t").columns, ["id", "a_dropped_1", "mark", "a"]);
+}
+
+fn a_recopy_refits_the_table(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int NOT NULL, c int); INSERT INTO t VALUES (1, 5, 6, 7)");
+    sync(source, sink).succeeds();
+    source.sql(
+        "ALTER TABLE t ALTER id TYPE bigint, ALTER a TYPE text USING '00' || a, DROP b, ADD d serial,
+           ALTER c TYPE date USING date '2020-01-01' + c;
+         INSERT INTO t VALUES (5000000000, 'x', NULL)",
+    );
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a, c, d");
+}
+
+fn new_labels_are_followed(source: &Store, sink: &Store) {
+    source.sql("CREATE TYPE mood AS ENUM ('low', 'high'); CREATE TABLE t (id int PRIMARY KEY, a mood); INSERT INTO t VALUES (1, 'high')");
+    sync(source, sink).succeeds();
+    source.sql("INSERT INTO t VALUES (2, 'low'); ALTER TYPE mood ADD VALUE 'fair' BEFORE 'high'; INSERT INTO t VALUES (3, 'fair')");
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a");
+    if sink.family() == Family::Postgres {
+        assert_eq!(listed(sink, "SELECT id FROM t ORDER BY a"), "2 3 1");
+    }
+}
+
+/// Each run is killed just after a statement, or just before its second one.
+fn altered_once(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a int, b int, c int NOT NULL); INSERT INTO t VALUES (1, 2, 3, 4)");
+    start_with_mark(source, sink);
+    source.sql(
+        "INSERT INTO t VALUES (2, 5, 6, 7);
+         ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a;
+         ALTER TABLE t DROP c; ALTER TABLE t ADD c int DEFAULT 9; INSERT INTO t VALUES (3, 1, 2, 3)",
+    );
+    let points = ["after alter:1", "before alter:2"].into_iter().cycle().take(30);
+    let kills = points
+        .take_while(|point| sync(source, sink).env("ROWFERRY_FAILPOINT", point).finish().code == Some(137));
+    assert!(kills.count() >= 5);
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a, b, c");
+    assert_eq!(listed(sink, "SELECT mark, c_dropped_1 FROM t ORDER BY id"), "1,4 NULL,7 NULL,NULL");
+    assert_eq!(sink.read("t").columns.len(), 6);
+}
