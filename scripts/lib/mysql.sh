@@ -60,7 +60,7 @@ start_mariadb() {
   "$installer" --no-defaults "--basedir=$base" "--user=$(id -un)" "--datadir=$home/data" "--tmpdir=$home" \
     --auth-root-authentication-method=normal --skip-test-db --skip-name-resolve --innodb-flush-method=nosync
   mysql_options "$1"
-  options+=("--basedir=$base" --binlog-format=ROW)
+  options+=("--basedir=$base" --binlog-format=ROW --log-slave-updates)
   launch_mysql mariadb "$server" "$client"
 }
 

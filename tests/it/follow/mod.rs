@@ -5,6 +5,7 @@ mod apply;
 mod audit;
 mod crash;
 mod mappings;
+mod mysql;
 mod pipelines;
 mod postgres;
 
@@ -21,6 +22,7 @@ pub fn register(topic: &mut Topic) {
     audit::register(topic);
     crash::register(topic);
     mappings::register(topic);
+    mysql::register(topic);
     pipelines::register(topic);
     postgres::register(topic);
 }

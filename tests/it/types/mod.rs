@@ -1,6 +1,7 @@
 //! Every type of every engine, with its edge values, to every sink and back again.
 
 mod applied;
+mod binlog;
 mod csv;
 mod existing;
 mod extremes;
@@ -52,6 +53,7 @@ pub fn register(topic: &mut Topic) {
             |source, sink| group.applied(source, sink),
         );
     }
+    binlog::register(topic);
     csv::register(topic);
     existing::register(topic);
     extremes::register(topic);

@@ -15,7 +15,7 @@ pub const GROUPS: &[Group] = &[
     group("own_types", &[Engine::MySql], MYSQL_ONLY),
 ];
 
-const fn group(name: &'static str, sources: &'static [Engine], columns: &'static [Column]) -> Group {
+pub const fn group(name: &'static str, sources: &'static [Engine], columns: &'static [Column]) -> Group {
     Group { name, sources, definitions: "", columns }
 }
 

@@ -111,6 +111,22 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
+    /// The other tables that the sink carries cascades on to, or from. Their rows must be of one moment.
+    pub fn chained_with(&self, table: usize) -> Vec<usize> {
+        let parents = |definition: &Option<Definition>| {
+            let chained =
+                definition.iter().flat_map(|own| &own.cascades).filter(|cascade| cascade.is_chained);
+            chained.filter_map(|cascade| self.tables.iter().position(|own| own.is(&cascade.parent))).collect()
+        };
+        let groups = rowferry_core::linked_groups(&self.definitions.iter().map(parents).collect::<Vec<_>>());
+        groups
+            .into_iter()
+            .filter(|group| group.contains(&table))
+            .flatten()
+            .filter(|own| *own != table)
+            .collect()
+    }
+
     /// Makes the table's sink table ready for its rows.
     pub fn open(&mut self, table: usize) -> Result<()> {
         self.routes[table] = None;

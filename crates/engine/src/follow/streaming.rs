@@ -231,6 +231,15 @@ impl Streaming<'_, '_> {
 
     /// Ends the epoch so that the next one replaces the table's rows, where they are known to be the source's.
     fn copy_afresh(&mut self, table: usize, reason: &str) -> Result<Next> {
+        self.ask_for_copy(table, reason)?;
+        let reason = format!("cascades tie it to {}", self.router.tables[table].state.table());
+        for other in self.router.chained_with(table) {
+            self.ask_for_copy(other, &reason)?;
+        }
+        Ok(Next::Epoch)
+    }
+
+    fn ask_for_copy(&mut self, table: usize, reason: &str) -> Result<()> {
         let (pipeline, own) = (self.follower.pipeline, &self.router.tables[table]);
         let owns_rows = match own.chosen.entry.mode.unwrap_or(pipeline.load.mode) {
             Mode::Fresh | Mode::Complete | Mode::CompleteAtomic => true,
@@ -248,7 +257,7 @@ impl Streaming<'_, '_> {
         self.follower.progress.change_stream(|report| report.note(note));
         // The state that is read again is the committed one, to which the wish is added.
         self.follower.to_replace.borrow_mut().push(name);
-        Ok(Next::Epoch)
+        Ok(())
     }
 
     pub fn measure(&mut self) -> Result<()> {

@@ -23,6 +23,8 @@ pub struct Bookmark {
     /// Absent if the table is gone.
     pub shape: Option<Shape>,
     pub parents: Vec<Parent>,
+    /// Whether the server logged cascades, so that a parent matters only if a transaction turns out to lack them.
+    pub omits_parent_shapes: bool,
     pub ghost: Option<Ghost>,
     /// Where the log ended when its database's collation was looked up, if it was created with that.
     pub collated_at: Option<Place>,
@@ -73,6 +75,10 @@ impl MySql {
     pub(super) fn describe_for_log(&mut self, ids: &[&TableId]) -> Result<Vec<Result<Option<Described>>>> {
         let mut all = self.shapes(ids)?;
         if self.server().logs_cascades {
+            for own in all.iter_mut().flatten().flatten() {
+                own.parents =
+                    own.shape.acting_parents().into_iter().map(|name| Parent { name, shape: None }).collect();
+            }
             return Ok(all);
         }
         let mut names: Vec<Name> =
@@ -152,7 +158,8 @@ impl MySql {
             self.learn_labels(id, field)?;
         }
         let (taken, parents) = (Some(taken.clone()), parents.unwrap_or_default());
-        Ok(Bookmark { taken, shape, parents, ..Bookmark::default() }.text())
+        let omits_parent_shapes = self.server().logs_cascades;
+        Ok(Bookmark { taken, shape, parents, omits_parent_shapes, ..Bookmark::default() }.text())
     }
 
     /// Finds the true spelling of doubtful labels in the rows that use them.

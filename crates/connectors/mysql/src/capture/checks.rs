@@ -13,11 +13,15 @@ use crate::server::Variables;
 use crate::session::MySql;
 
 const SHORT_RETENTION: Duration = Duration::from_secs(24 * 3600);
-const NAMES: [&str; 10] = [
+/// For the servers that have them.
+const WANTED: [(&str, &str); 4] = [
+    ("binlog_format", "ROW"),
+    ("binlog_row_image", "FULL"),
+    ("binlog_row_value_options", ""),
+    ("show_gipk_in_create_table_and_information_schema", "ON"),
+];
+const OTHERS: [&str; 7] = [
     "log_bin",
-    "binlog_format",
-    "binlog_row_image",
-    "binlog_row_value_options",
     "binlog_expire_logs_seconds",
     "expire_logs_days",
     "log_slave_updates",
@@ -35,7 +39,11 @@ impl MySql {
         if self.server().version < if self.server().is_mariadb { [10, 2, 0] } else { [5, 7, 0] } {
             return Err(Error::usage("changes can be followed from MySQL 5.7 and MariaDB 10.2 on"));
         }
-        let variables = Variables::named(&mut self.connection, "GLOBAL", &NAMES)?;
+        let variables = Variables::named(
+            &mut self.connection,
+            "GLOBAL",
+            &[&WANTED.map(|(name, _)| name)[..], &OTHERS].concat(),
+        )?;
         let (faults, fixes): (Vec<String>, Vec<String>) = self.faults(&variables)?.into_iter().unzip();
         if !faults.is_empty() {
             let message = format!("the source's changes cannot be followed: {}", faults.join(", and "));
@@ -56,9 +64,7 @@ impl MySql {
                 at_start("log_bin, and a server_id of its own,"),
             ));
         }
-        for (name, wanted) in
-            [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("binlog_row_value_options", "")]
-        {
+        for (name, wanted) in WANTED {
             let value = variables.get(name);
             let fix = match self.server().is_mysql_from([8, 0, 0]) {
                 true => format!("SET PERSIST {name} = '{wanted}'; then have the applications connect anew"),
@@ -66,10 +72,8 @@ impl MySql {
                     "SET GLOBAL {name} = '{wanted}'; put that in the configuration too, and have the applications connect anew"
                 ),
             };
-            faults.extend(
-                (!value.starts_with(wanted) || wanted.is_empty() != value.is_empty())
-                    .then(|| (format!("{name} is {value}"), fix)),
-            );
+            faults
+                .extend((!value.is_empty() && value != wanted).then(|| (format!("{name} is {value}"), fix)));
         }
         let logs_applied =
             ["log_slave_updates", "log_replica_updates"].iter().any(|name| variables.get(name) == "ON");
@@ -151,6 +155,19 @@ impl MySql {
                 .with_hint("leave it out with --exclude"));
             }
         }
+        let is_loose = |name: &String| {
+            let declaration =
+                own.shape.position(name).map(|position| &own.shape.fields[position].declaration);
+            declaration.is_some_and(|declaration| declaration.ends_with("_ci"))
+        };
+        let keys = own.shape.foreign_keys.iter().filter(|key| key.acts() && !self.server().logs_cascades);
+        notes.extend(keys.filter(|key| key.columns.iter().any(is_loose)).map(|key| {
+            format!(
+                "the foreign key {} of {id} ignores case; a sink that does not will miss its actions on rows \
+                 that spell the parent's key otherwise, which rowferry verify would show",
+                key.name
+            )
+        }));
         if !own.is_innodb {
             notes.push(format!("{id} is not an InnoDB table, so its writers wait while it is copied"));
         }

@@ -42,7 +42,7 @@ pub struct Lookup {
     /// By the id of a collation.
     charsets: HashMap<u16, String>,
     /// See [`is_indirect`](Self::is_indirect).
-    indirect: Option<HashSet<(String, String)>>,
+    indirect: Option<HashSet<(String, String, bool)>>,
 }
 
 impl Lookup {
@@ -87,7 +87,7 @@ impl Lookup {
     ) -> Result<()> {
         let mut dump = self.dump(Start::At(from))?;
         let mut gatherer = Gatherer::new(dump.spot.place);
-        while dump.spot.place < until {
+        while dump.spot.place < until || !gatherer.is_between_groups() {
             if let Some((event, spot)) = dump.next(std::time::Duration::from_secs(1))? {
                 let ending = gatherer.push(&event, spot, |_| true).map_err(|error| blame(error, spot))?;
                 see(self, &event, &mut gatherer, ending).map_err(|error| blame(error, spot))?;
@@ -136,18 +136,24 @@ impl Lookup {
         Ok(rows.first().map(|row| (text(row, 0).to_owned(), place)))
     }
 
-    /// Whether it is a view, a function or a table with a trigger, as far as the user can see.
-    pub fn is_indirect(&mut self, name: &Name) -> Result<bool> {
-        let folded = |schema: &str, name: &str| (schema.to_lowercase(), name.to_lowercase());
+    /// Whether a statement may write to other tables by way of this name, as far as the user can see: a function's,
+    /// or, if it `is_written`, that of a view or of a table with a trigger.
+    pub fn is_indirect(&mut self, name: &Name, is_written: bool) -> Result<bool> {
+        let key = |schema: &str, name: &str, is_table| (schema.to_lowercase(), name.to_lowercase(), is_table);
         if self.indirect.is_none() {
             let rows = self.session()?.query(
-                "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'VIEW' \
-                 UNION ALL SELECT event_object_schema, event_object_table FROM information_schema.triggers \
-                 UNION ALL SELECT routine_schema, routine_name FROM information_schema.routines",
+                "SELECT table_schema, table_name, 1 FROM information_schema.tables WHERE table_type = 'VIEW' \
+                 UNION ALL SELECT event_object_schema, event_object_table, 1 FROM information_schema.triggers \
+                 UNION ALL SELECT routine_schema, routine_name, 0 FROM information_schema.routines \
+                 WHERE routine_type = 'FUNCTION'",
             )?;
-            self.indirect = Some(rows.iter().map(|row| folded(text(row, 0), text(row, 1))).collect());
+            self.indirect =
+                Some(rows.iter().map(|row| key(text(row, 0), text(row, 1), text(row, 2) == "1")).collect());
         }
-        Ok(self.indirect.as_ref().is_some_and(|all| all.contains(&folded(&name.schema, &name.table))))
+        Ok(self
+            .indirect
+            .as_ref()
+            .is_some_and(|all| all.contains(&key(&name.schema, &name.table, is_written))))
     }
 
     pub fn forget_indirect(&mut self) {

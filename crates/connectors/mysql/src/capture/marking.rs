@@ -11,6 +11,7 @@
 //!
 //! The definitions are read before the snapshot and after it. If they are equal, they hold at its place.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,13 +71,13 @@ impl MySql {
             return Ok(());
         }
         if !unstable.is_empty() {
-            self.reading.marking.holder = Some(Arc::new(Mutex::new(self.lock_when_free(&unstable)?)));
+            self.reading.marking.holder = Some(Arc::new(Mutex::new(self.lock_when_free(&unstable, true)?)));
         } else if self.server().is_mariadb && !self.has_had_xa()? && self.begin_at_end()? {
             self.reading.marking.needs_locks = false;
             return Ok(());
         }
         let stable = self.reading.marking.tables_with_snapshots();
-        let holder = if stable.is_empty() { None } else { Some(self.lock_when_free(&stable)?) };
+        let holder = if stable.is_empty() { None } else { Some(self.lock_when_free(&stable, false)?) };
         self.execute(BEGIN)?;
         self.reading.marking.locked_at = Some(self.log_status()?.spot.place);
         holder.map_or(Ok(()), |mut holder| holder.execute("UNLOCK TABLES"))
@@ -113,21 +114,28 @@ impl MySql {
         Ok(None)
     }
 
-    fn lock_when_free(&mut self, tables: &[TableId]) -> Result<Self> {
+    /// `is_for_reading` says that the tables will be read under the lock.
+    fn lock_when_free(&mut self, tables: &[TableId], is_for_reading: bool) -> Result<Self> {
+        // Under MariaDB's plain read lock, our reader would queue behind the first writer that waits for it.
+        let flushes = is_for_reading && self.server().is_mariadb;
+        let names = Vec::from_iter(tables.iter().map(|id| self.dialect.table(id))).join(", ");
         let mut holder = Lookup::beside(self).connect()?;
         for _ in 0..ATTEMPTS {
-            let Err(error) = holder.lock(&tables.iter().collect::<Vec<_>>(), BRIEF_WAIT_SECONDS) else {
-                return Ok(holder);
+            let locked = match flushes {
+                true => holder.execute(&format!(
+                    "SET STATEMENT lock_wait_timeout = {BRIEF_WAIT_SECONDS} FOR FLUSH TABLES {names} WITH READ LOCK"
+                )),
+                false => holder.lock(&tables.iter().collect::<Vec<_>>(), BRIEF_WAIT_SECONDS),
             };
-            if error.code() == Some(code::DATABASE_DENIED) {
-                let schemas = std::collections::BTreeSet::from_iter(
-                    tables.iter().map(|id| self.dialect.quote(&id.schema)),
-                );
+            let Err(error) = locked else { return Ok(holder) };
+            if matches!(error.code(), Some(code::DATABASE_DENIED | code::PRIVILEGE_DENIED)) {
+                let schemas = BTreeSet::from_iter(tables.iter().map(|id| self.dialect.quote(&id.schema)));
+                let rights = schemas.iter().map(|schema| format!("LOCK TABLES ON {schema}.*"));
                 let account = self.account()?;
-                let grants =
-                    schemas.iter().map(|schema| format!("GRANT LOCK TABLES ON {schema}.* TO {account};"));
+                let grant = |right| format!("GRANT {right} TO {account};");
+                let grants = rights.chain(flushes.then(|| "RELOAD ON *.*".to_owned())).map(grant);
                 return Err(Error::usage(
-                    "the snapshot's place in the log can be found only under a brief read lock",
+                    "the snapshot's place in the log can be found only under a read lock",
                 )
                 .with_hint(Vec::from_iter(grants).join(" ")));
             }
@@ -153,7 +161,7 @@ impl MySql {
         let place = place.ok_or_else(|| again("the snapshot's place in the log is not certain".into()))?;
         let taken = Taken { server: self.server().log_name.clone(), place, holds_rows: true };
         let ids: Vec<&TableId> = tables.iter().map(|table| &table.id).collect();
-        let before: std::collections::HashMap<_, _> = self.reading.marking.before.iter().cloned().collect();
+        let before: HashMap<_, _> = self.reading.marking.before.iter().cloned().collect();
         let mut all = Vec::new();
         for (id, now) in ids.iter().zip(self.describe_for_log(&ids)?) {
             let now = now.map_err(|error| error.context(format!("table {id}")))?;

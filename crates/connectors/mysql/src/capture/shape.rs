@@ -182,6 +182,11 @@ impl Shape {
         }
     }
 
+    pub fn is_chained_to(&self, parent: &Parent) -> bool {
+        let mut keys = self.foreign_keys.iter().filter(|key| key.parent == parent.name);
+        keys.any(|key| self.cascade(key, parent.shape.as_ref()).is_chained)
+    }
+
     pub fn definition(
         &self,
         table: &SourceTable,

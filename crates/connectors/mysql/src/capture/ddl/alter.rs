@@ -166,6 +166,12 @@ impl<'a> Altering<'a> {
             columns.insert(position, column);
         }
         if self.converts() {
+            // MariaDB's JSON is text like any other.
+            for (field, _) in
+                columns.iter_mut().filter(|(field, _)| field.declaration == "json" && self.server.is_mariadb)
+            {
+                field.declaration = "longtext COLLATE utf8mb4_bin".into();
+            }
             columns.iter_mut().for_each(|(field, _)| convert(field, &self.new.collation));
         }
         let origins;

@@ -98,6 +98,7 @@ pub struct ColumnSpec {
     is_unsigned: bool,
     is_zero_filled: bool,
     is_compressed: bool,
+    is_checked_as_json: bool,
     srid: Option<String>,
     text: TextSpec,
     /// Whether NULL is written out.
@@ -189,9 +190,8 @@ impl ColumnSpec {
             if item.take()?.is("CHECK") {
                 let check = item.bracketed()?;
                 // That is how MariaDB shows its JSON.
-                if check.sees(&["json_valid ("]) && check.rest.len() == 4 && self.type_name == "longtext" {
-                    self.type_name = "json".into();
-                }
+                self.is_checked_as_json =
+                    item.server.is_mariadb && check.sees(&["json_valid ("]) && check.rest.len() == 4;
             } else {
                 label.take();
                 let key = foreign_key(item, table, label.name(), own())?;
@@ -278,6 +278,9 @@ impl ColumnSpec {
         declaration.extend(self.srid.iter().map(|srid| format!(" SRID {srid}")));
         if let Some(collation) = collation {
             declaration = collated(&declaration, &collation);
+        }
+        if self.is_checked_as_json && declaration == "longtext COLLATE utf8mb4_bin" {
+            declaration = "json".into();
         }
         Ok(Field { declaration, ..self.field.clone() })
     }

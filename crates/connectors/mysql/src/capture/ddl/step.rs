@@ -5,7 +5,7 @@ use super::parser::Parser;
 use crate::capture::shape::{ForeignKey, Name, Rule};
 
 /// Those that keep the rows which they are given, and only those.
-const PLAIN_ENGINES: [&str; 5] = ["innodb", "myisam", "aria", "rocksdb", "memory"];
+const PLAIN_ENGINES: [&str; 6] = ["innodb", "myisam", "aria", "rocksdb", "tokudb", "memory"];
 const NOT_UNDERSTOOD: Step = Step::Unknown("it was altered in a way that is not understood");
 
 #[derive(Debug)]

@@ -95,7 +95,7 @@ impl Dump {
         })?;
         let mut read = || {
             let event = verified(bytes, has_checksums, spot)?;
-            advance(spot, &event, bytes.len())?;
+            advance(spot, &event)?;
             if event.kind == kind::PAYLOAD {
                 *payload = Some(open_payload(event.body)?);
             } else if event.kind == kind::HEARTBEAT && spot.place.offset < *unwanted {
@@ -139,7 +139,7 @@ fn verified<'a>(bytes: &'a [u8], has_checksums: &mut bool, spot: &Spot) -> Resul
 }
 
 #[inline]
-fn advance(spot: &mut Spot, event: &Event<'_>, length: usize) -> Result<()> {
+fn advance(spot: &mut Spot, event: &Event<'_>) -> Result<()> {
     // Events hold only the low half of an offset, and the server leaves some events out.
     let ahead = event.end.wrapping_sub(spot.place.offset as u32) as i32;
     match event.kind {
@@ -160,7 +160,7 @@ fn advance(spot: &mut Spot, event: &Event<'_>, length: usize) -> Result<()> {
         kind::HEARTBEAT if event.end == 0 || ahead < 0 || event.body != spot.file().as_bytes() => {}
         _ if event.end != 0 => spot.place.offset = spot.place.offset.saturating_add_signed(ahead.into()),
         other if kind::is_remark(other) => {}
-        _ => spot.place.offset = spot.place.offset.saturating_add(length as u64),
+        _ => spot.place.offset = spot.place.offset.saturating_add(event.length.into()),
     }
     Ok(())
 }
@@ -202,8 +202,7 @@ mod tests {
     #[test]
     fn a_flipped_bit_is_noticed() {
         let mut bytes = Vec::new();
-        Event { kind: kind::XID, flags: 0, timestamp: 1, server_id: 0, end: 0, body: &[7; 8] }
-            .keep(&mut bytes);
+        Event { kind: kind::XID, body: &[7; 8], ..Event::default() }.keep(&mut bytes);
         let mut crc = flate2::Crc::new();
         crc.update(&bytes);
         bytes.extend(crc.sum().to_le_bytes());
@@ -215,8 +214,8 @@ mod tests {
     #[test]
     fn offsets_go_on_past_four_gibibytes() {
         let mut spot = Spot::new("log.000001", u64::from(u32::MAX) - 9).unwrap();
-        let event = Event { kind: kind::XID, flags: 0, timestamp: 0, server_id: 0, end: 21, body: &[] };
-        advance(&mut spot, &event, 31).unwrap();
+        let event = Event { kind: kind::XID, end: 21, ..Event::default() };
+        advance(&mut spot, &event).unwrap();
         assert_eq!(spot.place.offset, (1 << 32) + 21);
     }
 }

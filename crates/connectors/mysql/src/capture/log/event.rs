@@ -40,13 +40,15 @@ pub mod kind {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Event<'a> {
     pub kind: u8,
     pub flags: u16,
     /// When its statement began, in Unix time.
     pub timestamp: u32,
     pub server_id: u32,
+    /// With its header and its checksum.
+    pub length: u32,
     /// The low half of the offset at which it ends; 0 if it does not say.
     pub end: u32,
     pub body: &'a [u8],
@@ -57,8 +59,8 @@ impl<'a> Event<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut fields = Fields(bytes);
         let (timestamp, kind, server_id) = (fields.u32()?, fields.u8()?, fields.u32()?);
-        let (_length, end, flags) = (fields.u32()?, fields.u32()?, fields.u16()?);
-        Ok(Self { kind, flags, timestamp, server_id, end, body: fields.0 })
+        let (length, end, flags) = (fields.u32()?, fields.u32()?, fields.u16()?);
+        Ok(Self { kind, flags, timestamp, server_id, length, end, body: fields.0 })
     }
 
     /// Appends it in the form that [`take`](Self::take) reads.

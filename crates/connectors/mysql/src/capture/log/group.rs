@@ -132,7 +132,8 @@ impl Gatherer {
         spot: &Spot,
         is_wanted: impl FnOnce([&[u8]; 2]) -> bool,
     ) -> Result<Option<Ending>> {
-        let start = std::mem::replace(&mut self.place, spot.place);
+        self.place = spot.place;
+        let start = Place { offset: spot.place.offset.saturating_sub(event.length.into()), ..spot.place };
         let is_inside = self.state == State::Transaction;
         let ending = match event.kind {
             kind::GTID | kind::ANONYMOUS_GTID | kind::TAGGED_GTID | kind::MARIADB_GTID => {

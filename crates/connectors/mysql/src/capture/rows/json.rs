@@ -141,7 +141,7 @@ impl Speller<'_> {
             _ => {
                 self.put(format_args!("\"base64:type{sql_type}:"));
                 for (position, line) in bytes.chunks(BASE64_LINE_BYTES).enumerate() {
-                    let line_break = if position > 0 { "\n" } else { "" };
+                    let line_break = if position > 0 { r"\n" } else { "" };
                     self.put(format_args!("{line_break}{}", openssl::base64::encode_block(line)));
                 }
                 self.out.push(b'"');

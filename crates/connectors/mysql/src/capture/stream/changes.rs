@@ -15,6 +15,7 @@ use crate::protocol::{Fields, malformed};
 
 const PARTIAL_ROWS: &str =
     "a session logged only parts of rows (binlog_row_image or binlog_row_value_options)";
+const TORN_CHAIN: &str = "a cascade ran through tables that were copied at different times";
 const UNKNOWN_LABEL: &str =
     "a label of an ENUM or a SET is not known; binlog_row_metadata = FULL would give it";
 
@@ -120,6 +121,14 @@ impl Link {
 }
 
 impl Reader {
+    /// Whether it reads a parent, and the child has a foreign key that acts on such rows.
+    fn acts_on(&self, kind: RowsKind, child: &Tracked) -> bool {
+        let Some((parent, shape)) = self.parent.zip(child.bookmark.shape.as_ref()) else { return false };
+        let mut keys =
+            shape.foreign_keys.iter().filter(|key| key.parent == child.bookmark.parents[parent].name);
+        keys.any(|key| if kind == RowsKind::Delete { &key.on_delete } else { &key.on_update }.acts())
+    }
+
     /// The inner error says why the rows cannot be read.
     fn prepare(&mut self, tracked: &Tracked, map: &[u8], end: Place) -> Result<Result<(), String>> {
         if tracked.redefined_at.is_some_and(|place| end < place) {
@@ -262,10 +271,17 @@ impl Tables {
     ) -> Result<()> {
         let (end, mut lost) = (out.spot.place, Vec::new());
         let cascades = head.kind != RowsKind::Insert && head.hides_cascades(self.lookup.server.is_mariadb);
+        for reader in self.watches[watch].readers.iter().filter(|_| cascades) {
+            let torn = reader
+                .acts_on(head.kind, &self.all[reader.table])
+                .then(|| self.torn_chain(reader.table, end));
+            lost.extend(torn.flatten().map(|table| (table, TORN_CHAIN.to_owned())));
+        }
         let Watch { map, readers } = &mut self.watches[watch];
         for reader in &mut *readers {
             let tracked = &self.all[reader.table];
-            reader.is_active = tracked.wants(end) && (cascades || reader.parent.is_none());
+            reader.is_active = tracked.wants(end)
+                && (reader.parent.is_none() || cascades && reader.acts_on(head.kind, tracked));
             let readiness = match head.kind {
                 _ if !reader.is_active => continue,
                 RowsKind::PartialUpdate => Err(PARTIAL_ROWS.to_owned()),

@@ -111,9 +111,10 @@ impl Tables {
         match statement {
             Statement::Call => return Ok(true),
             Statement::Indirection(_) | Statement::Rename(_) => self.lookup.forget_indirect(),
-            Statement::Write { names, .. } => {
-                for name in names {
-                    if self.lookup.is_indirect(name)? {
+            Statement::Write { targets, names } => {
+                let written = targets.iter().map(|name| (name, true));
+                for (name, is_written) in written.chain(names.iter().map(|name| (name, false))) {
+                    if self.lookup.is_indirect(name, is_written)? {
                         return Ok(true);
                     }
                 }
@@ -292,7 +293,7 @@ impl Tables {
             }
             parent.name = new_name.clone();
         }
-        Ok(are_known)
+        Ok(are_known || server.logs_cascades)
     }
 
     fn advance_ghost(&mut self, name: &Name, bookmark: &mut Bookmark, occasion: Occasion<'_>) -> Result<()> {
@@ -327,11 +328,11 @@ impl Tables {
 
     /// Makes the parents those that the foreign keys now name. Returns false if one is not known.
     fn link(&self, name: &Name, bookmark: &mut Bookmark, end: Place) -> bool {
-        let Some(shape) = bookmark.shape.as_ref().filter(|_| !self.lookup.server.logs_cascades) else {
-            return true;
-        };
+        let Some(shape) = &bookmark.shape else { return true };
+        bookmark.omits_parent_shapes = self.lookup.server.logs_cascades;
         let parent = |parent: Name| {
             let shape = match bookmark.parents.iter().find(|known| known.name == parent) {
+                _ if bookmark.omits_parent_shapes => None,
                 _ if parent == *name => Some(shape.clone()),
                 Some(known) => known.shape.clone(),
                 None => Some(self.known_shape(&parent, end)?),

@@ -12,7 +12,7 @@ use crate::capture::ddl::Statement;
 use crate::capture::log::{Event, RowsKind, kind, mapped_name};
 use crate::capture::lookup::Lookup;
 use crate::capture::position::{Place, Spot};
-use crate::capture::shape::Name;
+use crate::capture::shape::{Name, Parent};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -127,25 +127,21 @@ impl Tables {
     /// Gives each table's first definition.
     pub fn introduce(&mut self, out: &mut Changes) {
         for number in 0..self.all.len() {
-            let Tracked { bookmark, standing, .. } = &self.all[number];
-            let Some(shape) = &bookmark.shape else {
-                if *standing == Standing::Known {
-                    self.tell(number, News::Dropped, out);
-                }
-                continue;
-            };
-            let is_foreign =
-                bookmark.taken.as_ref().is_some_and(|taken| taken.server != self.lookup.server.log_name);
-            let lacks_parents =
-                !self.lookup.server.logs_cascades && shape.acting_parents().len() > bookmark.parents.len();
-            self.tell(number, News::Defined(self.definition(number)), out);
-            if is_foreign {
+            match (&self.all[number].bookmark.shape, self.all[number].standing) {
+                (Some(_), _) => self.tell(number, News::Defined(self.definition(number)), out),
+                (None, Standing::Known) => self.tell(number, News::Dropped, out),
+                (None, _) => {}
+            }
+        }
+        for number in 0..self.all.len() {
+            let (bookmark, server) = (&self.all[number].bookmark, &self.lookup.server);
+            if bookmark.taken.as_ref().is_some_and(|taken| taken.server != server.log_name) {
                 self.lose(
                     number,
                     "it was copied from another server, whose log the stream had not caught up with",
                     out,
                 );
-            } else if lacks_parents {
+            } else if bookmark.omits_parent_shapes && !bookmark.parents.is_empty() && !server.logs_cascades {
                 self.lose(number, "the server no longer logs the actions of its foreign keys", out);
             }
         }
@@ -194,6 +190,30 @@ impl Tables {
         let holds_rows =
             |number: &usize| self.all[*number].bookmark.taken.as_ref().is_some_and(|taken| taken.holds_rows);
         self.ahead.iter().any(holds_rows)
+    }
+
+    /// A cascade that is given for one table is carried on to others by the sink, so all their snapshots must lie on
+    /// the same side of it. Returns a table that wants its rows, if they do not.
+    pub(super) fn torn_chain(&self, first: usize, end: Place) -> Option<usize> {
+        let mut chain = vec![first];
+        for position in 0.. {
+            let name = &self.all[*chain.get(position).filter(|_| !self.ahead.is_empty())?].name;
+            for (number, tracked) in self.all.iter().enumerate() {
+                let Bookmark { shape: Some(shape), parents, .. } = &tracked.bookmark else { continue };
+                let is_chained = |parent: &Parent| parent.name == *name && shape.is_chained_to(parent);
+                if tracked.standing != Standing::Known
+                    || !parents.iter().any(is_chained)
+                    || chain.contains(&number)
+                {
+                    continue;
+                }
+                if tracked.wants(end) != self.all[first].wants(end) {
+                    return Some(if tracked.wants(end) { number } else { first });
+                }
+                chain.push(number);
+            }
+        }
+        None
     }
 
     /// Frees the bookmarks up to this place from it, so that they hold on any server. Returns whether there has been
