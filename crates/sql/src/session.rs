@@ -187,6 +187,11 @@ pub trait Extract: Catalog {
     /// Streams the query's rows, whose columns are as described, into `out`.
     fn read(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()>;
 
+    /// See [`Source::stream_identity`](rowferry_core::Source::stream_identity).
+    fn stream_identity(&mut self) -> Result<String> {
+        self.identity()
+    }
+
     /// See [`Source::bookmarks`](rowferry_core::Source::bookmarks).
     fn bookmarks(&mut self, _tables: &[&Table]) -> Result<Vec<String>> {
         Err(has_no_changes(self.dialect().features().engine))

@@ -112,6 +112,10 @@ impl Extract for MySql {
         suspects.try_for_each(|(column, _)| self.check_conversion(query, &columns[0], column))
     }
 
+    fn stream_identity(&mut self) -> Result<String> {
+        Ok(format!("{} {}", crate::ENGINE, self.settings.database.as_deref().unwrap_or_default()))
+    }
+
     fn bookmarks(&mut self, tables: &[&Table]) -> Result<Vec<String>> {
         self.snapshot_bookmarks(tables)
     }

@@ -139,6 +139,11 @@ pub trait Source: Reader {
     /// Tells this database or file from any other, stays the same across restarts, and holds no secret.
     fn identity(&mut self) -> Result<String>;
 
+    /// The same for a stream. It leaves the server out if positions can move to another, and tell when they cannot.
+    fn stream_identity(&mut self) -> Result<String> {
+        self.identity()
+    }
+
     /// All that it holds, or `None` if it is a single table itself. An engine that lists one schema at a time
     /// lists `schema`, or else its default one.
     fn list(&mut self, schema: Option<&str>) -> Result<Option<Vec<Listed>>>;

@@ -51,7 +51,9 @@ impl Run<'_> {
     pub(super) fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
         let (pipeline, everything) = (self.pipeline, TableCopy::default());
         let (mut source, sink) = open(pipeline, self.connectors, cancel)?;
-        let header = Header::new(pipeline, source.identity().map_err(in_source)?);
+        let identity =
+            if pipeline.following.is_some() { source.stream_identity() } else { source.identity() };
+        let header = Header::new(pipeline, identity.map_err(in_source)?);
         let Some(mut locked) = self.lock(sink, header)? else { return Ok(()) };
         let chosen;
         (chosen, self.report.left_out) = match self.handover {

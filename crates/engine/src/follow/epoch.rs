@@ -95,7 +95,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
         cancel: &'e Cancel,
     ) -> Result<Self> {
         let Follower { pipeline, following, .. } = *follower;
-        let header = Header::new(pipeline, source.identity().map_err(in_source)?);
+        let header = Header::new(pipeline, source.stream_identity().map_err(in_source)?);
         follower.progress.change_stream(|report| report.pipeline = header.name.clone());
         lock(pipeline, sink, &header, follower.has_started.get())?;
         let (traits, sink_identity) = sink.change_traits().map_err(in_sink)?;

@@ -221,6 +221,10 @@ impl<S: Extract> Source for SqlSource<S> {
         self.session.identity()
     }
 
+    fn stream_identity(&mut self) -> Result<String> {
+        self.session.stream_identity()
+    }
+
     fn list(&mut self, schema: Option<&str>) -> Result<Option<Vec<Listed>>> {
         let mut listed = self.session.list_tables(schema)?;
         for own in listed.iter_mut().filter(|listed| listed.name.starts_with("_rowferry_")) {

@@ -12,6 +12,7 @@ pub fn register(topic: &mut Topic) {
         catch_up("sync", source, sink).fails_naming(&["log_bin", "parameter group"]);
     });
     topic.routes("binlog_needs_few_rights", TERSE, &[Engine::Sqlite], needs_few_rights);
+    topic.routes("binlog_a_locked_table_is_read_past_its_writers", TERSE, &[Engine::Sqlite], locked_table);
     topic.each("binlog_settings_and_gaps", TERSE, |shared| {
         settings_and_gaps(&PrivateServer::start(shared.engine))
     });
@@ -36,6 +37,25 @@ fn needs_few_rights(source: &Store, sink: &Store) {
     run().succeeds();
     source.sql("INSERT INTO t VALUES (2); ALTER TABLE t ADD s char(1) CHARSET latin2 DEFAULT 'ž'; UPDATE t SET s = 'š'");
     run().succeeds().assert_hides(AFRESH);
+    assert_same(source, sink, &["t"]);
+}
+
+fn locked_table(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int) ENGINE = MyISAM");
+    source.sql(
+        "DELIMITER //\nCREATE PROCEDURE fill() LOOP INSERT INTO t VALUES (1); DO SLEEP(0.002); END LOOP//",
+    );
+    let mut writer = source.session();
+    writer.send("CALL fill()");
+    wait_until("the writer has begun", || source.value("SELECT count(*) FROM t") != "0");
+    follows(source, sink);
+    let others = "FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()";
+    wait_until("the writer has ended", || {
+        let ids = source.list(&format!("SELECT id {others}"));
+        ids.iter().for_each(|id| drop(source.try_sql(&format!("KILL {id}"))));
+        ids.is_empty()
+    });
+    follows(source, sink);
     assert_same(source, sink, &["t"]);
 }
 
