@@ -29,6 +29,7 @@ timezone = 'Asia/Kolkata'
 max_connections = 300
 max_replication_slots = 100
 max_wal_senders = 100
+max_prepared_transactions = 10
 fsync = off
 full_page_writes = off
 jit = off

@@ -61,7 +61,8 @@ pub fn mask(text: &str) -> Parsed<(Name, Mask)> {
         Some((kind, text)) if kind.eq_ignore_ascii_case("constant") => Mask::Constant(text.to_owned()),
         None if written.trim().eq_ignore_ascii_case("hash") => Mask::Hash,
         None if written.trim().eq_ignore_ascii_case("null") => Mask::Null,
-        _ => return Err("a mask is hash, null or constant:TEXT"),
+        None if written.trim().eq_ignore_ascii_case("keep") => Mask::Keep,
+        _ => return Err("a mask is hash, null, constant:TEXT or keep"),
     };
     Ok((column, mask))
 }

@@ -18,6 +18,8 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_missing_shard_holds_back_its_table", sqlite, sqlite, missing_shard);
     topic.routes("partitions_and_heirs_are_read_once", postgres, sqlite, partitions_and_heirs);
     topic.routes("one_total_under_transfers", Engine::DATABASES, postgres, one_total_under_transfers);
+    topic.routes("foreign_tables", Engine::POSTGRES, sqlite, foreign_tables);
+    topic.routes("a_keyless_table_in_a_merge", sqlite, sqlite, keyless_table_in_a_merge);
     topic.routes("overwrite_and_missing", sqlite, each_kind, overwrite_and_missing);
     topic.routes("next_table_after_a_sink_error", postgres, each_kind, next_table_after_a_sink_error);
     topic.routes("next_table_after_a_source_error", each_kind, sqlite, next_table_after_a_source_error);
@@ -264,4 +266,36 @@ fn side_by_side(source: &Store, sink: &Store) {
         sink.value("SELECT count(*) FROM other JOIN bulky USING (id, filler)"),
         LARGE_ROW_COUNT.to_string()
     );
+}
+
+/// The foreign table shows a view of the same database, so that its rows are not copied by another way.
+fn foreign_tables(source: &Store, sink: &Store) {
+    let rowferry_testkit::Address { host, port, database, user, password, .. } = source.address();
+    source.sql(&format!(
+        "CREATE TABLE near (id int PRIMARY KEY); INSERT INTO near VALUES (1);
+         CREATE VIEW remote AS SELECT generate_series(1, 300) AS id; CREATE EXTENSION postgres_fdw;
+         CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{host}', port '{port}', dbname '{database}');
+         CREATE USER MAPPING FOR CURRENT_USER SERVER itself OPTIONS (user '{user}', password '{password}');
+         CREATE FOREIGN TABLE far (id int) SERVER itself OPTIONS (table_name 'remote')"
+    ));
+    let report = copy_all(source, sink).args(["--without-foreign"]).report();
+    assert!(named_in(&report["left_out"]).contains(&"far"), "{report}");
+    assert_eq!(sink.tables(), ["near"]);
+    copy_all(source, sink).mode("complete").args(["--slice-rows=100"]).succeeds();
+    assert_eq!(sink.list("SELECT count(*), sum(id) FROM far"), ["300", "45150"]);
+    crate::verify::verify(source, sink, "").succeeds();
+}
+
+fn keyless_table_in_a_merge(source: &Store, sink: &Store) {
+    source
+        .sql("CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE log (n int); INSERT INTO log VALUES (1)");
+    // First the table is to be created, and then it is there.
+    for _ in 0..2 {
+        let merge = || copy_all(source, sink).mode("incremental");
+        merge().fails_naming(&["log", "--mode mirror", "--exclude", "next-table"]);
+        merge().args(["--exclude=log"]).succeeds();
+        merge().args(["--on-error=next-table"]).finish().exited(3);
+        copy_all(source, sink).mode("mirror").succeeds();
+        assert_eq!(sink.list("SELECT n FROM log"), ["1"]);
+    }
 }

@@ -21,6 +21,7 @@ pub fn register(topic: &mut Topic) {
         &[Engine::Sqlite, Engine::Csv],
         generated_columns_reveal_nothing,
     );
+    topic.routes("untraced_columns_need_a_word", TYPED, sqlite, untraced_columns);
     topic.routes("a_new_column_or_table_stops_it", sqlite, TYPED, a_new_column_stops_it);
     topic.routes("other_masks_cannot_merge", sqlite, TYPED, other_masks_cannot_merge);
     topic.routes("repair_needs_the_masks", sqlite, postgres, repair_needs_the_masks);
@@ -108,10 +109,12 @@ fn unsafe_runs_are_refused(source: &Store, sink: &Store) {
         .args(["--watermark", "id"])
         .mode("incremental")
         .fails_naming(&["watermark", "masked"]);
-    for columns in ["id, email, lower(email) AS other", "*, email AS other", "id, email AS other"] {
+    for columns in
+        ["id, email, lower(email) AS other", "*, email AS other", "id, email, people::text AS other"]
+    {
         masked(people(), &["email=hash"])
             .args(["--columns", columns])
-            .fails_naming(&["email", "another name"]);
+            .fails_naming(&["other", "another name"]);
     }
     let failing =
         masked(people(), &["email=hash"]).args(["--where", "email::int > 0"]).fails_naming(&["22P02"]);
@@ -247,5 +250,28 @@ fn errors_hide_values(source: &Store, sink: &Store) {
     let lines = source.read_file("rejects.jsonl");
     assert!(lines.lines().count() == 4 && !lines.contains("secret"), "{lines}");
     assert_eq!(sink.list("SELECT id FROM people ORDER BY id"), ["1", "6"]);
+    assert_no_secret(sink);
+}
+
+fn untraced_columns(source: &Store, sink: &Store) {
+    create_people(source);
+    let sort = if source.family() == Family::Postgres { "MATERIALIZED VIEW" } else { "VIEW" };
+    source.sql(&format!("CREATE {sort} contacts AS SELECT id, email AS contact FROM people"));
+    let file = |masks: &str| {
+        let (from, to) = (source.endpoint(""), sink.endpoint(""));
+        let pipeline = format!(
+            "source = '{from}'\nsink = '{to}'\n[[table]]\nname = 'people'\nmask = {{ email = 'hash', code = 'hash' }}\n\
+             [[table]]\nname = 'contacts'\nmask = {{ {masks} }}\n"
+        );
+        masked(rowferry().args(["run", &source.write_file("pipeline.toml", pipeline)]), &[])
+    };
+    file("").fails_naming(&["contacts", "id, contact", "keep"]);
+    file("id = 'keep'").fails_naming(&["from: contact"]);
+    let query =
+        || copy(source, sink, "joined").args(["--query", "SELECT * FROM people JOIN contacts USING (id)"]);
+    masked(query(), &["email=hash", "code=null", "id=keep"]).fails_naming(&["from: contact"]);
+    assert!(sink.tables().is_empty());
+    file("'*' = 'keep', contact = 'hash'").succeeds();
+    assert_eq!(sink.value("SELECT COUNT(*) FROM people JOIN contacts USING (id) WHERE email = contact"), "2");
     assert_no_secret(sink);
 }

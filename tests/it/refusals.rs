@@ -76,6 +76,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("allowed_zero_dates_get_a_nullable_column", &[MariaDb], &[Postgres], nullable_zero_dates);
     topic.routes("text_that_postgres_would_cut", &[Sqlite], &[Postgres], text_that_postgres_would_cut);
     topic.routes("rows_that_a_trigger_holds_back", &[Sqlite], &[Postgres, Sqlite], held_back_by_a_trigger);
+    topic.routes("an_update_that_a_trigger_cancels", &[Sqlite], &[Postgres, Sqlite], cancelled_update);
     topic.routes("rows_that_a_rule_or_a_partition_drops", &[Sqlite], &[Postgres], dropped_out_of_sight);
     topic.routes("failing_query_blames_the_source", &[Postgres], &[Sqlite], failing_query);
     topic.routes("last_row_of_a_large_table", &[Postgres], &[Postgres, MariaDb, MySqlPlain], last_row);
@@ -165,11 +166,20 @@ fn nullable_zero_dates(source: &Store, sink: &Store) {
 
 fn text_that_postgres_would_cut(source: &Store, sink: &Store) {
     source.create(&victims(Type::Text, &[["4711", NULL]]));
-    sink.sql("CREATE DOMAIN price AS numeric(10,2)");
+    sink.sql("CREATE DOMAIN price AS numeric(10,2); CREATE TYPE item AS (note text, cost price, tags varchar(2)[]);
+         CREATE TYPE prices AS RANGE (subtype = price)");
     for (sink_type, fits, too_much) in [
         ("\"char\"", "2", "200"),
         ("price[]", "{1.23}", "{1.2345}"),
         ("real[]", "{0.1}", "{0.123456789012}"),
+        ("money[]", "{$1.23}", "{1.234}"),
+        ("varchar(2)[]", r#"{"a ",NULL}"#, r#"{"ab "}"#),
+        ("timestamp[]", r#"{"2020-01-01 10:00:00"}"#, r#"{"2020-01-01 10:00:00+02"}"#),
+        ("tsrange", r#"["2020-01-01 10:00:00",)"#, r#"["2020-01-01 10:00:00-01",)"#),
+        ("datemultirange", "{[2020-01-01,)}", "{[2020-01-01 10:00,)}"),
+        ("prices", "[1.23,2.00)", "[1.234,2)"),
+        ("item", r#"("1.234, or so",1.23,{ab})"#, "(a,1.234,{ab})"),
+        ("item[]", r#"{"(,,{ab})"}"#, r#"{"(,,\"{\"\"ab \"\"}\")"}"#),
         ("daterange", "[2020-01-01,2020-01-03)", "[2020-01-01 10:00,2020-01-03)"),
     ] {
         sink.sql(&format!(
@@ -187,16 +197,39 @@ fn text_that_postgres_would_cut(source: &Store, sink: &Store) {
 const DROP_ROW: &str =
     "CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'";
 
+/// The end of a trigger's definition.
+pub fn dropping_rows(sink: &Store) -> &'static str {
+    if sink.engine == Sqlite {
+        return "BEGIN SELECT RAISE(IGNORE); END";
+    }
+    sink.sql(DROP_ROW);
+    "EXECUTE FUNCTION drop_row()"
+}
+
+fn cancelled_update(source: &Store, sink: &Store) {
+    let (new, old) = ([["1", "1"], ["4711", "2"]], victims(Type::Integer, &[["1", "0"], ["4711", "0"]]));
+    source.create(&victims(Type::Integer, &new));
+    sink.create(&old);
+    let action = dropping_rows(sink);
+    sink.sql(&format!(
+        "CREATE TRIGGER keep BEFORE UPDATE ON misfits FOR EACH ROW WHEN (new.id = 4711) {action}"
+    ));
+    for mode in ["incremental", "overwrite", "mirror"] {
+        copy(source, sink, "misfits").mode(mode).fails_naming(&["cancelled an update", "4711"]);
+        sink.assert_holds(&old);
+    }
+    // An overwrite updates equal rows too, and it does no harm if that is cancelled.
+    source.sql("UPDATE misfits SET victim = 0 WHERE id = 4711");
+    sink.sql("ALTER TABLE misfits ADD own integer");
+    copy(source, sink, "misfits").mode("overwrite").succeeds();
+    assert_eq!(sink.list("SELECT victim FROM misfits ORDER BY id"), ["1", "0"]);
+}
+
 fn held_back_by_a_trigger(source: &Store, sink: &Store) {
     source.create(&victims(Type::Integer, &[["1", "1"], ["4711", "2"]]));
     let old = victims(Type::Integer, &[["9", "0"]]);
     sink.create(&old);
-    let action = if sink.engine == Sqlite {
-        "BEGIN SELECT RAISE(IGNORE); END"
-    } else {
-        sink.sql(DROP_ROW);
-        "EXECUTE FUNCTION drop_row()"
-    };
+    let action = dropping_rows(sink);
     sink.sql(&format!("CREATE TRIGGER keep BEFORE DELETE ON misfits FOR EACH ROW {action}"));
     copy(source, sink, "misfits").mode("complete-atomic").fails_naming(&["trigger", "old rows"]);
     sink.sql(&format!(

@@ -6,6 +6,8 @@ use rowferry_testkit::{Engine, Family, Proxy, Run, Store, Topic, copy, copy_all}
 use serde_json::Value;
 
 use crate::fixtures::copy_through;
+use crate::refusals::dropping_rows;
+use crate::schema::accepts;
 
 pub fn register(topic: &mut Topic) {
     let (sqlite, csv) = (&[Engine::Sqlite], &[Engine::Csv]);
@@ -16,6 +18,19 @@ pub fn register(topic: &mut Topic) {
     topic.routes("duplicates_in_a_created_table", csv, typed, duplicates_in_a_created_table);
     topic.routes("old_rows_outlast_the_cap", sqlite, typed, old_rows_outlast_the_cap);
     topic.routes("foreign_keys", sqlite, &[Engine::Postgres, Engine::MariaDb], foreign_keys);
+    let servers = &[Engine::Postgres, Engine::MariaDb, Engine::MySql];
+    topic.routes("orphans_of_a_table_itself", sqlite, servers, orphans_of_a_table_itself);
+    topic.routes("orphans_beside_old_rows", sqlite, servers, orphans_beside_old_rows);
+    topic.routes("orphans_in_a_cycle", sqlite, servers, orphans_in_a_cycle);
+    topic.routes("orphans_in_created_tables", sqlite, servers, orphans_in_created_tables);
+    topic.routes("orphans_in_created_tables", &[Engine::Postgres], sqlite, orphans_in_created_tables);
+    topic.routes(
+        "rows_that_a_trigger_drops",
+        sqlite,
+        &[Engine::Postgres, Engine::Sqlite],
+        dropped_by_a_trigger,
+    );
+    topic.routes("a_merge_by_long_text", sqlite, Engine::MYSQL, merge_by_long_text);
     topic.routes("a_retry_lists_no_row_twice", sqlite, &[Engine::Postgres], a_retry_lists_no_row_twice);
     topic.routes(
         "a_resumed_run_is_incomplete_too",
@@ -113,13 +128,10 @@ fn old_rows_outlast_the_cap(source: &Store, sink: &Store) {
 fn foreign_keys(source: &Store, sink: &Store) {
     source.sql("CREATE TABLE items (id int, amount int, parent int); INSERT INTO items VALUES (1, 1, 3), (2, 5, NULL), (3, 1, 1)");
     let deferred = if sink.family() == Family::Postgres { "DEFERRABLE INITIALLY DEFERRED" } else { "" };
-    // MySQL cannot wait with one key's checks and make another's.
-    let own_key =
-        if sink.family() == Family::Postgres { ", FOREIGN KEY (parent) REFERENCES items (id)" } else { "" };
     sink.sql(&format!(
         "CREATE TABLE amounts (id int PRIMARY KEY); INSERT INTO amounts VALUES (1);
          CREATE TABLE items (id int PRIMARY KEY, amount int, parent int,
-           FOREIGN KEY (amount) REFERENCES amounts (id) {deferred}{own_key})"
+           FOREIGN KEY (amount) REFERENCES amounts (id) {deferred}, FOREIGN KEY (parent) REFERENCES items (id))"
     ));
     let schema = sink.schema();
     skipping(source, sink).finish().exited(3);
@@ -184,4 +196,130 @@ fn the_file(source: &Store, sink: &Store) {
 
     run().args(["--rejects", &source.path("items.csv")]).fails_naming(&["not a rejects file"]);
     assert!(source.read_file("items.csv").starts_with("id,body"));
+}
+
+/// Row 5 is bad, 1 and 2 descend from it, 6 never had a parent, and 3 and 4 refer to each other.
+fn orphans_of_a_table_itself(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE items (id int, parent int, amount int, code blob);
+         INSERT INTO items VALUES (1, 2, 0, x'ff00'), (2, 5, 0, NULL), (3, 4, 0, NULL), (4, 3, 0, NULL),
+           (5, NULL, -1, NULL), (6, 99, 0, NULL)",
+    );
+    let bytes = if sink.family() == Family::Postgres { "bytea" } else { "blob" };
+    sink.sql(&format!(
+        "CREATE TABLE items (id int PRIMARY KEY, parent int, amount int CHECK (amount >= 0), code {bytes},
+           FOREIGN KEY (parent) REFERENCES items (id) ON DELETE CASCADE);
+         INSERT INTO items (id) VALUES (7)"
+    ));
+    let (schema, replace) = (sink.schema(), || skipping(source, sink).mode("complete"));
+    replace().args(["--max-rejects=3"]).fails_naming(&["more than 3"]);
+    replace().args(["--where", "id < 3"]).fails_naming(&["every row"]);
+    assert_eq!(sink.list("SELECT id FROM items"), ["7"]);
+    let report = replace().args(["--json"]).finish().exited(3).json();
+    assert_eq!((&report["rows"], &report["tables"][0]["rejected_rows"]), (&2.into(), &4.into()));
+    assert_eq!(rejected_ids(source), [1, 2, 5, 6]);
+    assert!(rejects(source).iter().any(|line| line["row"]["code"] == "\\xff00"));
+    assert_eq!(sink.list("SELECT id FROM items ORDER BY id"), ["3", "4"]);
+    sink.assert_schema(&schema);
+}
+
+/// Row 5 is bad. Old row 1 is to move below 4, which descends from it, and old row 2 below the new row 6.
+fn orphans_beside_old_rows(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE items (id int, parent int, amount int);
+         INSERT INTO items VALUES (1, 4, 1), (2, 6, 1), (3, 1, 1), (4, 5, 1), (5, NULL, -1), (6, 7, 1), (7, NULL, 1)",
+    );
+    sink.sql(
+        "CREATE TABLE items (id int PRIMARY KEY, parent int, amount int CHECK (amount >= 0), own int DEFAULT 0,
+           FOREIGN KEY (parent) REFERENCES items (id) ON DELETE CASCADE)",
+    );
+    let schema = sink.schema();
+    for (mode, rejected, expected) in [
+        ("incremental", &[1, 4, 5][..], "1 0 9 9, 2 6 1 9, 3 1 1 0, 6 7 1 0, 7 0 1 0"),
+        ("overwrite", &[1, 4, 5], "1 0 9 9, 2 6 1 0, 3 1 1 0, 6 7 1 0, 7 0 1 0"),
+        ("missing", &[4, 5], "1 0 9 9, 2 1 9 9, 3 1 1 0, 6 7 1 0, 7 0 1 0"),
+        ("append", &[1, 2, 4, 5], "1 0 9 9, 2 1 9 9, 3 1 1 0, 6 7 1 0, 7 0 1 0"),
+    ] {
+        sink.sql("DELETE FROM items; INSERT INTO items VALUES (1, NULL, 9, 9), (2, 1, 9, 9)");
+        skipping(source, sink).mode(mode).finish().exited(3);
+        assert_eq!(rejected_ids(source), rejected, "{mode}");
+        let rows =
+            sink.list("SELECT CONCAT_WS(' ', id, COALESCE(parent, 0), amount, own) FROM items ORDER BY id");
+        assert_eq!(rows.join(", "), expected, "{mode}");
+    }
+    sink.assert_schema(&schema);
+    if sink.family() == Family::MySql {
+        sink.sql("SET foreign_key_checks = 0; INSERT INTO items VALUES (8, 99, 0, 0)");
+        skipping(source, sink).mode("append").fails_naming(&["finds no row", "99"]);
+        assert_eq!(sink.value("SELECT parent FROM items WHERE id = 8"), "99");
+    }
+}
+
+/// Team 2 has a bad value. It has member 20, who leads team 3, which has member 30.
+fn create_teams(source: &Store) {
+    let (inline, later) = match source.family() {
+        Family::Sqlite => ("REFERENCES members (id)", ""),
+        _ => ("", "ALTER TABLE teams ADD FOREIGN KEY (head) REFERENCES members (id)"),
+    };
+    source.sql(&format!(
+        "CREATE TABLE teams (id integer PRIMARY KEY, head integer {inline}, size text);
+         CREATE TABLE members (id integer PRIMARY KEY, team integer REFERENCES teams (id));
+         INSERT INTO teams VALUES (1, 10, '1'), (2, NULL, '1.00000000000000000001'), (3, 20, '1');
+         INSERT INTO members VALUES (10, 1), (20, 2), (30, 3); {later}"
+    ));
+}
+
+fn assert_one_team(run: Run, source: &Store, sink: &Store) {
+    let run = run.args(["--on-error=skip-row", "--json", "--rejects", &source.path("rejects.jsonl")]);
+    let report = run.finish().exited(3).json();
+    assert!(report["rows"] == 2 && report["rejected_rows"] == 4, "{report}");
+    assert_eq!(rejected_ids(source), [2, 3, 20, 30]);
+    assert_eq!(sink.list("SELECT id FROM teams UNION ALL SELECT id FROM members ORDER BY 1"), ["1", "10"]);
+    assert!(!accepts(sink, "INSERT INTO members VALUES (40, 4)"));
+    assert!(!sink.schema().concat().contains("NOT VALID"));
+}
+
+fn orphans_in_a_cycle(source: &Store, sink: &Store) {
+    create_teams(source);
+    sink.sql(
+        "CREATE TABLE teams (id int PRIMARY KEY, head int, size int);
+         CREATE TABLE members (id int PRIMARY KEY, team int, FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE);
+         ALTER TABLE teams ADD FOREIGN KEY (head) REFERENCES members (id)",
+    );
+    for mode in ["append", "incremental", "complete"] {
+        assert_one_team(copy_all(source, sink).mode(mode), source, sink);
+    }
+}
+
+fn orphans_in_created_tables(source: &Store, sink: &Store) {
+    create_teams(source);
+    assert_one_team(copy_all(source, sink).args(["--column-type=size=integer"]), source, sink);
+}
+
+fn dropped_by_a_trigger(source: &Store, sink: &Store) {
+    create_source(source, 9, "");
+    let action = dropping_rows(sink);
+    sink.sql(&format!(
+        "{ITEMS} CREATE TRIGGER no_new BEFORE INSERT ON items FOR EACH ROW WHEN (new.id = 4) {action};
+         CREATE TRIGGER no_change BEFORE UPDATE ON items FOR EACH ROW WHEN (new.id = 2) {action}"
+    ));
+    skipping(source, sink).finish().exited(3);
+    assert_eq!(rejected_ids(source), [4]);
+    source.sql("UPDATE items SET amount = 0");
+    skipping(source, sink).mode("incremental").finish().exited(3);
+    assert_eq!(rejected_ids(source), [2, 4]);
+    assert_eq!(sink.query("SELECT COUNT(*), SUM(amount) FROM items"), [["8", "2"]]);
+}
+
+/// The keys differ only beyond what can be indexed.
+fn merge_by_long_text(source: &Store, sink: &Store) {
+    create_source(
+        source,
+        3,
+        "INSERT INTO items VALUES (4, 4, 't2'); UPDATE items SET tag = hex(zeroblob(500)) || tag",
+    );
+    sink.sql("CREATE TABLE items (id int, amount int, tag text); INSERT INTO items VALUES (9, 9, CONCAT(REPEAT('0', 1000), 't1'))");
+    skipping(source, sink).mode("incremental").args(["--key=tag"]).finish().exited(3);
+    assert_eq!(rejected_ids(source), [4]);
+    assert_eq!(sink.list("SELECT id FROM items ORDER BY id"), ["1", "2", "3"]);
 }

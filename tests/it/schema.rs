@@ -19,10 +19,15 @@ pub fn register(topic: &mut Topic) {
     topic.routes("long_names", &[Engine::Sqlite], &[Engine::Postgres, Engine::MySql], long_names);
     topic.routes("chosen_types", postgres, THREE, chosen_types);
     topic.routes("drift", postgres, THREE, drift);
+    topic.routes("a_parent_is_recreated", postgres, FOUR, parent_is_recreated);
+    topic.routes("enum_labels_are_added", &[Engine::Postgres, Engine::MySql], &FOUR[..3], enum_labels);
+    topic.routes("what_the_sink_refuses_is_listed", &[Engine::Sqlite], postgres, refusals_are_listed);
+    topic.routes("newer_defaults_are_listed", &[Engine::PostgresRecent], Engine::POSTGRES, newer_defaults);
+    topic.routes("foreign_keys_wait_for_resume", postgres, &FOUR[..3], foreign_keys_wait_for_resume);
     topic.routes("parents_first", THREE, &[Engine::Sqlite], parents_first);
     let mut samples = topic.needing(Need::SharedData);
-    for &from in THREE {
-        let others: Vec<Engine> = THREE.iter().copied().filter(|&other| other != from).collect();
+    for &from in FOUR {
+        let others: Vec<Engine> = FOUR.iter().copied().filter(|&other| other != from).collect();
         samples.routes("sakila", &[from], &others, sakila);
         samples.routes("chinook", &[from], &others, chinook);
     }
@@ -33,7 +38,7 @@ fn copy_all(source: &Store, sink: &Store) -> Run {
 }
 
 /// Whether the database takes the statement, with its foreign keys enforced.
-fn accepts(store: &Store, statement: &str) -> bool {
+pub fn accepts(store: &Store, statement: &str) -> bool {
     let enforce = if store.family() == Family::Sqlite { "PRAGMA foreign_keys = ON; " } else { "" };
     store.try_sql(&format!("{enforce}{statement}")).is_ok()
 }
@@ -205,6 +210,14 @@ fn loose_sources(source: &Store, sink: &Store) {
     ));
     copy_all(source, sink).succeeds();
     assert_eq!(sink.list("SELECT code FROM c ORDER BY id"), ["A", "gone"]);
+    if sink.family() != Family::MySql {
+        let schema = sink.schema();
+        for mode in ["complete", "complete-atomic"] {
+            copy_all(source, sink).mode(mode).succeeds();
+            assert_eq!(sink.list("SELECT code FROM c ORDER BY id"), ["A", "gone"]);
+            sink.assert_schema(&schema);
+        }
+    }
     assert!(!accepts(sink, "DELETE FROM c; DELETE FROM p; INSERT INTO c VALUES (3, 'a')"));
 }
 
@@ -272,6 +285,102 @@ fn drift(source: &Store, sink: &Store) {
     with("complete", "recreate").succeeds();
     assert_eq!(sink.read("t").cells, [["2", "long", "2020-01-02", "5"]]);
     assert_eq!(sink.tables(), ["t"]);
+}
+
+fn parent_is_recreated(source: &Store, sink: &Store) {
+    shop(source);
+    copy_all(source, sink).succeeds();
+    sink.sql("CREATE INDEX own_index ON item (amount)");
+    let recreate = || copy_all(source, sink).mode("complete").args(["--on-drift=recreate"]);
+    source.sql(
+        "ALTER TABLE maker ADD extra integer DEFAULT 5; INSERT INTO maker (id, code) VALUES (3, 'z'); UPDATE item SET maker_id = 3",
+    );
+    let schema = sink.schema();
+    recreate().args(["--table=maker"]).fails_naming(&["item", "not in the run"]);
+    recreate().args(["--table=*", "--where=1 / (id - 2) <> 9"]).fails_naming(&["zero"]);
+    if sink.family() != Family::Sqlite {
+        recreate().args(["--table=*", "--where=id < 3"]).fails_naming(&["made_by"]);
+    }
+    sink.assert_schema(&schema);
+    assert_eq!(sink.list("SELECT maker_id FROM item ORDER BY id"), ["1", "2"]);
+
+    recreate().succeeds();
+    assert!(sink.schema().concat().contains("own_index"));
+    assert_eq!(sink.list("SELECT extra FROM item JOIN maker ON maker.id = maker_id"), ["5", "5"]);
+    assert_is_shop(sink);
+
+    source.sql("ALTER TABLE maker ALTER id TYPE bigint, ADD more integer; ALTER TABLE item ALTER maker_id TYPE bigint, ADD more integer");
+    recreate().succeeds();
+    assert_is_shop(sink);
+}
+
+fn enum_labels(source: &Store, sink: &Store) {
+    let create = |store: &Store, labels: &str| {
+        store.sql(&match store.family() {
+            Family::Postgres => format!(
+                "CREATE TYPE mood AS ENUM ({labels}); CREATE TABLE t (id int PRIMARY KEY, a mood, b mood)"
+            ),
+            _ => format!("CREATE TABLE t (id int PRIMARY KEY, a ENUM({labels}), b ENUM({labels}))"),
+        })
+    };
+    create(source, "'sad', 'it''s so', 'fine', 'glad'");
+    create(sink, "'sad', 'own', 'fine'");
+    source.sql("INSERT INTO t VALUES (1, 'glad', 'glad'), (2, 'it''s so', NULL)");
+    sink.sql("INSERT INTO t VALUES (3, 'fine', 'own')");
+    let append = || copy_all(source, sink).mode("append");
+    append().fails_naming(&["labels"]);
+    append().args(["--on-drift=alter"]).succeeds();
+    assert_eq!(sink.list("SELECT a FROM t ORDER BY a"), ["it's so", "fine", "glad"]);
+    assert_eq!(sink.value("SELECT b FROM t WHERE id = 3"), "own");
+}
+
+/// The text is too long for an index, and SQLite has enforced neither the check nor the foreign key.
+fn refusals_are_listed(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id integer PRIMARY KEY, body text, n integer CONSTRAINT few CHECK (n IN (1, 2)), boss integer REFERENCES t);
+         CREATE INDEX by_body ON t (body); CREATE INDEX by_n ON t (n);
+         PRAGMA ignore_check_constraints = ON; INSERT INTO t VALUES (1, hex(randomblob(9000)), 3, 9)",
+    );
+    let report = copy_all(source, sink).report();
+    let is_refused =
+        |item: &&serde_json::Value| item["reason"] == "the sink refused it" && item["table"].is_string();
+    let items = report["not_carried"].as_array().unwrap().iter().filter(is_refused);
+    let listed: Vec<&str> = items.filter_map(|item| item["what"].as_str()).collect();
+    assert_eq!(
+        listed,
+        ["index by_body", "check few", "validation of foreign key on boss, which binds only new rows"]
+    );
+    assert!(sink.schema().concat().contains("by_n"));
+}
+
+fn newer_defaults(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TYPE mood AS ENUM ('sad');
+         CREATE TABLE t (id uuid DEFAULT uuidv7(), n int DEFAULT random(1, 9), body json DEFAULT JSON_OBJECT('a': 1),
+           old uuid DEFAULT gen_random_uuid(), mood mood DEFAULT 'sad'); INSERT INTO t DEFAULT VALUES",
+    );
+    let listed = not_carried(copy_all(source, sink));
+    let is_old = sink.engine == Engine::Postgres;
+    assert_eq!(listed.matches("default of column").count(), if is_old { 3 } else { 0 }, "{listed}");
+    sink.sql("INSERT INTO t DEFAULT VALUES");
+    assert_eq!(
+        sink.list("SELECT count(old), count(mood), count(id) FROM t"),
+        ["2", "2", if is_old { "1" } else { "2" }]
+    );
+}
+
+fn foreign_keys_wait_for_resume(source: &Store, sink: &Store) {
+    shop(source);
+    source.sql("CREATE TABLE late (id integer PRIMARY KEY REFERENCES item, n float); INSERT INTO late VALUES (1, 'NaN')");
+    let run =
+        || copy_all(source, sink).args(["--on-error=next-table", "--column-type=n=integer", "--resume"]);
+    run().finish().exited(3).naming(&["foreign keys", "wait"]);
+    assert!(!sink.schema().concat().contains("made_by"));
+    source.sql("UPDATE late SET n = 1");
+    run().succeeds();
+    assert!(!accepts(sink, "UPDATE late SET id = 9"));
+    sink.sql("DROP TABLE late");
+    assert_is_shop(sink);
 }
 
 fn parents_first(source: &Store, sink: &Store) {
@@ -367,7 +476,7 @@ fn there_and_back(source: &Store, sink: &Store, check: impl Fn(&Store)) {
     let back = Store::new(source.engine);
     for (from, to) in [(source, sink), (sink, &back)] {
         let output = copy_all(from, to).succeeds().output();
-        assert!(!output.contains("sink refused") && !output.contains("only new rows"), "{output}");
+        assert!(!output.contains("sink refused"), "{output}");
     }
     let tables = source.tables();
     for table in &tables {

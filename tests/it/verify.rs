@@ -21,6 +21,12 @@ pub fn register(topic: &mut Topic) {
         &[Engine::MariaDb, Engine::MySql],
         no_spelling_cascade,
     );
+    topic.routes(
+        "a_new_spelling_beside_the_sinks_own_columns",
+        sqlite,
+        Engine::SERVERS,
+        respelt_beside_own_columns,
+    );
     topic.routes("nothing_cascades_outside_the_run", sqlite, databases, no_cascade);
     topic.routes("a_table_may_refer_to_itself", sqlite, databases, self_reference);
     topic.routes(
@@ -207,6 +213,35 @@ fn no_spelling_cascade(source: &Store, sink: &Store) {
     sink.sql("INSERT INTO parent VALUES ('a'); INSERT INTO child VALUES (1, 'a')");
     copy_all(source, sink).mode("mirror").succeeds();
     assert_eq!([sink.value("SELECT code FROM parent"), sink.value("SELECT code FROM child")], ["A", "a"]);
+}
+
+/// The parent cannot be deleted and inserted again, since that would lose its own column.
+fn respelt_beside_own_columns(source: &Store, sink: &Store) {
+    let tables = |text: &str, own: &str| {
+        format!(
+            "CREATE TABLE parent (code {text} PRIMARY KEY{own}); CREATE TABLE child (id INTEGER PRIMARY KEY, code {text}, \
+             FOREIGN KEY (code) REFERENCES parent (code) ON UPDATE CASCADE);"
+        )
+    };
+    source.sql(
+        &(tables("VARCHAR(9)", "") + "INSERT INTO parent VALUES ('A'); INSERT INTO child VALUES (1, 'a')"),
+    );
+    let is_postgres = sink.family() == Family::Postgres;
+    if is_postgres {
+        sink.sql("CREATE EXTENSION citext");
+    }
+    let text = if is_postgres { "citext" } else { "VARCHAR(9)" };
+    sink.sql(
+        &(tables(text, ", own INTEGER")
+            + "INSERT INTO parent VALUES ('a', 7); INSERT INTO child VALUES (1, 'a')"),
+    );
+    let mirror = copy_all(source, sink).mode("mirror");
+    let _ = if is_postgres { mirror.fails_naming(&["respelt", "child"]) } else { mirror.succeeds() };
+    let spelling = if is_postgres { "a" } else { "A" };
+    assert_eq!(sink.list("SELECT parent.code, own, child.code FROM parent, child"), [spelling, "7", "a"]);
+
+    source.sql("ALTER TABLE child ADD extra INTEGER");
+    verify(source, sink, "").fails_naming(&["extra", "rename"]).assert_hides("--on-drift");
 }
 
 fn no_cascade(source: &Store, sink: &Store) {

@@ -15,6 +15,8 @@ pub fn register(topic: &mut Topic) {
     }
     topic.routes("each_type", &[SOURCES, &[Engine::MySql]].concat(), sqlite, each_type);
     topic.routes("late_commit_is_waited_for", Engine::POSTGRES, sqlite, late_commit_is_waited_for);
+    topic.routes("prepared_transaction_is_waited_for", Engine::POSTGRES, sqlite, prepared_transaction);
+    topic.routes("a_standby_looks_back", &[Engine::PostgresReplicated], sqlite, standby_looks_back);
     topic.routes("late_commit_is_looked_back_for", &[Engine::MariaDb], sqlite, looks_back);
     topic.routes("starts_again_when_it_must", sqlite, postgres, starts_again);
     topic.routes("kill_keeps_the_old_one", sqlite, postgres, kill_keeps_the_old_one);
@@ -136,6 +138,40 @@ fn late_commit_is_waited_for(source: &Store, sink: &Store) {
     later.send("INSERT INTO t VALUES (6, now(), 'later'); COMMIT");
     wait_until("it has committed", || source.value("SELECT count(*) FROM t") == "6");
     assert_eq!(read(run(source, sink)).0, 3);
+    assert_in_step(source, sink);
+}
+
+fn prepared_transaction(source: &Store, sink: &Store) {
+    create(source, "INTEGER", "(1, 10, 'old')");
+    run(source, sink).succeeds();
+    let name = source.address().database;
+    source.sql(&format!("BEGIN; INSERT INTO t VALUES (2, 20, 'late'); PREPARE TRANSACTION '{name}'"));
+    let outcomes = [50_000, 90_000].map(|mark| {
+        source.sql(&format!("INSERT INTO t VALUES ({mark}, {mark}, 'overtakes')"));
+        run(source, sink).finish()
+    });
+    // Until then the database could not be dropped.
+    source.sql(&format!("COMMIT PREPARED '{name}'"));
+    outcomes.into_iter().for_each(|outcome| drop(outcome.exited(0)));
+    run(source, sink).succeeds();
+    assert_in_step(source, sink);
+    assert_eq!(read(run(source, sink)), (1, "90000".into()));
+}
+
+/// A standby cannot see the transactions that are open on its primary.
+fn standby_looks_back(source: &Store, sink: &Store) {
+    let from_standby = || {
+        let position = source.value("SELECT pg_current_wal_lsn()");
+        let has_replayed =
+            format!("SELECT count(*) FROM pg_stat_replication WHERE replay_lsn >= '{position}'");
+        wait_until("the standby has caught up", || source.value(&has_replayed) == "1");
+        let url = source.standby_address().to_string();
+        read(rowferry().args(["copy", &url, &sink.endpoint("t"), "--table=t", "--watermark=mark"]))
+    };
+    create(source, "INTEGER", "(1, 10, 'old'), (2, 50000, 'overtakes')");
+    assert_eq!(from_standby(), (2, "50000".into()));
+    source.sql("INSERT INTO t VALUES (3, 49500, 'late')");
+    assert_eq!(from_standby(), (2, "50000".into()));
     assert_in_step(source, sink);
 }
 

@@ -206,6 +206,7 @@ pub struct Omission {
 
 impl Omission {
     pub const NEVER: &'static str = "never copied";
+    pub const REFUSED: &'static str = "the sink refused it";
 }
 
 impl ColumnType {

@@ -301,6 +301,9 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The columns that the source itself has left out, as the selection asked.
     pub left_out: Vec<String>,
+    /// Positions of the columns that are not a stored table's own under their own names, but come from a view,
+    /// a query, an expression or an alias.
+    pub untraced: Vec<usize>,
     /// Whether the column names are made up, so that an existing sink table is filled by position.
     pub unnamed: bool,
     /// Whether its columns are only those that some row has. Others may be added before it is settled, and are NULL.

@@ -18,6 +18,7 @@ mod follow;
 mod funnel;
 mod mapping;
 mod masking;
+mod orphans;
 mod planning;
 mod pool;
 mod progress;

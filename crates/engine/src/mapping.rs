@@ -153,7 +153,7 @@ pub(crate) fn sink_column_names(
     let sink_name = |(column, name): (&Column, &Name)| match existing {
         _ if is_left_out(pipeline, entry, &column.name) => Ok(None),
         Some(table) if !may_alter || table.find(name, sink.default_case)?.is_some() => {
-            existing_name(table, name, sink)
+            existing_name(pipeline, table, name, sink)
         }
         _ => Ok(Some(name.stored(sink.default_case))),
     };
@@ -243,11 +243,18 @@ pub(crate) fn fit_table(name: Option<&TableName>, sink: SinkTraits) -> Option<Ta
     name.map(|name| TableName { schema: name.schema.as_ref().map(fit), table: fit(&name.table) })
 }
 
-fn existing_name(table: &SinkTable, name: &Name, sink: SinkTraits) -> Result<Option<String>> {
+fn existing_name(
+    pipeline: &Pipeline,
+    table: &SinkTable,
+    name: &Name,
+    sink: SinkTraits,
+) -> Result<Option<String>> {
     let Some(position) = table.find(name, sink.default_case)? else {
         let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
+        let is_verifying = pipeline.rehearsal == Some(rowferry_core::Rehearsal::Compare);
+        let by_drift = if is_verifying { "" } else { "use --on-drift alter or recreate, or " };
         return Err(Error::usage(format!("{} has no column {name}", table.label)).with_hint(format!(
-            "use --on-drift alter or recreate, or choose or rename the source's columns to match its own: {}",
+            "{by_drift}choose or rename the source's columns to match its own: {}",
             names.join(", ")
         )));
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rowferry_core::design::Omission;
-use rowferry_core::{Column, Error, ErrorKind, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
+use rowferry_core::{Column, Error, ErrorKind, Forgone, LoadPlan, Pipeline, Result, RunPlan, Step, Unit};
 use serde::Serialize;
 
 use crate::Comparison;
@@ -161,6 +161,15 @@ impl Report {
             let all = of_tables.chain(of_database.into_iter().map(|omission| (None, omission)));
             self.not_carried =
                 all.map(|(table, Omission { what, reason })| NotCarried { table, what, reason }).collect();
+        }
+    }
+
+    pub(crate) fn add_forgone(&mut self, all: Vec<Forgone>) {
+        for Forgone { table, omission: Omission { what, reason } } in all {
+            let item = NotCarried { table: Some(table), what, reason };
+            if !self.not_carried.contains(&item) {
+                self.not_carried.push(item);
+            }
         }
     }
 

@@ -20,7 +20,7 @@ use crate::slicing::Work;
 use crate::state::{self, Done, Header};
 use crate::throttle::Throttled;
 use crate::transfer::{Transfer, Transferred, without_panic};
-use crate::{Failed, Phase, Progress, watermark};
+use crate::{Failed, Phase, Progress, orphans, watermark};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Schedule<'a> {
@@ -128,12 +128,16 @@ impl Schedule<'_> {
             _ => error.context("sink"),
         };
         writers[0].prepare(unit).map_err(in_unit)?;
-        let (mut transferred, mut changes) = (Vec::new(), Vec::new());
-        for &position in &unit.loads {
-            let loaded =
-                self.load(position, writers, connections).map_err(|error| self.in_table(position, error))?;
-            changes.extend(self.changes_when_done(position, &loaded));
-            transferred.push(loaded);
+        let load = |&position: &usize| {
+            self.load(position, writers, connections).map_err(|error| self.in_table(position, error))
+        };
+        let mut transferred: Vec<Transferred> = unit.loads.iter().map(load).collect::<Result<_>>()?;
+        let orphans = orphans::reject(self, &unit.orphans, writers[0], |_, _| Ok(())).map_err(in_unit)?;
+        let mut changes = Vec::new();
+        for (&position, loaded) in unit.loads.iter().zip(&mut transferred) {
+            loaded.refused_rows += orphans.get(&position).unwrap_or(&0);
+            self.check_rejections(position, loaded).map_err(|error| self.in_table(position, error))?;
+            changes.extend(self.changes_when_done(position, loaded));
         }
         if self.pipeline.order == TableOrder::Any {
             connections.writers.give(writers.drain(1..));
@@ -182,6 +186,20 @@ impl Schedule<'_> {
             self.progress.enter(Phase::Finishing);
         }
         transferred
+    }
+
+    fn check_rejections(&self, position: usize, transferred: &Transferred) -> Result<()> {
+        if transferred.rejected_rows() == 0 {
+            return Ok(());
+        }
+        self.rejects.sync()?;
+        let load = &self.loads[position];
+        let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
+        if transferred.rows() == 0 && has_rows && load.mode(self.pipeline).replaces() {
+            return Err(Error::data("every row is rejected, so the old rows are kept")
+                .with_hint(format!("the reasons are in {}", self.rejects.summary().1.unwrap_or_default())));
+        }
+        Ok(())
     }
 
     fn changes_when_done(&self, position: usize, transferred: &Transferred) -> Vec<StateChange> {

@@ -129,7 +129,11 @@ pub(crate) fn check_sink(loads: &[Load<'_>], can_keep_state: bool) -> Result<()>
 /// To be recorded before the first row, or a run that is killed would leave them beside a half-filled table.
 pub(crate) fn forget_stale<'a>(loads: &'a [Load<'_>]) -> impl Iterator<Item = StateChange> + 'a {
     let stale = loads.iter().filter(|load| load.watermark.is_stale);
-    stale.map(|load| StateChange::Forget { table: Some(load.key.clone()), prefix: ENTRY })
+    stale.map(forget)
+}
+
+pub(crate) fn forget(load: &Load<'_>) -> StateChange {
+    StateChange::Forget { table: Some(load.key.clone()), prefix: ENTRY }
 }
 
 /// Why the sink may lack changes from below the new watermark, so that the old one must stay.

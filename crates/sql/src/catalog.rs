@@ -39,6 +39,8 @@ pub struct Table {
     pub unique_key: Vec<usize>,
     /// False for a view or a foreign table, which is never sliced.
     pub is_stored: bool,
+    /// Whether its columns are computed from other tables, even if it stores them.
+    pub is_view: bool,
     /// See [`Relation::identity`](rowferry_core::Relation::identity).
     pub identity: String,
     pub estimated_rows: Option<u64>,
@@ -88,6 +90,14 @@ pub struct ForeignKey {
     pub is_deferred: bool,
     /// Present where checking all rows at once beats checking each.
     pub rebuild: Option<Rebuildable>,
+    /// In its place for a key that binds only new rows, and so is restored without a look at any.
+    pub unchecked: Option<Rebuildable>,
+}
+
+impl ForeignKey {
+    pub(crate) fn droppable(&self) -> Option<&Rebuildable> {
+        self.rebuild.as_ref().or(self.unchecked.as_ref())
+    }
 }
 
 /// What the user may do to a table, or beside it. Where a catalog cannot tell, say yes: the statement will.

@@ -122,6 +122,6 @@ pub trait Designs {
     /// The type that a user's text names; `None` if it is anything else.
     fn named_type(&mut self, text: &str) -> Result<Option<ColumnType>>;
 
-    /// The statements that give a column another type or let it take NULL, and change nothing else.
+    /// The statements that give a column another type or more labels, or let it take NULL, and change nothing else.
     fn alter_column(&mut self, table: &TableId, old: &Column, new: &Column) -> Result<Vec<String>>;
 }

@@ -140,6 +140,11 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
         None
     }
 
+    /// A column's value in an expression whose text form loses nothing.
+    fn legible(&self, value: &str, _column: &Column) -> String {
+        value.to_owned()
+    }
+
     /// A type for text of any length.
     fn long_text(&self) -> &'static str {
         "text"

@@ -21,6 +21,8 @@ pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use rowferry_core::{Token, tokens};
 pub use sent_rows::SentRows;
-pub use session::{Catalog, Extract, Load, OpenTransactions, Role, Row, Session, open_several};
+pub use session::{
+    Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session, open_several,
+};
 pub use sink::SqlSink;
 pub use source::SqlSource;

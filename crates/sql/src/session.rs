@@ -13,6 +13,8 @@ use crate::{ChangeSyntax, Dialect, LoadFacts, Replica, ResultColumn, Rights, Tab
 /// A result row in the engine's text form.
 pub type Row = Vec<Option<String>>;
 
+pub type CountedUpdate<S> = fn(&mut S, &str) -> Result<u64>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Source,
@@ -204,6 +206,9 @@ pub trait Extract: Catalog {
 }
 
 pub trait Load: Catalog + Replica {
+    /// Runs an UPDATE and returns the number of rows that it reached, where a trigger can cancel it for some.
+    const COUNTED_UPDATE: Option<CountedUpdate<Self>> = None;
+
     /// A lock's name made particular to this database, where locks belong to the whole server.
     fn lock_name(&self, name: &str) -> String {
         name.to_owned()

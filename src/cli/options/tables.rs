@@ -69,8 +69,8 @@ pub struct MappingArguments {
     #[arg(long, value_name = "COLUMN=TYPE", value_parser = names::column_type)]
     column_type: Vec<(Name, String)>,
 
-    /// Replace a source column's values: hash, null or constant:TEXT. The key for hash comes from
-    /// ROWFERRY_HASH_KEY
+    /// Replace a source column's values: hash, null or constant:TEXT; keep lets a computed column pass. The key for
+    /// hash comes from ROWFERRY_HASH_KEY
     #[arg(long, value_name = "COLUMN=MASK", value_parser = names::mask)]
     mask: Vec<(Name, Mask)>,
 

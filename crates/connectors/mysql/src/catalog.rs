@@ -65,6 +65,7 @@ impl MySql {
             unique_key,
             columns,
             is_stored: !storage.is_view,
+            is_view: storage.is_view,
             identity: format!("{} {}", self.server().identity, self.dialect.table(id)),
             estimated_rows: None,
             estimated_bytes: None,

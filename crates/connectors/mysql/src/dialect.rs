@@ -128,6 +128,14 @@ impl Dialect for MySqlDialect {
         format!("UPDATE {staging} AS s STRAIGHT_JOIN {table} AS t ON {join} SET {assignments} WHERE {filter}")
     }
 
+    fn legible(&self, value: &str, column: &Column) -> String {
+        match column.kind() {
+            Kind::Bytes { .. } => format!("CONCAT({}, LOWER(HEX({value})))", self.literal("\\x")),
+            Kind::Bits { width, .. } => format!("LPAD(BIN({value}), {}, '0')", width.unwrap_or(64)),
+            _ => value.to_owned(),
+        }
+    }
+
     fn long_text(&self) -> &'static str {
         "longtext CHARACTER SET utf8mb4"
     }

@@ -198,6 +198,7 @@ fn foreign_keys(mut rows: Vec<Row>) -> Vec<ForeignKey> {
             is_deferred: false,
             // Adding a checked foreign key copies the table, which is slower than loading through it.
             rebuild: None,
+            unchecked: None,
         }
     };
     rows.chunk_by(|left, right| left.iter().take(3).eq(right.iter().take(3))).map(key).collect()

@@ -122,6 +122,7 @@ impl Postgres {
             key,
             unique_key,
             is_stored,
+            is_view: matches!(kind, "v" | "m"),
             identity: format!("{ENGINE} {}", text(class, 5)),
             estimated_rows: Some(number(&size, 0)).filter(|&rows| rows > 0),
             estimated_bytes: Some(number(&size, 1)),
@@ -148,13 +149,15 @@ impl Postgres {
             ));
         }
         if type_oid < oid::FIRST_UNSTABLE {
-            return Ok(types::built_in(type_oid, modifier, name));
+            let mut column_type = types::built_in(type_oid, modifier, name);
+            if name.ends_with("[]") || name.ends_with("range") {
+                column_type.limits.guard = self.members_guard(type_oid, modifier)?;
+            }
+            return Ok(column_type);
         }
         let row = self.row(&format!(
             "SELECT typtype, typbasetype, typtypmod, format_type(typbasetype, typtypmod), typname, \
-                    typcategory <> 'A' AND typsend <> 0 AND typreceive <> 0, \
-                    (SELECT oid FROM pg_type e WHERE e.typarray = {type_oid} AND e.typtype = 'd'), \
-                    typcategory = 'A' AND typdelim = ',' \
+                    typcategory <> 'A' AND typsend <> 0 AND typreceive <> 0, typcategory = 'A' AND typdelim = ',' \
              FROM pg_type WHERE oid = {type_oid}"
         ))?;
         Ok(match text(&row, 0) {
@@ -175,24 +178,13 @@ impl Postgres {
                 let is_portable = sort == "b" && is_true(&row, 5);
                 let binary_form = is_portable.then(|| format!("type {} {modifier}", text(&row, 4)));
                 let mut column_type = types::user_defined(Kind::Other, name, binary_form);
-                if let element @ 1.. = number::<u32>(&row, 6) {
-                    column_type.limits.guard = self.array_of_base(element)?.limits.guard.clone();
-                }
-                if is_true(&row, 7) {
+                column_type.limits.guard = self.members_guard(type_oid, modifier)?;
+                if is_true(&row, 6) {
                     column_type.shape = types::list_of(types::for_kind(&Kind::TEXT));
                 }
                 column_type
             }
         })
-    }
-
-    /// An array of a domain rounds its elements as an array of the domain's base type does.
-    fn array_of_base(&mut self, domain: u32) -> Result<ColumnType> {
-        let row = self.row(&format!(
-            "SELECT b.typarray, d.typtypmod, format_type(b.typarray, d.typtypmod) \
-             FROM pg_type d JOIN pg_type b ON b.oid = d.typbasetype WHERE d.oid = {domain}"
-        ))?;
-        self.column_type(number(&row, 0), number(&row, 1), text(&row, 2))
     }
 }
 

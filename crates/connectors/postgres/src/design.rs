@@ -6,7 +6,7 @@ use rowferry_core::design::{
     Action, Check, ColumnDesign, Design, Expression, Identity, IdentityForm, IndexDesign, IndexPart,
     Reference, TypeDesign,
 };
-use rowferry_core::{Column, ColumnType, ErrorKind, Result};
+use rowferry_core::{Column, ColumnType, ErrorKind, Kind, Result};
 use rowferry_sql::{Designs, Dialect, Row, Session, Table, TableId, tokens};
 
 use crate::ENGINE;
@@ -28,7 +28,9 @@ const TABLES: &str = "\
     FROM pg_class c WHERE c.oid = ANY ($1)";
 
 const COLUMNS: &str = "\
-    SELECT attrelid, attname, pg_get_expr(adbin, adrelid), NEEDS('pg_attrdef', f.oid, attrelid), attgenerated, \
+    SELECT attrelid, attname, pg_get_expr(adbin, adrelid), \
+           concat_ws(chr(1), NEEDS('pg_attrdef', f.oid, attrelid), \
+                     CASE attgenerated WHEN '' THEN KNOWN(adbin, adrelid) END), attgenerated, \
            col_description(attrelid, attnum), collname, NOT collisdeterministic \
     FROM pg_attribute LEFT JOIN pg_attrdef f ON adrelid = attrelid AND adnum = attnum \
     LEFT JOIN pg_collation l ON l.oid = attcollation AND attcollation <> 100 AND atttypid <> 'name'::regtype \
@@ -82,7 +84,7 @@ const TYPES: &str = "\
              'DEFAULT ' || pg_get_expr(typdefaultbin, 0), CASE WHEN typnotnull THEN 'NOT NULL' END, \
              (SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(k.oid)), ' ' ORDER BY conname) \
               FROM pg_constraint k WHERE contypid = t.oid AND contype = 'c' AND convalidated)) END, \
-           concat_ws(chr(1), NEEDS('pg_type', t.oid, 0), \
+           concat_ws(chr(1), NEEDS('pg_type', t.oid, 0), KNOWN(typdefaultbin, 0), \
              (SELECT string_agg(NEEDS('pg_constraint', k.oid, t.oid), chr(1)) FROM pg_constraint k WHERE contypid = t.oid)) \
     FROM used JOIN pg_type t ON t.oid = type JOIN pg_namespace n ON n.oid = typnamespace \
     WHERE typtype IN ('e', 'd') ORDER BY depth DESC, t.oid";
@@ -90,7 +92,11 @@ const TYPES: &str = "\
 /// Separates the members of a list in one cell.
 const SEPARATOR: char = '\u{1}';
 
-/// Spells out `NEEDS(catalog, object, owner)`, what an object depends on beside its owner, and
+/// Starts the need for a server that knows a default's built-in functions, on which no dependency is recorded. The
+/// source's major version and the expression follow.
+const DEFAULT_NEED: &str = "default ";
+
+/// Spells out `NEEDS(catalog, object, owner)`, what an object depends on beside its owner, `KNOWN(default, table)` and
 /// `NAMES(table, column numbers)`.
 fn expand(query: &str) -> String {
     let call = |query: &str, name: &str, body: &dyn Fn(&[&str]) -> String| {
@@ -107,6 +113,12 @@ fn expand(query: &str) -> String {
               WHERE d.classid = {}::regclass AND d.objid = {} AND d.deptype = 'n' AND d.refobjid <> {} \
                 AND d.refclassid <> 'pg_namespace'::regclass)",
             arguments[0], arguments[1], arguments[2]
+        )
+    });
+    let query = call(&query, "KNOWN(", &|arguments| {
+        format!(
+            "'{DEFAULT_NEED}' || current_setting('server_version_num')::int / 10000 || ' ' || pg_get_expr({}, {})",
+            arguments[0], arguments[1]
         )
     });
     call(&query, "NAMES(", &|arguments| {
@@ -213,6 +225,14 @@ impl Designs for Postgres {
     }
 
     fn met_needs(&mut self, needs: &HashSet<&str>) -> Result<HashSet<String>> {
+        let mut met = HashSet::new();
+        for (need, default) in needs.iter().filter_map(|need| Some((need, need.strip_prefix(DEFAULT_NEED)?)))
+        {
+            met.extend(self.knows_default(default)?.then(|| need.to_string()));
+        }
+        if needs.iter().all(|need| need.starts_with(DEFAULT_NEED)) {
+            return Ok(met);
+        }
         let catalogs = [
             "pg_proc WHERE",
             "pg_operator WHERE",
@@ -228,7 +248,8 @@ impl Designs for Postgres {
         let rows = self.query(&format!(
             "SELECT o.type || ' ' || o.identity FROM ({objects}) AS own(catalog, id), pg_identify_object(catalog, id, 0) o"
         ))?;
-        Ok(rows.into_iter().flatten().flatten().filter(|object| needs.contains(object.as_str())).collect())
+        met.extend(rows.into_iter().flatten().flatten().filter(|object| needs.contains(object.as_str())));
+        Ok(met)
     }
 
     /// The server parses the text as a type first, and it is the server's own spelling that is used.
@@ -254,12 +275,50 @@ impl Designs for Postgres {
             PostgresDialect.table(table),
             PostgresDialect.quote(&old.name)
         );
-        let widen = (old.column_type.native != new.column_type.native)
-            .then(|| format!("{alter} TYPE {}", new.column_type));
+        let widen = match (old.kind(), new.kind()) {
+            _ if old.column_type.native != new.column_type.native => {
+                vec![format!("{alter} TYPE {}", new.column_type)]
+            }
+            (Kind::Enum { labels: known }, Kind::Enum { labels }) => {
+                self.add_labels(&old.column_type, known, labels)?
+            }
+            _ => Vec::new(),
+        };
         Ok(widen
             .into_iter()
             .chain((old.nullable != new.nullable).then(|| format!("{alter} DROP NOT NULL")))
             .collect())
+    }
+}
+
+impl Postgres {
+    /// The type may be a domain over the enum, and other columns may be adding the same labels.
+    fn add_labels(&mut self, own: &ColumnType, known: &[String], labels: &[String]) -> Result<Vec<String>> {
+        let name = self.row(&format!(
+            "WITH RECURSIVE base(id) AS (SELECT {}::regtype::oid UNION SELECT typbasetype FROM pg_type, base WHERE oid = id) \
+             SELECT id::regtype FROM base JOIN pg_type ON oid = id AND typtype = 'e'",
+            literal(&own.to_string())
+        ))?;
+        let add = |(position, label): (usize, &String)| {
+            let next = labels[position..].iter().find(|label| known.contains(label));
+            let place = next.map(|next| format!(" BEFORE {}", literal(next))).unwrap_or_default();
+            format!("ALTER TYPE {} ADD VALUE IF NOT EXISTS {}{place}", text(&name, 0), literal(label))
+        };
+        Ok(labels.iter().enumerate().filter(|(_, label)| !known.contains(label)).map(add).collect())
+    }
+
+    /// Whether this server reads a [default](DEFAULT_NEED) as the source did. What it may lack beside built-in
+    /// functions and syntax, such as a type that the run is yet to create, is a need of its own.
+    fn knows_default(&mut self, need: &str) -> Result<bool> {
+        let (version, expression) = need.split_once(' ').unwrap_or_default();
+        if version.parse().is_ok_and(|version: u32| version <= self.connection.major_version) {
+            return Ok(true);
+        }
+        match self.connection.fields(&format!("SELECT ({expression}) LIMIT 0")) {
+            Err(error) if error.is_transient() || error.kind() == ErrorKind::Cancelled => Err(error),
+            Err(error) => Ok(!matches!(error.code(), Some("42883" | "42601" | "42703" | "0A000"))),
+            Ok(_) => Ok(true),
+        }
     }
 }
 

@@ -70,8 +70,8 @@ const FOREIGN_KEYS: &str = "\
            (SELECT string_agg(attname, chr(1) ORDER BY position) FROM unnest(confkey) WITH ORDINALITY AS part(number, position) \
             JOIN pg_attribute ON attrelid = confrelid AND attnum = number), \
            pg_get_constraintdef(k.oid), obj_description(k.oid, 'pg_constraint'), confrelid, \
-           convalidated AND has_table_privilege(confrelid, 'REFERENCES') AND has_schema_privilege(pn.oid, 'USAGE'), \
-           condeferred AND confdeltype = 'a' \
+           has_table_privilege(confrelid, 'REFERENCES') AND has_schema_privilege(pn.oid, 'USAGE'), \
+           condeferred AND confdeltype = 'a', convalidated \
     FROM links JOIN pg_constraint k ON k.oid = link \
     JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace \
     JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace \
@@ -176,6 +176,10 @@ fn foreign_key(row: &Row, may_drop: bool) -> ForeignKey {
     let table =
         |first| TableId { schema: text(row, first).to_owned(), name: text(row, first + 1).to_owned() };
     let list = |position| text(row, position).split(SEPARATOR).map(str::to_owned).collect();
+    let rebuild = |is_valid| {
+        (may_drop && is_true(row, 11) && is_true(row, 13) == is_valid)
+            .then(|| constraint(&table(2), text(row, 1), text(row, 8), &row[9]))
+    };
     ForeignKey {
         name: text(row, 1).to_owned(),
         child: table(2),
@@ -183,8 +187,8 @@ fn foreign_key(row: &Row, may_drop: bool) -> ForeignKey {
         parent: table(5),
         parent_columns: list(7),
         is_deferred: is_true(row, 12),
-        rebuild: (may_drop && is_true(row, 11))
-            .then(|| constraint(&table(2), text(row, 1), text(row, 8), &row[9])),
+        rebuild: rebuild(true),
+        unchecked: rebuild(false),
     }
 }
 

@@ -1,13 +1,13 @@
 //! COPY into the server: binary, unless a column's type is one that only the server can parse.
 
 use rowferry_core::{Batch, Batches, Cells, Column, Error, ErrorKind, Kind, LoadPlan, Result, Value};
-use rowferry_sql::{Dialect, Load, SentRows, Session};
+use rowferry_sql::{CountedUpdate, Dialect, Load, SentRows, Session};
 
 use crate::catalog::literal;
 use crate::dialect::PostgresDialect;
 use crate::numeric;
 use crate::protocol::{COPY_HEADER, COPY_TRAILER, CopyIn};
-use crate::session::{Postgres, is_true, text};
+use crate::session::{Postgres, is_true};
 use crate::types::{base_oid, oid};
 
 /// Small batches are gathered up to this size before they are sent.
@@ -16,6 +16,9 @@ const SEND_BYTES: usize = 128 << 10;
 const IN_FLIGHT_BYTES: usize = 12 << 20;
 
 impl Load for Postgres {
+    const COUNTED_UPDATE: Option<CountedUpdate<Self>> =
+        Some(|session, update| session.connection.count(update));
+
     fn try_lock(&mut self, names: &[String]) -> Result<bool> {
         let names: Vec<String> = names.iter().map(|name| literal(name)).collect();
         let query = format!(
@@ -40,8 +43,7 @@ impl Load for Postgres {
         let is_binary = is_wire || plan.columns.iter().all(|column| *column.kind() != Kind::Other);
         let mut encoder = Encoder::new(plan, is_binary);
         if !is_binary && encoder.layouts.contains(&Layout::Money) {
-            encoder.money_point =
-                text(&self.row("SELECT substring(1.5::money::text FROM '1(.)5')")?, 0).to_owned();
+            encoder.money_point = self.money_point()?;
         }
         let can_freeze = plan.starts_empty
             && self.storage.get(&plan.destination).is_none_or(|storage| storage.is_ordinary);

@@ -141,6 +141,7 @@ impl Connection {
             key: Vec::new(),
             unique_key: Vec::new(),
             is_stored: false,
+            is_view: false,
             identity: format!("sqlite:{file}:{}", id.name),
             estimated_rows: None,
             estimated_bytes: None,
@@ -186,7 +187,13 @@ impl Connection {
         }
         key.sort_unstable();
         let key = key.into_iter().map(|(_, position)| position).collect();
-        let mut table = Table { columns, key, is_stored: shape.is_stored(), ..self.bare_table(id) };
+        let mut table = Table {
+            columns,
+            key,
+            is_stored: shape.is_stored(),
+            is_view: shape.kind == "view",
+            ..self.bare_table(id)
+        };
         if self.role == Role::Source && table.is_stored {
             if table.key.is_empty() {
                 table.unique_key = self.unique_index(&table)?.map(|(_, parts)| parts).unwrap_or_default();
@@ -341,6 +348,7 @@ impl Connection {
                 parent_columns,
                 is_deferred: false,
                 rebuild: None,
+                unchecked: None,
             }
         };
         Ok(parts.chunk_by(|left, right| left[..2] == right[..2]).map(foreign_key).collect())

@@ -142,6 +142,10 @@ impl Dialect for SqliteDialect {
         format!("{left} = {right} COLLATE {}", declaration(column).collation.unwrap_or("BINARY"))
     }
 
+    fn legible(&self, value: &str, _: &Column) -> String {
+        format!("CASE typeof({value}) WHEN 'blob' THEN '\\x' || lower(hex({value})) ELSE {value} END")
+    }
+
     fn failing_on_conflict(&self, statement: String) -> String {
         statement.replacen(' ', " OR ABORT ", 1)
     }

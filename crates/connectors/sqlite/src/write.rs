@@ -28,6 +28,9 @@ pub(crate) struct Target {
 }
 
 impl Load for Connection {
+    const COUNTED_UPDATE: Option<rowferry_sql::CountedUpdate<Self>> =
+        Some(|session, update| session.rows(update).map(|_| session.db.changes()));
+
     fn is_absent(&self) -> bool {
         self.file.is_none()
     }

@@ -5,7 +5,9 @@ mod sink;
 mod source;
 mod state;
 
-pub use plan::{Chunks, LoadPlan, LoadRequest, RunPlan, Sending, Standing, Step, StepKind, Unit};
+pub use plan::{
+    Chunks, Forgone, LoadPlan, LoadRequest, Orphans, RunPlan, Sending, Standing, Step, StepKind, Unit,
+};
 pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
 pub use source::{
     Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,

@@ -83,6 +83,8 @@ pub struct RunPlan {
     /// Run before any unit and after all of them. Each step can be run again.
     pub before: Vec<Step>,
     pub after: Vec<Step>,
+    /// Of the foreign keys of created tables, to be rejected once all units have committed.
+    pub orphans: Vec<Orphans>,
     /// In the order of their first loads.
     pub units: Vec<Unit>,
     /// Whether the user may make a place for the state.
@@ -98,8 +100,30 @@ pub struct Unit {
     pub loads: Vec<usize>,
     pub before: Vec<Step>,
     pub after: Vec<Step>,
+    /// To be rejected between the loads and `after`.
+    pub orphans: Vec<Orphans>,
     /// Puts the sink back as it was, once the open transactions have been rolled back.
     pub undo: Vec<Step>,
+}
+
+/// The loaded rows that break a foreign key which could not be checked as they arrived.
+#[derive(Clone, Debug)]
+pub struct Orphans {
+    /// A position among the plan's loads.
+    pub load: usize,
+    pub problem: String,
+    pub columns: Vec<String>,
+    /// Gives those columns as text, and can be followed by a LIMIT.
+    pub select: String,
+    /// Deletes them or, in a merge, gives those that were there their old values.
+    pub removal: Vec<String>,
+}
+
+/// What a source table's copy goes without if the sink refuses a step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Forgone {
+    pub table: String,
+    pub omission: Omission,
 }
 
 /// How one table's rows are written.
@@ -142,7 +166,7 @@ pub struct LoadPlan {
 #[derive(Clone, Debug, Default)]
 pub struct Chunks {
     /// Moves its rows on from the destination, if that is a staging table.
-    pub apply: Vec<String>,
+    pub apply: Vec<Step>,
     /// Empties that staging table, and frees its room.
     pub renew: Vec<String>,
 }
@@ -185,13 +209,20 @@ pub enum StepKind {
     Publish,
     /// Its failure is only worth a warning.
     Optional,
-    /// Inside a transaction, builds something that the server may refuse at the cost of a warning.
-    Tentative,
+    /// Inside a transaction, builds something that the server may refuse without failing the run.
+    Tentative(Forgone),
     /// Outside any, checks a table's rows against a foreign key. Tables may be checked side by side, and rows
-    /// that break the key cost a warning.
+    /// that break the key do not fail the run.
     Validate {
         table: usize,
         is_slow: bool,
+        forgone: Forgone,
+    },
+    /// An UPDATE that a trigger may cancel for some rows. If it reaches fewer than the `count` query gave just
+    /// before, `check` is run.
+    Update {
+        count: String,
+        check: Box<Step>,
     },
     /// Run only if the named index or constraint is missing from the table.
     Restore {

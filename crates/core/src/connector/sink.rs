@@ -1,6 +1,6 @@
-use super::{Entry, LoadPlan, LoadRequest, RunPlan, StateChange, StateId, Step, Unit};
+use super::{Entry, Forgone, LoadPlan, LoadRequest, Orphans, RunPlan, StateChange, StateId, Step, Unit};
 use crate::change::{ApplyOptions, ChangeTraits, ChangeWriter};
-use crate::{Batch, Case, Column, Error, Name, Reject, Result, TableName};
+use crate::{Batch, Case, Column, Error, Name, Reject, Rejected, Result, TableName};
 
 /// The batches of one writer. An error means that the run has failed and nothing may be committed.
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
@@ -24,6 +24,20 @@ pub trait Writer: Send {
         _: Reject<'_>,
     ) -> Result<u64> {
         self.write(plan, batches, receipt)
+    }
+
+    /// Up to `most` of the rows. Only a sink that plans for orphans is asked for them, or to remove them.
+    fn find_orphans(&mut self, _: &Orphans, _most: u64) -> Result<Vec<Rejected>> {
+        Ok(Vec::new())
+    }
+
+    fn remove_orphans(&mut self, _: &Orphans) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the steps since the last call have had to go without.
+    fn take_forgone(&mut self) -> Vec<Forgone> {
+        Vec::new()
     }
 
     /// Makes the unit's rows durable and visible. The changes take effect with them or, at worst, just before.

@@ -52,11 +52,12 @@ pub enum Masking {
 }
 
 impl Masking {
-    /// `None` for a hash without a key.
+    /// `None` for a hash without a key, and for a column that is kept.
     pub fn new(mask: &Mask, secret: Option<&Secret>) -> Option<Self> {
         Some(match mask {
             Mask::Hash => Self::Hash(HashKey::new(secret.filter(|secret| !secret.0.is_empty())?)),
             Mask::Null => Self::Null,
+            Mask::Keep => return None,
             Mask::Constant(text) => Self::Constant(text.clone()),
         })
     }

@@ -89,4 +89,6 @@ pub enum Mask {
     Hash,
     Null,
     Constant(String),
+    /// None: the user vouches for a column whose origin cannot be seen. Any other mask on it comes first.
+    Keep,
 }

@@ -9,7 +9,7 @@ use crate::planning::Load;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::Work;
 use crate::state::{self, Done, Saved};
-use crate::{Failed, Phase, TableReport, finished, watermark};
+use crate::{Failed, Phase, TableReport, finished, orphans, watermark};
 
 use super::{Run, Unfinished, adds_lasting_state, parallel_units};
 
@@ -42,7 +42,8 @@ impl Run<'_> {
         let mut writers: Vec<&mut dyn Writer> = vec![sink];
         writers.extend(more_writers.iter_mut().map(|writer| &mut **writer as &mut dyn Writer));
         let outcomes = schedule.run(readers, writers);
-        drop(more_writers);
+        more_writers.into_iter().for_each(|mut writer| self.report.add_forgone(writer.take_forgone()));
+        self.report.add_forgone(sink.take_forgone());
         // With no state to tell, such a failure may be a commit that took effect.
         let may_have_committed = |(_, outcome): &(usize, Result<_>)| {
             outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Server)
@@ -67,7 +68,9 @@ impl Run<'_> {
                     return Ok(());
                 }
             }
+            self.reject_orphans(schedule, sink).map_err(in_sink)?;
             sink.run(&plan.after).map_err(in_sink)?;
+            self.report.add_forgone(sink.take_forgone());
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
             let may_forget = keeps_state
@@ -87,6 +90,23 @@ impl Run<'_> {
                 "foreign keys and the SQL to run after wait until --resume has copied the failed tables"
                     .to_owned(),
             );
+        }
+        Ok(())
+    }
+
+    /// These rows have been committed, and so has a watermark that would pass over them.
+    fn reject_orphans(&mut self, schedule: &Schedule<'_>, sink: &mut dyn Sink) -> Result<()> {
+        let forget = |writer: &mut dyn Writer, load: usize| match schedule.keeps_state {
+            true => writer.record(&[watermark::forget(&schedule.loads[load])]),
+            false => Ok(()),
+        };
+        for (load, count) in orphans::reject(schedule, &schedule.plan.orphans, sink, forget)? {
+            let label = &schedule.plan.loads[load].label;
+            if let Some(table) = self.report.tables.iter_mut().find(|table| table.sink == *label) {
+                table.rows = table.rows.saturating_sub(count);
+                table.rejected_rows += count;
+                table.watermark = None;
+            }
         }
         Ok(())
     }

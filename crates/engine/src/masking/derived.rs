@@ -2,7 +2,6 @@
 
 use rowferry_core::{Error, Pipeline, Relation, Result, RunPlan};
 
-use super::{mentions, words};
 use crate::mapping;
 use crate::planning::Load;
 
@@ -40,9 +39,20 @@ fn derived_from_masked(relation: &Relation) -> Vec<&str> {
     let mut derived: Vec<&str> =
         relation.masks.keys().map(|&position| relation.columns[position].name.as_str()).collect();
     while let Some(position) =
-        others.iter().position(|(_, written)| derived.iter().any(|name| mentions(written, name) > 0))
+        others.iter().position(|(_, written)| derived.iter().any(|name| mentions(written, name)))
     {
         derived.push(others.swap_remove(position).0);
     }
     derived
+}
+
+fn words(sql: &str) -> Vec<String> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+/// Whether the [`words`] of some SQL spell the column's name.
+fn mentions(written: &[String], column: &str) -> bool {
+    let wanted = words(column);
+    written.windows(wanted.len().max(1)).any(|window| *window == wanted)
 }

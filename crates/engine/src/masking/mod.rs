@@ -82,16 +82,21 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
         for (name, mask) in &own.masks {
             // One that a wildcard has too, as a default does, need only match in some table.
             let is_shared = inherited.iter().flat_map(|entry| &entry.masks).any(|(other, _)| other == name);
-            if !apply(pipeline, name, mask, selection, relation)? && !is_shared {
+            if !apply(pipeline, name, mask, relation)? && !is_shared {
                 return Err(matches_nothing(name, &relation.label));
             }
         }
         for (name, mask) in inherited.iter().flat_map(|entry| &entry.masks) {
-            if apply(pipeline, name, mask, selection, relation)? {
+            if apply(pipeline, name, mask, relation)? {
                 used.insert(name);
             }
         }
-        warn_of_computed_columns(selection, relation);
+        if is_masked(pipeline) {
+            let masks = inherited.iter().chain([&own]).flat_map(|entry| &entry.masks);
+            let kept: Vec<&Name> =
+                masks.filter(|(_, mask)| *mask == Mask::Keep).map(|(name, _)| name).collect();
+            check_untraced(selection, relation, &kept)?;
+        }
     }
     match wildcards()
         .flat_map(|entry| &entry.masks)
@@ -107,7 +112,7 @@ pub(crate) fn assign_matching(pipeline: &Pipeline, own: &TableCopy, relation: &m
     let is_inherited = |entry: &&TableCopy| entry.selection.is_pattern() && covers(entry, relation);
     let inherited: Vec<&TableCopy> = pipeline.tables.include.iter().filter(is_inherited).collect();
     let mut masks = std::iter::once(own).chain(inherited).flat_map(|entry| &entry.masks);
-    masks.try_for_each(|(name, mask)| apply(pipeline, name, mask, &Selection::default(), relation).map(drop))
+    masks.try_for_each(|(name, mask)| apply(pipeline, name, mask, relation).map(drop))
 }
 
 /// Tells one mask from another, and one key from another, without giving either away.
@@ -135,18 +140,15 @@ fn matches_nothing(name: &Name, place: &str) -> Error {
 }
 
 /// Masks the columns that the name matches, unless they have a mask already. Returns whether there are any.
-fn apply(
-    pipeline: &Pipeline,
-    name: &Name,
-    mask: &Mask,
-    selection: &Selection,
-    relation: &mut Relation,
-) -> Result<bool> {
+fn apply(pipeline: &Pipeline, name: &Name, mask: &Mask, relation: &mut Relation) -> Result<bool> {
+    let has_match = relation.columns.iter().any(|column| name.matches(&column.name));
+    if *mask == Mask::Keep {
+        return Ok(has_match);
+    }
     let masking = Masking::new(mask, pipeline.hash_key.as_ref()).ok_or_else(|| {
         Error::usage(format!("the mask on {name} is a hash, which needs a key"))
             .with_hint("set ROWFERRY_HASH_KEY, or a pipeline file's hash-key, to a long random secret")
     })?;
-    let mut matched = Vec::new();
     for (position, column) in relation.columns.iter_mut().enumerate() {
         if !name.matches(&column.name) {
             continue;
@@ -154,55 +156,27 @@ fn apply(
         let masking = relation.masks.entry(position).or_insert_with(|| masking.clone());
         column.nullable |= matches!(masking, Masking::Null);
         column.column_type.wire = None;
-        matched.push(column.name.as_str());
     }
-    match selection.query.as_ref().or(selection.columns.as_ref()) {
-        Some(sql) if may_alias(sql, name, &matched) => Err(Error::usage(format!(
-            "the masked column {name} could reach the sink under another name, from {}",
-            relation.label
-        ))
-        .with_hint(
-            "name it once among the columns, as it is and without a *; rename it with --rename-column",
-        )),
-        _ => Ok(!matched.is_empty()),
+    Ok(has_match)
+}
+
+/// Refuses a clear column that might be computed from a masked one, unless the user vouches for it.
+fn check_untraced(selection: &Selection, relation: &Relation, kept: &[&Name]) -> Result<()> {
+    let clear = relation.untraced.iter().filter(|position| !relation.masks.contains_key(position));
+    let is_doubtful =
+        |column: &&str| !kept.iter().copied().chain(&selection.without).any(|name| name.matches(column));
+    let names: Vec<&str> =
+        clear.map(|&position| &*relation.columns[position].name).filter(is_doubtful).collect();
+    if names.is_empty() {
+        return Ok(());
     }
-}
-
-fn words(sql: &str) -> Vec<String> {
-    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    words.map(str::to_lowercase).collect()
-}
-
-/// How often the [`words`] of some SQL spell the column's name.
-fn mentions(written: &[String], column: &str) -> usize {
-    let wanted = words(column);
-    written.windows(wanted.len().max(1)).filter(|window| *window == wanted).count()
-}
-
-/// Whether the user's SQL mentions a masked column other than once, to give a result column of that name.
-fn may_alias(sql: &str, name: &Name, matched: &[&str]) -> bool {
-    let written = words(sql);
-    let count = |column: &str| mentions(&written, column);
-    let is_unmatched =
-        |word: &String| name.matches(word) && matched.iter().all(|column| !words(column).contains(word));
-    matched.iter().any(|column| count(column) > usize::from(!sql.contains('*')))
-        || matched.is_empty() && !name.has_wildcard() && count(&name.text) > 0
-        || written.iter().any(is_unmatched)
-}
-
-/// What the user's SQL computes may depend on a masked column in ways that cannot be seen from here.
-fn warn_of_computed_columns(selection: &Selection, relation: &Relation) {
-    let has_sql = selection.query.is_some() || selection.columns.is_some();
-    let clear =
-        relation.columns.iter().enumerate().filter(|(position, _)| !relation.masks.contains_key(position));
-    let names: Vec<&str> = clear.map(|(_, column)| column.name.as_str()).collect();
-    if has_sql && !relation.masks.is_empty() && !names.is_empty() {
-        tracing::warn!(
-            "{}: not masked, whatever they are computed from: {}",
-            relation.label,
-            names.join(", ")
-        );
-    }
+    Err(Error::usage(format!(
+        "a masked value could reach the sink under another name, as it is not known what these columns of {} are \
+         computed from: {}",
+        relation.label,
+        names.join(", ")
+    ))
+    .with_hint("mask each, leave it out, or vouch for it with --mask COLUMN=keep; rename with --rename-column"))
 }
 
 /// Refuses masks that cannot fill the planned columns.

@@ -116,7 +116,6 @@ impl Transfer<'_> {
             }
             pieces = left;
         }
-        self.check_rejections(&transferred)?;
         if written != transferred.rows() {
             return Err(Error::data(format!(
                 "{} rows were read, but the sink confirmed {written}",
@@ -170,21 +169,6 @@ impl Transfer<'_> {
                 Err(_) => return Err(first_fault.clone()),
             }
         }
-    }
-
-    fn check_rejections(&self, transferred: &Transferred) -> Result<()> {
-        if transferred.rejected_rows() == 0 {
-            return Ok(());
-        }
-        self.schedule.rejects.sync()?;
-        let has_rows = self.load.found.table.as_ref().is_some_and(|table| table.has_rows);
-        if transferred.rows() == 0 && has_rows && self.load.mode(self.schedule.pipeline).replaces() {
-            return Err(Error::data("every row is rejected, so the old rows are kept").with_hint(format!(
-                "the reasons are in {}",
-                self.schedule.rejects.summary().1.unwrap_or_default()
-            )));
-        }
-        Ok(())
     }
 }
 

@@ -201,14 +201,15 @@ impl<D: Dialect> Draft<'_, D> {
 
     pub(super) fn add_checks(&mut self) {
         for check in &self.fit.design.checks {
-            if let Err(reason) = self.add_check(check) {
-                let label = if check.name.is_empty() { &check.condition.text } else { &check.name };
-                self.omit(format!("check {label}"), reason);
+            let label =
+                format!("check {}", if check.name.is_empty() { &check.condition.text } else { &check.name });
+            if let Err(reason) = self.add_check(check, &label) {
+                self.omit(label, reason);
             }
         }
     }
 
-    fn add_check(&mut self, check: &Check) -> Result<(), &'static str> {
+    fn add_check(&mut self, check: &Check, label: &str) -> Result<(), &'static str> {
         let (dialect, layout) = (self.dialect, self.dialect.style().layout);
         if self.fit.is_merged {
             return Err(MERGED);
@@ -233,7 +234,11 @@ impl<D: Dialect> Draft<'_, D> {
         let line = format!("{name}CHECK ({condition})");
         if layout == Layout::Separate {
             let unchecked = if check.is_valid { "" } else { " NOT VALID" };
-            self.build(format!("ALTER TABLE {} ADD {line}{unchecked}", dialect.table(self.id)), is_verbatim);
+            self.build(
+                label,
+                format!("ALTER TABLE {} ADD {line}{unchecked}", dialect.table(self.id)),
+                is_verbatim,
+            );
         } else {
             self.blueprint.lines.push(line);
         }

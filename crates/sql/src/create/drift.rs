@@ -1,30 +1,13 @@
 //! Brings an existing table in line with a source whose columns have changed.
 
-use rowferry_core::{Column, ColumnType, Drift, Error, Result, Standing, Step};
+use rowferry_core::{Column, ColumnType, Drift, Kind, Result, Standing, Step};
 
 use super::{run, types};
 use crate::plan::Task;
-use crate::{Catalog, Dialect, LoadFacts, TableId};
+use crate::{Catalog, Dialect, TableId};
 
 /// Returns the statements that alter the table, and has the task see it as it will then be.
 pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<Vec<Step>> {
-    if task.request.recreates {
-        let target = &mut task.target;
-        if let Some(key) = target.facts.referenced_by.iter().find(|key| key.child != target.id) {
-            return Err(Error::usage(format!(
-                "cannot recreate {}: {} refers to it by {}",
-                target.id, key.child, key.name
-            ))
-            .with_hint("use --on-drift alter, or drop that foreign key first"));
-        }
-        if !target.facts.rights.manage_tables || target.table.as_ref().is_some_and(|table| !table.is_stored) {
-            return Err(Error::usage(format!(
-                "cannot recreate {}: it is not a table that the user may replace",
-                target.id
-            )));
-        }
-        (target.table, target.facts) = (None, LoadFacts::bare(target.facts.rights));
-    }
     let is_to_do = !matches!(task.request.standing, Standing::Finished { .. });
     if task.request.options.drift != Drift::Alter || !is_to_do {
         return Ok(Vec::new());
@@ -36,8 +19,15 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
         let (mut new, is_key) = (old.clone(), table.key.contains(&place));
         match request.columns.iter().position(|column| column.name == old.name) {
             Some(position) if chosen.iter().all(|(own, _)| *own != position) => {
-                new.column_type =
-                    widened(&dialect, old, &request.columns[position], is_key)?.unwrap_or(new.column_type);
+                let source = &request.columns[position];
+                new.column_type = widened(&dialect, old, source, is_key)?.unwrap_or(new.column_type);
+                if let Some(kind) = with_labels_of(old.kind(), source.kind()) {
+                    let plain = Column::new(&old.name, ColumnType::new(kind.clone()));
+                    match dialect.created_types(&[plain], &[])?.remove(0) {
+                        spelt_out if spelt_out.kind == kind => new.column_type = spelt_out,
+                        _ => (new.column_type.kind, new.column_type.wire) = (kind, None),
+                    }
+                }
             }
             Some(_) => {}
             None => new.nullable |= !old.has_default && !is_key,
@@ -86,4 +76,18 @@ pub(crate) fn added_type(session: &mut impl Catalog, source: &Column) -> Result<
 pub(crate) fn add_column(dialect: &impl Dialect, table: &TableId, column: &Column) -> String {
     let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
     format!("ALTER TABLE {} ADD COLUMN {} {native}", dialect.table(table), dialect.quote(&column.name))
+}
+
+/// An enum with the labels that only the source's has, each in front of the one that follows it there.
+fn with_labels_of(own: &Kind, source: &Kind) -> Option<Kind> {
+    let (Kind::Enum { labels: old }, Kind::Enum { labels: wanted }) = (own, source) else { return None };
+    let (mut labels, mut place) = (old.clone(), old.len());
+    // The empty label stands for an invalid member.
+    for label in wanted.iter().rev().filter(|label| !label.is_empty()) {
+        match labels.iter().position(|own| own == label) {
+            Some(position) => place = position,
+            None => labels.insert(place, label.clone()),
+        }
+    }
+    (labels.len() > old.len()).then_some(Kind::Enum { labels })
 }

@@ -42,7 +42,7 @@ impl<D: Dialect> Draft<'_, D> {
                 .ok_or(COLUMN_CHANGES)
                 .and_then(|positions| Ok((self.shape(index, &positions, &label)?, positions)))
             {
-                Ok((shape, positions)) => self.add_index(index, shape, positions),
+                Ok((shape, positions)) => self.add_index(index, &label, shape, positions),
                 Err(reason) => self.omit(label, reason),
             }
         }
@@ -116,7 +116,7 @@ impl<D: Dialect> Draft<'_, D> {
         Ok(Shape { definition, is_unique, is_constraint, is_verbatim: false, whole_values })
     }
 
-    fn add_index(&mut self, index: &IndexDesign, shape: Shape, positions: Vec<usize>) {
+    fn add_index(&mut self, index: &IndexDesign, label: &str, shape: Shape, positions: Vec<usize>) {
         let (dialect, layout, table) =
             (self.dialect, self.dialect.style().layout, self.dialect.table(self.id));
         let Shape { definition, is_unique, is_constraint, is_verbatim, whole_values } = shape;
@@ -149,15 +149,25 @@ impl<D: Dialect> Draft<'_, D> {
                 }
             }
             Layout::Separate if is_constraint => {
-                self.build(format!("ALTER TABLE {table} ADD CONSTRAINT {quoted} {definition}"), is_verbatim);
+                self.build(
+                    label,
+                    format!("ALTER TABLE {table} ADD CONSTRAINT {quoted} {definition}"),
+                    is_verbatim,
+                );
             }
             Layout::Fixed if is_constraint => self.blueprint.lines.push(definition),
-            Layout::Separate => {
-                self.build(format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"), is_verbatim)
-            }
+            Layout::Separate => self.build(
+                label,
+                format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"),
+                is_verbatim,
+            ),
             Layout::Fixed => {
                 let table = dialect.quote(&self.id.name);
-                self.build(format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"), is_verbatim);
+                self.build(
+                    label,
+                    format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"),
+                    is_verbatim,
+                );
             }
         }
         if is_unique && index.filter.is_none() {

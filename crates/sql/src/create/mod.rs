@@ -6,6 +6,7 @@ pub(crate) mod drift;
 mod expression;
 mod indexes;
 mod names;
+mod recreate;
 mod references;
 mod types;
 
@@ -14,7 +15,7 @@ use std::collections::HashSet;
 use expression::{Context, Sort, Term};
 use names::Names;
 use rowferry_core::design::{Expression, Fit, Omission};
-use rowferry_core::{Column, LoadRequest, Result, Standing, Step, StepKind};
+use rowferry_core::{Column, Forgone, LoadRequest, Orphans, Result, Standing, Step, StepKind};
 pub(crate) use types::named_type;
 
 use crate::plan::Task;
@@ -59,6 +60,7 @@ pub(crate) struct Clauses {
 /// The steps that belong to no one table.
 pub(crate) struct Shared {
     pub before: Vec<Step>,
+    pub orphans: Vec<Orphans>,
     pub after: Vec<Step>,
 }
 
@@ -66,6 +68,7 @@ pub(crate) struct Shared {
 pub(crate) fn prepare(session: &mut impl Catalog, tasks: &mut [Task<'_>]) -> Result<Shared> {
     let dialect = session.dialect().clone();
     let mut before = Vec::new();
+    recreate::forget_old_tables(&dialect, tasks)?;
     for (position, task) in tasks.iter_mut().enumerate() {
         before.extend(drift::follow(session, task).map_err(|error| error.about(position))?);
     }
@@ -87,7 +90,9 @@ pub(crate) fn prepare(session: &mut impl Catalog, tasks: &mut [Task<'_>]) -> Res
             draft.add_checks();
         }
     }
-    Ok(Shared { before, after: references::add(&dialect, tasks, &mut names) })
+    recreate::check_referrers(&dialect, tasks)?;
+    let (orphans, after) = references::add(&dialect, tasks, &mut names);
+    Ok(Shared { before, orphans, after })
 }
 
 /// A blueprint in the making.
@@ -111,8 +116,12 @@ impl<D: Dialect> Draft<'_, D> {
     }
 
     /// What the source enforced in its own words must hold. Anything else may meet a limit of the sink's.
-    fn build(&mut self, statement: String, is_verbatim: bool) {
-        let kind = if is_verbatim { StepKind::Run } else { StepKind::Tentative };
+    fn build(&mut self, what: &str, statement: String, is_verbatim: bool) {
+        let kind = if is_verbatim {
+            StepKind::Run
+        } else {
+            StepKind::Tentative(refused(self.request, what.to_owned()))
+        };
         self.blueprint.steps.push(Step { statement, kind });
     }
 
@@ -188,6 +197,10 @@ impl<D: Dialect> Draft<'_, D> {
             NO_EQUIVALENT
         }
     }
+}
+
+fn refused(request: &LoadRequest<'_>, what: String) -> Forgone {
+    Forgone { table: request.relation.label.clone(), omission: Omission { what, reason: Omission::REFUSED } }
 }
 
 fn run(statement: impl Into<String>) -> Step {

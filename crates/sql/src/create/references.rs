@@ -1,15 +1,16 @@
 //! Foreign keys. They are added when all tables are there, so neither order nor cycles matter.
 //!
 //! None is allowed to refuse rows that are already loaded: each is added unchecked, and then validated where the
-//! engine knows the difference. A run that is resumed adds those that its tables still lack.
+//! engine knows the difference. A run that is resumed adds those that its tables still lack. Where rows may be
+//! skipped, those that break a key are rejected first, as they would be by a table that was there.
 
 use rowferry_core::design::{Action, Fit, Omission, Parent, Reference};
-use rowferry_core::{Column, Kind, Step, StepKind};
+use rowferry_core::{Column, Kind, Orphans, Step, StepKind};
 
 use super::names::{self, Names};
-use super::{COLUMN_CHANGES, MERGED, NO_EQUIVALENT, run};
-use crate::plan::Task;
-use crate::{Dialect, Layout};
+use super::{COLUMN_CHANGES, MERGED, NO_EQUIVALENT, refused, run};
+use crate::plan::{self, Task};
+use crate::{Dialect, ForeignKey, Layout};
 
 /// A transaction keeps locks on both tables of each key, and servers have room for some thousands.
 const KEYS_PER_TRANSACTION: usize = 200;
@@ -95,10 +96,14 @@ pub(super) fn match_types(dialect: &impl Dialect, tasks: &mut [Task<'_>]) {
     }
 }
 
-/// Returns the steps for after all tables. Where a key cannot be added later, it goes into the blueprint.
-pub(super) fn add(dialect: &impl Dialect, tasks: &mut [Task<'_>], names: &mut Names) -> Vec<Step> {
+/// Returns the rows to reject and the steps for after all tables. A key that cannot be added later goes into the blueprint.
+pub(super) fn add(
+    dialect: &impl Dialect,
+    tasks: &mut [Task<'_>],
+    names: &mut Names,
+) -> (Vec<Orphans>, Vec<Step>) {
     let style = dialect.style();
-    let (mut additions, mut validations) = (Vec::new(), Vec::new());
+    let (mut orphans, mut additions, mut validations) = (Vec::new(), Vec::new(), Vec::new());
     for child in 0..tasks.len() {
         let task = &tasks[child];
         let (Some(fit), Some(_)) = (&task.request.fit, &task.blueprint) else { continue };
@@ -136,12 +141,20 @@ pub(super) fn add(dialect: &impl Dialect, tasks: &mut [Task<'_>], names: &mut Na
                         Layout::Clauses => names.in_schema(id, &name),
                         _ => names.in_table(id, "constraint", &name),
                     });
-                    lines.push(format!("CONSTRAINT {name} {}", key.definition(dialect, reference)));
+                    lines.push((
+                        label.clone(),
+                        format!("CONSTRAINT {name} {}", key.definition(dialect, reference)),
+                    ));
                     name
                 }
             };
+            if task.request.skips_rows && !reference.is_unchecked {
+                orphans.push(plan::orphans(dialect, &key.of(task, &label), child, columns_of(task)));
+            }
             if style.layout == Layout::Separate && !reference.is_unchecked {
-                let kind = StepKind::Validate { table: child, is_slow: task.request.is_large };
+                let forgone =
+                    refused(&task.request, format!("validation of {label}, which binds only new rows"));
+                let kind = StepKind::Validate { table: child, is_slow: task.request.is_large, forgone };
                 let statement = format!("ALTER TABLE {} VALIDATE CONSTRAINT {name}", dialect.table(id));
                 validations.push((task.request.relation.estimated_bytes, Step { statement, kind }));
             }
@@ -149,24 +162,28 @@ pub(super) fn add(dialect: &impl Dialect, tasks: &mut [Task<'_>], names: &mut Na
         // Less is known of a parent that was there already.
         let has_new_parents =
             fit.parents.iter().flatten().all(|parent| tasks[parent.request].target.table.is_none());
-        let kind = if fit.design.flavour == style.flavour && has_new_parents {
-            StepKind::Run
-        } else {
-            StepKind::Tentative
-        };
-        let alter = |clauses: String| Step {
+        let is_certain = fit.design.flavour == style.flavour && has_new_parents;
+        let alter = |clauses: String, kind| Step {
             statement: format!("ALTER TABLE {} ADD {clauses}", dialect.table(id)),
-            kind: kind.clone(),
+            kind,
         };
         match style.layout {
-            Layout::Separate => additions.extend(lines.drain(..).map(|line| alter(line + " NOT VALID"))),
-            Layout::Clauses if !lines.is_empty() => {
-                additions.push(alter(std::mem::take(&mut lines).join(", ADD ")))
+            Layout::Fixed => {}
+            Layout::Clauses if is_certain && !lines.is_empty() => {
+                let all: Vec<String> = lines.drain(..).map(|(_, line)| line).collect();
+                additions.push(alter(all.join(", ADD "), StepKind::Run));
             }
-            _ => {}
+            layout => additions.extend(lines.drain(..).map(|(label, line)| {
+                let kind = if is_certain {
+                    StepKind::Run
+                } else {
+                    StepKind::Tentative(refused(&task.request, label))
+                };
+                alter(if layout == Layout::Separate { line + " NOT VALID" } else { line }, kind)
+            })),
         }
         if let Some(blueprint) = &mut tasks[child].blueprint {
-            blueprint.lines.append(&mut lines);
+            blueprint.lines.extend(lines.into_iter().map(|(_, line)| line));
             blueprint.omissions.append(&mut omissions);
         }
     }
@@ -175,7 +192,7 @@ pub(super) fn add(dialect: &impl Dialect, tasks: &mut [Task<'_>], names: &mut Na
         .chunks(KEYS_PER_TRANSACTION)
         .map(|batch| [std::slice::from_ref(&open), batch, std::slice::from_ref(&close)].concat());
     validations.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
-    batches.flatten().chain(validations.into_iter().map(|(_, step)| step)).collect()
+    (orphans, batches.flatten().chain(validations.into_iter().map(|(_, step)| step)).collect())
 }
 
 /// A foreign key that the sink can have, by the sink's names.
@@ -233,6 +250,20 @@ impl<'a> Key<'a> {
         let (columns, parent_columns) =
             ends.iter().map(|&(child, parent)| (&*own[child].name, &*theirs[parent].name)).unzip();
         Ok(Self { columns, parent, parent_columns })
+    }
+
+    fn of(&self, child: &Task<'_>, label: &str) -> ForeignKey {
+        let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        ForeignKey {
+            name: label.to_owned(),
+            child: child.target.id.clone(),
+            child_columns: owned(&self.columns),
+            parent: self.parent.target.id.clone(),
+            parent_columns: owned(&self.parent_columns),
+            is_deferred: false,
+            rebuild: None,
+            unchecked: None,
+        }
     }
 
     fn definition(&self, dialect: &impl Dialect, reference: &Reference) -> String {

@@ -17,18 +17,19 @@ impl<D: Dialect> Planner<'_, D> {
                 "the mode {} needs a primary key, and {id} would get none",
                 request.mode.name()
             ))
-            .with_hint("name the key's columns with --key, or create the table first"));
+            .with_hint(super::merge::WITHOUT_KEY));
         }
         self.take_columns(blueprint);
 
         let can_use_twin = self.target.facts.rights.manage_tables;
+        let is_linked = self.links.shares_transaction || !self.target.facts.referenced_by.is_empty();
         let wanted = self.wanted_strategy();
         // One transaction spares the server some commits, and lets it store the rows frozen.
         let is_best_alone = features.transactional_ddl
             && request.has_company
             && request.strategy().is_none()
             && !request.wants_resumable;
-        self.set_strategy(if can_use_twin && !is_best_alone {
+        self.set_strategy(if can_use_twin && !is_best_alone && !is_linked {
             wanted
         } else {
             wanted.min(Strategy::Rebuild)
@@ -38,9 +39,12 @@ impl<D: Dialect> Planner<'_, D> {
         let drop_old = request.recreates.then(|| run(self.drop_table(id)));
 
         if features.transactional_ddl && self.plan.strategy != Strategy::Parallel {
-            self.steps.open.extend(drop_old);
-            self.steps.open.push(run(self.create_table(id, blueprint, adds_key, false)));
+            self.detach_referrers();
+            let create = run(self.create_table(id, blueprint, adds_key, false));
+            self.steps.create.extend(drop_old.into_iter().chain([create]));
             self.plan.starts_empty = true;
+        } else if let Some(suspension) = dialect.suspend_foreign_keys().filter(|_| is_linked) {
+            self.replace_after_commit(blueprint, suspension);
         } else if can_use_twin {
             let twin = OwnTable::Twin.id(id);
             self.commit_early(OwnRows::InTwin);
@@ -72,7 +76,7 @@ impl<D: Dialect> Planner<'_, D> {
             self.steps.rebuild.push(run(format!("ALTER TABLE {} ADD {key}", self.table)));
         }
         for own in &blueprint.steps {
-            let stage = if own.kind == StepKind::Tentative {
+            let stage = if matches!(own.kind, StepKind::Tentative(_)) {
                 &mut self.steps.attempts
             } else {
                 &mut self.steps.rebuild
@@ -80,6 +84,32 @@ impl<D: Dialect> Planner<'_, D> {
             stage.push(step(&own.statement, own.kind.clone()));
         }
         Ok(())
+    }
+
+    /// Drops the foreign keys to the old table. Those of tables that stay are added to the new one.
+    fn detach_referrers(&mut self) {
+        for key in &self.target.facts.referenced_by {
+            let Some(rebuild) = key.droppable() else { continue };
+            self.steps.open.push(run(&rebuild.drop));
+            if !self.links.recreated.contains(&key.child) {
+                // No table can be altered while checks on its rows are pending.
+                self.steps.reattach.extend(self.dialect.defer_constraints().map(|[_, check]| run(check)));
+                self.steps.reattach.push(run(&rebuild.restore));
+            }
+        }
+    }
+
+    /// Loads a twin in the unit's transaction. Foreign keys would follow the old table through a rename, but they
+    /// keep its name when it is dropped, and so come to refer to the twin.
+    fn replace_after_commit(&mut self, blueprint: &Blueprint, [suspend, resume]: [&str; 2]) {
+        let (id, twin) = (&self.target.id, OwnTable::Twin.id(&self.target.id));
+        self.set_strategy(Strategy::ThroughIndexes);
+        self.plan.destination = self.dialect.table(&twin);
+        self.steps.setup.extend([run(self.create_table(&twin, blueprint, false, false)), run(suspend)]);
+        self.steps.undo.push(run(self.drop_table(&twin)));
+        self.steps.retire.push(run(self.drop_table(id)));
+        self.steps.install.push(run(self.dialect.rename_table(&twin, id)));
+        self.steps.tidy.push(step(resume, StepKind::Optional));
     }
 
     /// The load is of the columns that the table does not compute.

@@ -4,7 +4,8 @@
 //! no failure can leave old children with new parents. A key that no order can satisfy, because it closes a
 //! cycle, is dropped and added again in that transaction or, where DDL would commit, checked by a query.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use rowferry_core::{Mode, Standing, Step, StepKind, Strategy};
 
@@ -21,6 +22,10 @@ pub(super) struct Links {
     pub dropped: Vec<(TableId, String)>,
     /// Whether a key that stays in place closes a cycle.
     pub has_cycle: bool,
+    /// Whether rows that break a key which is checked only after the load are rejected then.
+    pub rejects_orphans: bool,
+    /// The tables of the unit that new ones replace.
+    pub recreated: Rc<HashSet<TableId>>,
 }
 
 impl Links {
@@ -79,42 +84,69 @@ pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usiz
     let groups = rowferry_core::linked_groups(&parents);
 
     let mut links = vec![Links::default(); tasks.len()];
-    for group in groups.iter().filter(|group| group.len() > 1) {
-        let members = || group.iter().map(|&position| &tasks[position]);
-        let must_stage = members()
+    groups.iter().for_each(|group| link(dialect, tasks, group, &mut links));
+    (groups, links)
+}
+
+/// Decides how one group's rows get past the keys among its tables.
+fn link(dialect: &impl Dialect, tasks: &[Task<'_>], group: &[usize], links: &mut [Links]) {
+    let members = || group.iter().map(|&position| &tasks[position]);
+    let places: HashMap<&TableId, usize> =
+        members().enumerate().map(|(place, task)| (&task.target.id, place)).collect();
+    let places = &places;
+    // Each with the places of its child and its parent.
+    let keys = || {
+        members().enumerate().flat_map(|(child, task)| {
+            let keys = task.target.facts.foreign_keys.iter();
+            keys.filter_map(move |key| Some((key, child, *places.get(&key.parent)?)))
+        })
+    };
+    let (is_shared, suspends) = (group.len() > 1, dialect.suspend_foreign_keys().is_some());
+    let must_stage = is_shared
+        && members()
             .any(|task| task.request.mode.merges() && (task.target.has_rows || task.request.key_is_named));
-        let is_empty =
-            members().all(|task| !task.target.has_rows && task.request.mode != Mode::CompleteAtomic);
-        let is_bulk = members().all(|task| task.request.strategy() != Some(Strategy::ThroughIndexes))
-            && if is_empty {
-                members().any(|task| task.request.is_large)
-            } else {
-                members().all(|task| task.request.mode == Mode::Complete)
-            };
-        let places: HashMap<usize, usize> =
-            group.iter().enumerate().map(|(place, &position)| (position, place)).collect();
-        let mut has_cycle = false;
-        for (key, child, parent) in
-            group.iter().flat_map(|&child| keys_of(child).map(move |(key, parent)| (key, child, parent)))
+    let is_empty = members().all(|task| !task.target.has_rows && task.request.mode != Mode::CompleteAtomic);
+    let is_bulk = members().all(|task| task.request.strategy() != Some(Strategy::ThroughIndexes))
+        && if is_empty {
+            members().any(|task| task.request.is_large)
+        } else {
+            members().all(|task| task.request.mode == Mode::Complete)
+        };
+    let recreated: Rc<HashSet<TableId>> =
+        Rc::new(members().filter(|task| task.request.recreates).map(|task| task.target.id.clone()).collect());
+    let has_late_keys = keys().any(|(_, child, parent)| parent >= child) || suspends && !recreated.is_empty();
+    let rejects_orphans = has_late_keys
+        && members().all(|task| task.request.skips_rows)
+        && (suspends || keys().all(|(key, ..)| key.rebuild.is_some()));
+
+    let mut has_cycle = false;
+    for (key, child, parent) in keys() {
+        let (ends, closes_cycle) = ([group[child], group[parent]], parent > child);
+        let is_replaced = |&end: &usize| tasks[end].request.mode.replaces() && !tasks[end].request.skips_rows;
+        // A key that spares a table's old rows spares those that take their place, which may be the same ones.
+        if key.rebuild.is_some() && (is_bulk && child != parent || closes_cycle || rejects_orphans)
+            || key.unchecked.is_some() && ends.iter().all(is_replaced)
         {
-            let closes_cycle = places[&parent] > places[&child];
-            if key.rebuild.is_some() && features.transactional_ddl && (is_bulk || closes_cycle) {
-                [child, parent]
-                    .iter()
-                    .for_each(|&end| links[end].dropped.push((key.child.clone(), key.name.clone())));
-            } else {
-                has_cycle |= closes_cycle;
-            }
-        }
-        // Suspending the checks for one table suspends them for all.
-        has_cycle |= dialect.suspend_foreign_keys().is_some()
-            && members().any(|task| refers_to_itself(task.target.facts.foreign_keys.iter()));
-        for &position in group {
-            let own = &mut links[position];
-            (own.shares_transaction, own.must_stage, own.has_cycle) = (true, must_stage, has_cycle);
+            ends.iter().for_each(|&end| links[end].dropped.push((key.child.clone(), key.name.clone())));
+        } else {
+            has_cycle |= closes_cycle;
         }
     }
-    (groups, links)
+    // Suspending the checks for one table suspends them for all.
+    has_cycle |=
+        suspends && is_shared && (!recreated.is_empty() || keys().any(|(_, child, parent)| child == parent));
+    for &position in group {
+        let dropped = std::mem::take(&mut links[position].dropped);
+        let recreated = Rc::clone(&recreated);
+        links[position] = Links {
+            shares_transaction: is_shared,
+            must_stage,
+            dropped,
+            has_cycle,
+            rejects_orphans,
+            recreated,
+        };
+    }
 }
 
 pub(super) fn refers_to_itself<'a>(mut keys: impl Iterator<Item = &'a ForeignKey>) -> bool {
@@ -125,8 +157,8 @@ impl<D: Dialect> Planner<'_, D> {
     /// Adds the steps that get the rows past the table's foreign keys, and check them after all.
     pub(super) fn follow_links(&mut self) {
         let (dialect, keys, steps) = (self.dialect, &self.target.facts.foreign_keys, &mut self.steps);
-        for rebuild in keys.iter().filter(|key| self.links.drops(key)).filter_map(|key| key.rebuild.as_ref())
-        {
+        for key in keys.iter().filter(|key| self.links.drops(key)) {
+            let Some(rebuild) = key.droppable() else { continue };
             steps.open.insert(0, run(&rebuild.drop));
             steps.rebuild.push(run(&rebuild.restore));
         }
@@ -147,24 +179,34 @@ impl<D: Dialect> Planner<'_, D> {
 }
 
 pub(super) fn find_orphan(dialect: &impl Dialect, key: &ForeignKey) -> Step {
-    let pairs = key.child_columns.iter().zip(&key.parent_columns);
-    let join: Vec<String> = pairs
-        .map(|(child, parent)| format!("p.{} = c.{}", dialect.quote(parent), dialect.quote(child)))
-        .collect();
-    let parent = format!("SELECT 1 FROM {} AS p WHERE {}", dialect.table(&key.parent), join.join(" AND "));
-    let problem = format!("a row of {} finds no row in {} by {}", key.child, key.parent, key.name);
-    let query = format!("{} AND NOT EXISTS ({parent}) LIMIT 1", referring_rows(dialect, key));
-    step(query, StepKind::ExpectNoRow { problem, columns: key.child_columns.clone() })
+    let query =
+        format!("SELECT {} {} LIMIT 1", child_columns(dialect, key).join(", "), orphaned_rows(dialect, key));
+    step(query, StepKind::ExpectNoRow { problem: orphaned(key), columns: key.child_columns.clone() })
+}
+
+pub(super) fn orphaned(key: &ForeignKey) -> String {
+    format!("a row of {} finds no row in {} by {}", key.child, key.parent, key.name)
 }
 
 /// A query that finds a row which uses the foreign key.
 pub(crate) fn select_referring(dialect: &impl Dialect, key: &ForeignKey) -> String {
-    referring_rows(dialect, key) + " LIMIT 1"
+    format!("SELECT 1 {} LIMIT 1", referring_rows(dialect, key))
+}
+
+/// The child table has the alias `c` here and below.
+fn child_columns(dialect: &impl Dialect, key: &ForeignKey) -> Vec<String> {
+    key.child_columns.iter().map(|name| format!("c.{}", dialect.quote(name))).collect()
 }
 
 fn referring_rows(dialect: &impl Dialect, key: &ForeignKey) -> String {
-    let columns: Vec<String> =
-        key.child_columns.iter().map(|name| format!("c.{}", dialect.quote(name))).collect();
-    let (list, all_set) = (columns.join(", "), columns.join(" IS NOT NULL AND "));
-    format!("SELECT {list} FROM {} AS c WHERE {all_set} IS NOT NULL", dialect.table(&key.child))
+    let all_set = child_columns(dialect, key).join(" IS NOT NULL AND ");
+    format!("FROM {} AS c WHERE {all_set} IS NOT NULL", dialect.table(&key.child))
+}
+
+pub(super) fn orphaned_rows(dialect: &impl Dialect, key: &ForeignKey) -> String {
+    let pairs = child_columns(dialect, key).into_iter().zip(&key.parent_columns);
+    let join: Vec<String> =
+        pairs.map(|(child, parent)| format!("p.{} = {child}", dialect.quote(parent))).collect();
+    let parent = format!("SELECT 1 FROM {} AS p WHERE {}", dialect.table(&key.parent), join.join(" AND "));
+    format!("{} AND NOT EXISTS ({parent})", referring_rows(dialect, key))
 }

@@ -9,6 +9,8 @@ use super::{Planner, run, step};
 use crate::{Dialect, Table, TableId};
 
 const ALWAYS: &str = "1 = 1";
+pub(super) const WITHOUT_KEY: &str = "name the key's columns with --key; use --mode mirror, complete or append, which need none; \
+    or copy the other tables first, with --exclude TABLE or --on-error next-table";
 
 /// A table that is made for one load.
 pub(super) struct Staged {
@@ -36,9 +38,9 @@ impl<D: Dialect> Planner<'_, D> {
         if let Some(created) = &created {
             self.plan.destination = created.table.clone();
         }
-        let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
         let mut staging = self.plan.destination.clone();
-        let statements = if self.merges_by_key() {
+        let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
+        let steps = if self.merges_by_key() {
             if by_chunk.is_none() {
                 self.prepare_merge(&staging, created.is_some());
                 staging = self.set_changes_apart(&staging).unwrap_or(staging);
@@ -60,15 +62,11 @@ impl<D: Dialect> Planner<'_, D> {
             } else {
                 self.steps.apply.extend(clear)
             }
-            vec![self.insert(&staging)]
+            vec![run(self.insert(&staging))]
         };
         match by_chunk {
-            Some(created) => self.apply_by_chunk(statements, created.clear.clone()),
-            None => {
-                let check =
-                    (self.merges_by_key() && facts.has_triggers).then(|| self.expect_arrival(&staging));
-                self.steps.apply.extend(statements.into_iter().map(run).chain(check));
-            }
+            Some(created) => self.apply_by_chunk(steps, created.clear.clone()),
+            None => self.steps.apply.extend(steps),
         }
         Ok(())
     }
@@ -197,21 +195,43 @@ impl<D: Dialect> Planner<'_, D> {
 
     /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
     /// rewrite equal rows, and on some engines be set off by any unique key.
-    fn merge(&self, staging: &str) -> Vec<String> {
+    fn merge(&self, staging: &str) -> Vec<Step> {
         let (dialect, table) = (self.dialect, &self.scope);
         let (join, (assignments, differs)) = (self.same_key("t", "s"), self.changes());
         let update = (!assignments.is_empty() && self.request.mode != Mode::Missing).then(|| {
-            self.failing_on_conflict(dialect.update_from(table, staging, &assignments, &join, &differs))
+            let update = dialect.update_from(table, staging, &assignments, &join, &differs);
+            step(self.failing_on_conflict(update), self.watch_update(staging, &differs))
         });
         let insert =
             format!("{} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})", self.insert(staging));
-        let mut changes = [update, Some(insert)];
+        let mut changes = [update, Some(run(insert))];
         // An update may free a unique value for a new row but, in such a table, it may also refer to one.
         if refers_to_itself(self.target.facts.foreign_keys.iter()) && dialect.suspend_foreign_keys().is_none()
         {
             changes.reverse();
         }
-        changes.into_iter().flatten().collect()
+        let check = self.target.facts.has_triggers.then(|| self.expect_arrival(staging));
+        changes.into_iter().flatten().chain(check).collect()
+    }
+
+    /// A trigger can cancel a row's update without an error. That is a fault unless the row is equal anyway.
+    fn watch_update(&self, staging: &str, is_updated: &str) -> StepKind {
+        let (_, differences) = self.mapped_changes();
+        let is_stored = self.target.table.as_ref().is_some_and(|table| table.is_stored);
+        if !self.target.facts.has_triggers || !is_stored || differences.is_empty() {
+            return StepKind::Run;
+        }
+        let pairs = format!("FROM {staging} AS s JOIN {} AS t ON {}", self.scope, self.same_key("t", "s"));
+        let key: Vec<String> =
+            self.key_columns().map(|column| format!("s.{}", self.dialect.quote(&column.name))).collect();
+        let check = self.expect_no_key(
+            "a trigger or a rule on the sink table cancelled an update, and a row still differs",
+            format!("SELECT {} {pairs} WHERE {} LIMIT 1", key.join(", "), any_of(&differences)),
+        );
+        StepKind::Update {
+            count: format!("SELECT COUNT(*) {pairs} WHERE {is_updated}"),
+            check: Box::new(check),
+        }
     }
 
     /// Whether the key is the source's own, of types whose values no conversion or collation can make equal.
@@ -242,20 +262,25 @@ impl<D: Dialect> Planner<'_, D> {
         self.key_columns().map(equal).collect::<Vec<_>>().join(" AND ")
     }
 
-    /// What an update sets, and the condition under which it must.
-    fn changes(&self) -> (Vec<(String, String)>, String) {
+    /// For each copied column that an update may change: what it is set to, and when it differs.
+    fn mapped_changes(&self) -> (Vec<(String, String)>, Vec<String>) {
         let (dialect, columns) = (self.dialect, &self.plan.columns);
         let may_differ = |&(position, column): &(usize, &Column)| {
             !self.plan.key.contains(&position) || may_be_respelt(column)
         };
-        let (mut assignments, mut differences): (Vec<(String, String)>, Vec<String>) =
-            (columns.iter().enumerate().filter(may_differ))
-                .map(|(_, column)| {
-                    let name = dialect.quote(&column.name);
-                    let differs = dialect.differs(&format!("t.{name}"), &format!("s.{name}"), column);
-                    ((name.clone(), format!("s.{name}")), differs)
-                })
-                .unzip();
+        (columns.iter().enumerate().filter(may_differ))
+            .map(|(_, column)| {
+                let name = dialect.quote(&column.name);
+                let differs = dialect.differs(&format!("t.{name}"), &format!("s.{name}"), column);
+                ((name.clone(), format!("s.{name}")), differs)
+            })
+            .unzip()
+    }
+
+    /// What an update sets, and the condition under which it must.
+    pub(super) fn changes(&self) -> (Vec<(String, String)>, String) {
+        let (dialect, columns) = (self.dialect, &self.plan.columns);
+        let (mut assignments, mut differences) = self.mapped_changes();
         let table = self.target.table.as_ref().filter(|_| self.request.mode == Mode::Overwrite);
         for (position, unmapped) in table.iter().flat_map(|table| table.columns.iter().enumerate()) {
             let is_key = table.is_some_and(|table| table.key.contains(&position));
@@ -286,7 +311,7 @@ pub(super) fn no_usable_key(table: &Table, mode: Mode) -> Error {
     let mode = mode.name();
     if table.key.is_empty() {
         return Error::usage(format!("the mode {mode} needs a primary key, and {} has none", table.id))
-            .with_hint("add one, name its columns with --key, or use --mode append or --mode complete");
+            .with_hint(WITHOUT_KEY);
     }
     let names: Vec<&str> = table.key.iter().map(|&part| table.columns[part].name.as_str()).collect();
     Error::usage(format!(

@@ -59,6 +59,7 @@ impl<'a, D: Dialect> Planner<'a, D> {
             self.steps.handovers = handovers;
         } else {
             self.steps.ready.extend(handovers);
+            self.incoming_keys().for_each(|key| self.respell_alone(key, &staging));
         }
         self.evict(&evicted);
     }
@@ -92,6 +93,46 @@ impl<'a, D: Dialect> Planner<'a, D> {
             key.child, key.name, key.parent
         );
         Some(step(query, StepKind::ExpectNoRow { problem, columns: key.parent_columns.clone() }))
+    }
+
+    /// Keeps a new spelling of a value from reaching the rows that refer to it by `ON UPDATE`. It is written with
+    /// the keys suspended, which it cannot break; where they cannot be, it is refused.
+    fn respell_alone(&mut self, key: &ForeignKey, staging: &str) {
+        let dialect = self.dialect;
+        let (mut assignments, mut join, mut signs) = (Vec::new(), vec![self.same_key("t", "s")], Vec::new());
+        for name in &key.parent_columns {
+            let Some(column) = self.plan.columns.iter().find(|column| column.name == *name) else { return };
+            let [old, new] = ["t", "s"].map(|alias| format!("{alias}.{}", dialect.quote(name)));
+            join.push(dialect.same_key(&old, &new, column));
+            if may_be_respelt(column) {
+                signs.push(dialect.differs(&old, &new, column));
+                assignments.push((dialect.quote(name), new));
+            }
+        }
+        if signs.is_empty() || self.are_keys_suspended() || !dialect.enforces_foreign_keys() {
+            return;
+        }
+        let (table, join, signs) = (&self.scope, join.join(" AND "), signs.join(" OR "));
+        if let Some([suspend, resume]) = dialect.suspend_foreign_keys() {
+            let update = dialect.update_from(table, staging, &assignments, &join, &signs);
+            return self.steps.ready.extend([run(suspend), run(update), run(resume)]);
+        }
+        let old: Vec<String> =
+            key.parent_columns.iter().map(|name| format!("t.{}", dialect.quote(name))).collect();
+        let columns = dialect.list(key.child_columns.iter().map(String::as_str));
+        let query = format!(
+            "SELECT {columns} FROM {} WHERE ({columns}) IN \
+             (SELECT {} FROM {staging} AS s JOIN {table} AS t ON {join} WHERE {signs}) LIMIT 1",
+            dialect.table(&key.child),
+            old.join(", ")
+        );
+        let problem = format!(
+            "a value of {} must be respelt, which could change the rows of {} that refer to it by {}",
+            key.parent, key.child, key.name
+        );
+        self.steps
+            .ready
+            .push(step(query, StepKind::ExpectNoRow { problem, columns: key.child_columns.clone() }));
     }
 
     fn stage_removals(&mut self, removed: &[Column]) -> String {

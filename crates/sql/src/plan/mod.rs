@@ -15,12 +15,14 @@ mod in_place;
 mod links;
 mod merge;
 mod mirror;
+mod orphans;
 mod record;
 mod skipping;
 mod units;
 
 use links::Links;
 pub(crate) use links::select_referring;
+pub(crate) use orphans::orphans;
 pub(crate) use record::{read_record, select_record};
 use rowferry_core::{
     Column, Error, LoadPlan, LoadRequest, Mode, Result, Sending, Standing, Step, StepKind, Strategy,
@@ -93,6 +95,8 @@ struct Stages {
     /// Before the transaction.
     setup: Vec<Step>,
     open: Vec<Step>,
+    /// Creates tables, once the foreign keys to any that they replace are gone.
+    create: Vec<Step>,
     /// Children before parents. The load follows.
     clear: Vec<Step>,
     /// Looks over the staged rows.
@@ -112,11 +116,17 @@ struct Stages {
     rebuild: Vec<Step>,
     /// Kept apart so that those of many tables travel together.
     attempts: Vec<Step>,
+    /// Foreign keys to a table that was recreated, which need its unique keys.
+    reattach: Vec<Step>,
     /// What publishes the rows, where a commit cannot.
     publish: Option<String>,
-    /// After the transaction.
+    /// After the transaction, where DDL cannot be part of one: all old tables go, and then their twins take the names.
+    retire: Vec<Step>,
+    install: Vec<Step>,
     tidy: Vec<Step>,
     undo: Vec<Step>,
+    /// Their `load` is filled in with the unit.
+    orphans: Vec<rowferry_core::Orphans>,
 }
 
 struct Planner<'a, D> {
@@ -186,7 +196,7 @@ fn plan_table(
         column.column_type = dialect.delivered_type(&source.column_type, &column.column_type);
     }
     // Every table's steps are held at once, and a list of one would keep room for four.
-    for stage in [&mut steps.open, &mut steps.clear, &mut steps.rebuild, &mut steps.tidy] {
+    for stage in [&mut steps.open, &mut steps.create, &mut steps.clear, &mut steps.rebuild, &mut steps.tidy] {
         stage.shrink_to_fit();
     }
     Ok((plan, steps))

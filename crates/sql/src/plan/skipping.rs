@@ -1,7 +1,8 @@
 //! What a load needs in order to leave out the rows that the server refuses: every check must fall within the
-//! chunk of rows that sets it off, rather than at the end.
+//! chunk of rows that sets it off, rather than at the end. A foreign key that cannot, because a row's parent may
+//! come later, has its orphans rejected after the load.
 
-use rowferry_core::{Chunks, Column};
+use rowferry_core::{Chunks, Column, Step};
 
 use super::{Planner, run};
 use crate::Dialect;
@@ -32,12 +33,13 @@ impl<D: Dialect> Planner<'_, D> {
         if self.plan.chunks.is_none() {
             return;
         }
+        self.reject_new_orphans();
         // Rows cannot be written frozen under a savepoint.
         self.plan.starts_empty = false;
         // A row may refer to one in a later chunk, so a key to the table itself has to wait for the end.
         let keys = self.target.facts.foreign_keys.iter().filter(|key| key.parent == key.child);
         if self.checks_keys_by_statement() {
-            for rebuild in keys.filter_map(|key| key.rebuild.as_ref()) {
+            for rebuild in keys.filter(|key| !self.links.drops(key)).filter_map(|key| key.rebuild.as_ref()) {
                 self.steps.open.insert(0, run(&rebuild.drop));
                 self.steps.rebuild.push(run(&rebuild.restore));
             }
@@ -53,20 +55,36 @@ impl<D: Dialect> Planner<'_, D> {
 
     /// Has the staged rows applied after each chunk. A second table remembers their keys, so that a key which
     /// comes twice is refused however the chunks fall.
-    pub(super) fn apply_by_chunk(&mut self, statements: Vec<String>, renew: Vec<String>) {
-        let (dialect, staging) = (self.dialect, self.plan.destination.clone());
-        let mut apply = Vec::new();
-        if self.request.mode.merges() {
-            let key: Vec<Column> =
-                self.plan.key.iter().map(|&part| self.plan.columns[part].clone()).collect();
-            let (seen, list) = (self.create_staging(&key), self.key_list());
-            let index =
-                dialect.quote(&format!("key_is_repeated_{}", rowferry_core::short_hash([&*seen.table])));
-            self.before_staging(format!("CREATE UNIQUE INDEX {index} ON {} ({list})", seen.table));
-            apply.push(format!("INSERT INTO {} ({list}) SELECT {list} FROM {staging}", seen.table));
-            apply.extend(dialect.prepare_merge(&staging, &key.iter().collect::<Vec<_>>()));
-        }
-        apply.extend(statements);
+    pub(super) fn apply_by_chunk(&mut self, steps: Vec<Step>, renew: Vec<String>) {
+        let mut apply = if self.request.mode.merges() { self.remember_keys() } else { Vec::new() };
+        apply.extend(steps);
         self.plan.chunks = Some(Chunks { apply, renew });
+    }
+
+    fn remember_keys(&mut self) -> Vec<Step> {
+        let (dialect, staging) = (self.dialect, self.plan.destination.clone());
+        let key: Vec<Column> = self.key_columns().cloned().collect();
+        let (seen, list) = (self.create_staging(&key).table, self.key_list());
+        let types: Vec<_> = key.iter().map(|column| &column.column_type).collect();
+        let prefixes = dialect.index_prefixes(&types).unwrap_or_else(|| vec![None; key.len()]);
+        let part = |(column, prefix): (&Column, &Option<u32>)| {
+            dialect.quote(&column.name) + &prefix.map(|length| format!("({length})")).unwrap_or_default()
+        };
+        let parts = key.iter().zip(&prefixes).map(part).collect::<Vec<_>>().join(", ");
+        let index = dialect.quote(&format!("key_is_repeated_{}", rowferry_core::short_hash([&*seen])));
+        // An index on the start of long values cannot tell them apart, so a query does.
+        let is_whole = prefixes.iter().all(Option::is_none);
+        let unique = if is_whole { "UNIQUE " } else { "" };
+        self.before_staging(format!("CREATE {unique}INDEX {index} ON {seen} ({parts})"));
+        let mut steps = vec![run(format!("INSERT INTO {seen} ({list}) SELECT {list} FROM {staging}"))];
+        if !is_whole {
+            let count = format!("SELECT COUNT(*) FROM {seen} AS t WHERE {}", self.same_key("t", "s"));
+            steps.push(self.expect_no_duplicate(format!(
+                "SELECT {list} FROM {staging} AS s WHERE ({count}) > 1 LIMIT 1"
+            )));
+        }
+        steps.extend(dialect.prepare_merge(&staging, &key.iter().collect::<Vec<_>>()).into_iter().map(run));
+        steps.extend(self.reject_merged_orphans(&seen));
+        steps
     }
 }

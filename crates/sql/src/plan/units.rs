@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use rowferry_core::{LoadPlan, Result, RunPlan, Standing, Step, StepKind, Strategy, Unit};
+use rowferry_core::{LoadPlan, Orphans, Result, RunPlan, Standing, Step, StepKind, Strategy, Unit};
 
 use super::{Stages, Task, links, plan_table, run, step};
 use crate::Dialect;
@@ -42,8 +42,11 @@ pub(crate) fn plan(dialect: &impl Dialect, tasks: &[Task<'_>], can_keep_state: b
         .map(|task| task.target.id.schema.as_str())
         .collect();
     let unit = |group: Vec<usize>| {
+        let orphans_of =
+            |&load: &usize| stages[load].orphans.iter().map(move |own| Orphans { load, ..own.clone() });
+        let orphans = group.iter().flat_map(orphans_of).collect();
         let stages = group.iter().map(|&position| std::mem::take(&mut stages[position])).collect();
-        assemble(dialect, loads[group[0]].writers_commit, group, stages)
+        Unit { orphans, ..assemble(dialect, loads[group[0]].writers_commit, group, stages) }
     };
     Ok(RunPlan {
         before: schemas
@@ -51,6 +54,7 @@ pub(crate) fn plan(dialect: &impl Dialect, tasks: &[Task<'_>], can_keep_state: b
             .map(|schema| run(format!("CREATE SCHEMA IF NOT EXISTS {}", dialect.quote(schema))))
             .collect(),
         after: Vec::new(),
+        orphans: Vec::new(),
         units: groups.into_iter().map(unit).collect(),
         loads,
         can_keep_state,
@@ -80,6 +84,7 @@ fn assemble(
         (true, Some(_)) => {}
     }
     before.extend(gather(|table| &mut table.open, false));
+    before.extend(gather(|table| &mut table.create, false));
     before.extend(gather(|table| &mut table.clear, true));
     after.extend(gather(|table| &mut table.ready, false));
     let (apply, evict) = (gather(|table| &mut table.apply, false), gather(|table| &mut table.evict, true));
@@ -101,7 +106,10 @@ fn assemble(
     }
     after.extend(gather(|table| &mut table.rebuild, false));
     after.extend(gather(|table| &mut table.attempts, false));
+    after.extend(gather(|table| &mut table.reattach, false));
     after.push(step(publish.unwrap_or("COMMIT".to_owned()), StepKind::Publish));
+    after.extend(gather(|table| &mut table.retire, false));
+    after.extend(gather(|table| &mut table.install, false));
     after.extend(gather(|table| &mut table.tidy, false));
-    Unit { loads, before, after, undo: gather(|table| &mut table.undo, false) }
+    Unit { loads, before, after, orphans: Vec::new(), undo: gather(|table| &mut table.undo, false) }
 }

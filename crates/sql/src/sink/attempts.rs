@@ -1,8 +1,8 @@
-//! Steps that are worth a try: one that the server refuses costs a warning, and the others still take effect.
+//! Steps that are worth a try: one that the server refuses is reported, and the others still take effect.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rowferry_core::{Error, ErrorKind, Result, Step, StepKind};
+use rowferry_core::{Error, ErrorKind, Forgone, Result, Step, StepKind};
 
 use super::writer::SqlWriter;
 use crate::{Dialect, Load, Role, Session, open_several};
@@ -21,8 +21,18 @@ fn refusal(outcome: Result<()>) -> Result<Option<Error>> {
     }
 }
 
+fn statements(steps: &[Step]) -> Vec<&str> {
+    steps.iter().map(|step| step.statement.as_str()).collect()
+}
+
+fn give_up(step: &Step, refusal: &Error) -> Option<Forgone> {
+    let (StepKind::Tentative(forgone) | StepKind::Validate { forgone, .. }) = &step.kind else { return None };
+    tracing::warn!("not carried over, since the sink refused {}: {}", step.statement, refusal.message());
+    Some(forgone.clone())
+}
+
 /// Runs [attempts](StepKind::Tentative), inside the open transaction where DDL is part of one.
-pub(super) fn attempt(session: &mut impl Session, statements: &[&str]) -> Result<()> {
+pub(super) fn attempt(session: &mut impl Session, steps: &[Step]) -> Result<Vec<Forgone>> {
     let is_guarded = session.dialect().features().transactional_ddl;
     let mut try_out = |statements: &[&str]| {
         if !is_guarded {
@@ -36,21 +46,19 @@ pub(super) fn attempt(session: &mut impl Session, statements: &[&str]) -> Result
         }
         Ok(refused)
     };
-    if is_guarded && statements.len() > 1 && try_out(statements)?.is_none() {
-        return Ok(());
-    }
-    for statement in statements {
-        if let Some(error) = try_out(&[statement])? {
-            tracing::warn!("not carried over, since the sink refused {statement}: {}", error.message());
+    let mut forgone = Vec::new();
+    if !(is_guarded && steps.len() > 1 && try_out(&statements(steps))?.is_none()) {
+        for step in steps {
+            forgone.extend(try_out(&[&step.statement])?.and_then(|error| give_up(step, &error)));
         }
     }
-    Ok(())
+    Ok(forgone)
 }
 
 /// Splits [validations](StepKind::Validate) into batches that lock no table of another: one for each large table.
 fn batches(steps: &[Step]) -> Vec<&[Step]> {
     let lane = |step: &Step| match step.kind {
-        StepKind::Validate { table, is_slow: true } => Some(table),
+        StepKind::Validate { table, is_slow: true, .. } => Some(table),
         _ => None,
     };
     steps.chunk_by(|first, second| lane(first) == lane(second)).collect()
@@ -67,28 +75,28 @@ pub(super) fn validate<S: Load>(writer: &mut SqlWriter<S>, steps: &[Step], most:
     let sessions = others.iter_mut().chain([writer.session()?]);
     let next = &AtomicUsize::new(0);
     let work = |session: &mut S| {
+        let mut forgone = Vec::new();
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
             for steps in batch.chunks(VALIDATIONS_PER_TRANSACTION) {
-                let statements: Vec<&str> = steps.iter().map(|step| step.statement.as_str()).collect();
-                if refusal(session.execute_all(&statements))?.is_none() {
+                if refusal(session.execute_all(&statements(steps)))?.is_none() {
                     continue;
                 }
-                for statement in statements {
-                    if let Some(error) = refusal(session.execute(statement))? {
-                        tracing::warn!(
-                            "a foreign key binds only new rows, since {statement} failed: {}",
-                            error.message()
-                        );
-                    }
+                for step in steps {
+                    forgone.extend(
+                        refusal(session.execute(&step.statement))?.and_then(|error| give_up(step, &error)),
+                    );
                 }
             }
         }
-        Ok(())
+        Ok(forgone)
     };
-    std::thread::scope(|scope| {
+    let forgone: Vec<Vec<Forgone>> = std::thread::scope(|scope| {
         let threads: Vec<_> = sessions.map(|session| scope.spawn(move || work(session))).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+        let ended = threads.into_iter().map(|thread| thread.join());
+        ended
+            .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect::<Result<_>>()
+    })?;
+    writer.forgone.extend(forgone.concat());
+    Ok(())
 }

@@ -7,8 +7,11 @@
 use std::collections::VecDeque;
 use std::iter::Fuse;
 
-use rowferry_core::{Batch, Batches, Chunks, Error, LoadPlan, Reject, Rejected, Result};
+use rowferry_core::{
+    Batch, Batches, Chunks, Error, ErrorKind, LoadPlan, Reject, Rejected, Result, Step, StepKind,
+};
 
+use super::writer::SqlWriter;
 use crate::Load;
 
 const CHUNK_BYTES: usize = 4 << 20;
@@ -20,14 +23,14 @@ const MOST_DEAD_ROWS: usize = 4096;
 type Try<'a> = &'a mut dyn FnMut(Batches<'_>) -> Result<Result<u64>>;
 
 pub(super) fn load<S: Load>(
-    session: &mut S,
+    writer: &mut SqlWriter<S>,
     plan: &LoadPlan,
     chunks: &Chunks,
     batches: Batches<'_>,
     reject: Reject<'_>,
 ) -> Result<u64> {
     const RELEASE: &str = "RELEASE SAVEPOINT rowferry_chunk";
-    let apply: Vec<&str> = chunks.apply.iter().map(String::as_str).chain([RELEASE]).collect();
+    let apply = [&chunks.apply[..], &[Step { statement: RELEASE.to_owned(), kind: StepKind::Run }]].concat();
     let (delete, mut dead_rows) = ([format!("DELETE FROM {}", plan.destination)], 0);
     let mut try_load = |batches: Batches<'_>| {
         let clear = match dead_rows {
@@ -39,16 +42,23 @@ pub(super) fn load<S: Load>(
             }
         };
         let start: Vec<&str> = clear.iter().map(String::as_str).chain(["SAVEPOINT rowferry_chunk"]).collect();
-        session.execute_all(&start)?;
+        writer.session()?.execute_all(&start)?;
+        let mut sent_rows = 0;
         let mut batches =
-            batches.inspect(|batch| dead_rows += batch.as_ref().map_or(0, |batch| batch.row_count));
-        match session
-            .load(plan, &mut batches)
-            .and_then(|row_count| session.execute_all(&apply).map(|()| row_count))
-        {
-            Err(error) if S::blames_a_row(&error) => {
+            batches.inspect(|batch| sent_rows += batch.as_ref().map_or(0, |batch| batch.row_count));
+        let loaded = writer.session()?.load(plan, &mut batches);
+        dead_rows += sent_rows;
+        let applied = loaded.and_then(|row_count| match row_count < sent_rows as u64 {
+            true => Err(Error::data("a trigger or a rule on the sink table dropped the row")),
+            false => writer.run(&apply, &[]).map(|()| row_count),
+        });
+        match applied {
+            // Our own checks have no server's code.
+            Err(error)
+                if S::blames_a_row(&error) || error.kind() == ErrorKind::Data && error.code().is_none() =>
+            {
                 // If the failure took the whole transaction with it, it says more than the lost savepoint does.
-                match session.execute_all(&["ROLLBACK TO SAVEPOINT rowferry_chunk", RELEASE]) {
+                match writer.session()?.execute_all(&["ROLLBACK TO SAVEPOINT rowferry_chunk", RELEASE]) {
                     Ok(()) => Ok(Err(error)),
                     Err(lost) => Err(if lost.is_transient() { lost } else { error }),
                 }

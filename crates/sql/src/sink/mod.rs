@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, ErrorKind, Found, LoadPlan, LoadRequest, Lookup, Mode, Reject, Result,
-    RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+    Batches, Cancel, Entry, Error, ErrorKind, Forgone, Found, LoadPlan, LoadRequest, Lookup, Mode, Orphans,
+    Reject, Rejected, Result, RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
 pub(crate) use state::INTENT;
 pub(crate) use writer::SqlWriter;
@@ -46,7 +46,7 @@ impl<S: Load> SqlSink<S> {
     fn task<'a>(&mut self, request: &LoadRequest<'a>, replaced: &HashSet<TableId>) -> Result<Task<'a>> {
         let (target, dialect) = (&self.targets[request.table], self.writer.dialect.clone());
         let session = self.writer.session()?;
-        let is_cleared = replaced.contains(&target.id) && target.has_rows;
+        let is_cleared = replaced.contains(&target.id) && target.has_rows && !request.recreates;
         for reference in target.facts.referenced_by.iter().filter(|key| is_cleared && !key.is_deferred) {
             let (child, name) = (&reference.child, &reference.name);
             if !replaced.contains(child)
@@ -180,6 +180,7 @@ impl<S: Load> Sink for SqlSink<S> {
         let mut plan = plan::plan(&self.writer.dialect, &tasks, can_keep_state)?;
         plan.before.extend(shared.before);
         plan.after.extend(shared.after);
+        plan.orphans = shared.orphans;
         // An addition to a table in use is one transaction that drops nothing, so others may run beside it.
         if let [Task { request, target, own_staging: None, .. }] = &tasks[..]
             && target.has_rows
@@ -258,6 +259,18 @@ impl<S: Load> Writer for SqlSink<S> {
 
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {
         self.writer.finish(unit, changes)
+    }
+
+    fn find_orphans(&mut self, orphans: &Orphans, most: u64) -> Result<Vec<Rejected>> {
+        self.writer.find_orphans(orphans, most)
+    }
+
+    fn remove_orphans(&mut self, orphans: &Orphans) -> Result<()> {
+        self.writer.remove_orphans(orphans)
+    }
+
+    fn take_forgone(&mut self) -> Vec<Forgone> {
+        self.writer.take_forgone()
     }
 
     fn record(&mut self, changes: &[StateChange]) -> Result<()> {

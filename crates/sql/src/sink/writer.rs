@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, ErrorKind, LoadPlan, Reject, Result, StateChange, Step, StepKind, Unit,
-    Writer,
+    Batches, Cancel, Entry, Error, ErrorKind, Forgone, LoadPlan, Orphans, Reject, Rejected, Result,
+    StateChange, Step, StepKind, Unit, Writer,
 };
 
 use super::{isolate, state};
@@ -21,6 +21,7 @@ pub(crate) struct SqlWriter<S: Load> {
     /// To be taken again by a new connection.
     locks: Vec<String>,
     pub state_table: Option<TableId>,
+    pub forgone: Vec<Forgone>,
 }
 
 pub(crate) enum Locked {
@@ -40,6 +41,7 @@ impl<S: Load> SqlWriter<S> {
             session,
             locks: Vec::new(),
             state_table,
+            forgone: Vec::new(),
         })
     }
 
@@ -104,12 +106,19 @@ impl<S: Load> SqlWriter<S> {
         }
     }
 
+    fn update(&mut self, statement: &str, count: &str, check: &Step) -> Result<()> {
+        let Some(update) = S::COUNTED_UPDATE else { return self.session()?.execute(statement) };
+        let expected = self.session()?.query(count)?.concat();
+        let is_whole = expected == [Some(update(self.session()?, statement)?.to_string())];
+        if is_whole { Ok(()) } else { self.run(std::slice::from_ref(check), &[]) }
+    }
+
     /// Neighbouring steps of one kind travel together. The `changes` go just before the step that publishes.
     pub fn run(&mut self, steps: &[Step], changes: &[StateChange]) -> Result<()> {
         let (cancel, changes) = (self.cancel.clone(), self.state_statements(changes));
         let go_together = |first: &Step, second: &Step| {
-            first.kind == second.kind
-                && matches!(first.kind, StepKind::Run | StepKind::Optional | StepKind::Tentative)
+            std::mem::discriminant(&first.kind) == std::mem::discriminant(&second.kind)
+                && matches!(first.kind, StepKind::Run | StepKind::Optional | StepKind::Tentative(_))
         };
         for group in steps.chunk_by(go_together) {
             let session = self.session()?;
@@ -120,7 +129,11 @@ impl<S: Load> SqlWriter<S> {
                 StepKind::Run | StepKind::Discard | StepKind::Validate { .. } => {
                     session.execute_all(&statements)?
                 }
-                StepKind::Tentative => super::attempts::attempt(session, &statements)?,
+                StepKind::Tentative(_) => {
+                    let forgone = super::attempts::attempt(session, group)?;
+                    self.forgone.extend(forgone);
+                }
+                StepKind::Update { count, check } => self.update(statement, count, check)?,
                 StepKind::Publish => {
                     let all: Vec<&str> = changes.iter().map(String::as_str).chain([statement]).collect();
                     let is_witnessed = !changes.is_empty();
@@ -194,16 +207,16 @@ impl<S: Load> Writer for SqlWriter<S> {
         receipt: Option<&Entry>,
         reject: Reject<'_>,
     ) -> Result<u64> {
-        let mut load = |session: &mut S| match &plan.chunks {
-            Some(chunks) => isolate::load(session, plan, chunks, batches, reject),
-            None => session.load(plan, batches),
+        let mut load = |writer: &mut Self| match &plan.chunks {
+            Some(chunks) => isolate::load(writer, plan, chunks, batches, reject),
+            None => writer.session()?.load(plan, batches),
         };
         if !plan.writers_commit {
-            return load(self.session()?);
+            return load(self);
         }
         let begin = self.dialect.begin();
         self.session()?.execute(begin)?;
-        let row_count = load(self.session()?)?;
+        let row_count = load(self)?;
         let receipt =
             receipt.map(|entry| StateChange::Put(Entry { value: row_count.to_string(), ..entry.clone() }));
         self.run(&[Step { statement: "COMMIT".to_owned(), kind: StepKind::Publish }], receipt.as_slice())?;
@@ -211,7 +224,25 @@ impl<S: Load> Writer for SqlWriter<S> {
     }
 
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {
-        self.run(&unit.after, changes)
+        let earlier = self.forgone.len();
+        self.run(&unit.after, changes).inspect_err(|_| self.forgone.truncate(earlier))
+    }
+
+    fn find_orphans(&mut self, orphans: &Orphans, most: u64) -> Result<Vec<Rejected>> {
+        let query = format!("{} LIMIT {}", orphans.select, most.min(i64::MAX.unsigned_abs()));
+        let rejected = |row| Rejected {
+            reason: Error::data(&orphans.problem),
+            values: orphans.columns.iter().cloned().zip(row).collect(),
+        };
+        Ok(self.session()?.query(&query)?.into_iter().map(rejected).collect())
+    }
+
+    fn remove_orphans(&mut self, orphans: &Orphans) -> Result<()> {
+        self.session()?.execute_all(&orphans.removal.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    fn take_forgone(&mut self) -> Vec<Forgone> {
+        std::mem::take(&mut self.forgone)
     }
 
     fn record(&mut self, changes: &[StateChange]) -> Result<()> {

@@ -97,6 +97,7 @@ impl<S: Extract> SqlSource<S> {
         let (estimated_rows, estimated_bytes) = self.session.estimate(&query)?.unzip();
         let relation = Relation {
             label: "query".to_owned(),
+            untraced: (0..columns.len()).collect(),
             columns: columns.into_iter().map(|result| result.column).collect(),
             estimated_rows,
             estimated_bytes,
@@ -148,7 +149,13 @@ impl<S: Extract> SqlSource<S> {
         let key = table.key.iter().map(|&part| results.iter().position(|result| result.origin == Some(part)));
         let estimate = if is_whole { None } else { self.session.estimate(&query)? };
         let unwanted = table.columns.iter().enumerate().filter(|column| !is_wanted(column));
+        let is_own = |result: &ResultColumn| {
+            let name = |origin: usize| table.columns[origin].name.to_lowercase();
+            !table.is_view
+                && result.origin.is_some_and(|origin| name(origin) == result.column.name.to_lowercase())
+        };
         let mut relation = Relation {
+            untraced: (0..results.len()).filter(|&position| !is_own(&results[position])).collect(),
             left_out: unwanted.map(|(_, column)| column.name.clone()).collect(),
             label: table.id.to_string(),
             table: Some(table.id.name.clone()),

@@ -177,6 +177,19 @@ impl Connection {
         Ok(results)
     }
 
+    /// Runs a statement that changes rows, and returns their number.
+    pub fn count(&mut self, sql: &str) -> Result<u64> {
+        self.send_query(sql)?;
+        let mut count = 0;
+        self.until_ready(|tag, body| {
+            if tag == tag::COMMAND_COMPLETE {
+                count = row_count(body)?;
+            }
+            Ok(())
+        })?;
+        Ok(count)
+    }
+
     /// Runs exactly one statement, which the extended protocol ensures, and returns its result's columns.
     pub fn fields(&mut self, sql: &str) -> Result<Vec<Field>> {
         let out = &mut self.outbox;
