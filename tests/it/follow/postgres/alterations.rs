@@ -7,6 +7,8 @@ struct Case(&'static str, &'static str, &'static str);
 
 const PLAIN: &str = "CREATE TABLE @ (id int PRIMARY KEY, a int NOT NULL, b varchar(5)); INSERT INTO @ VALUES (1, 1, 'x'), (2, 2, 'y')";
 const ROOMY: &str = "CREATE TABLE @ (id int PRIMARY KEY, a int NOT NULL, b text); INSERT INTO @ VALUES (1, 1, 'x'), (2, 2, 'y')";
+const KEYLESS: &str =
+    "CREATE TABLE @ (a int); ALTER TABLE @ REPLICA IDENTITY FULL; INSERT INTO @ VALUES (1), (2)";
 const MOODY: &str = "CREATE TYPE @_mood AS ENUM ('sad'); CREATE TABLE @ (id int PRIMARY KEY, a @_mood); INSERT INTO @ VALUES (1, 'sad')";
 /// The second partition has its columns in another order.
 const PARTED: &str = "CREATE TABLE @ (id int PRIMARY KEY, a int, b int) PARTITION BY RANGE (id); \
@@ -16,6 +18,7 @@ const PARTED: &str = "CREATE TABLE @ (id int PRIMARY KEY, a int, b int) PARTITIO
 #[rustfmt::skip]
 const FOLLOWED: &[Case] = &[
     Case("added_last", PLAIN, "ALTER TABLE @ ADD c text NOT NULL DEFAULT 'it''s', ADD d int, ADD e int[] DEFAULT '{1,NULL}'"),
+    Case("added_without_key", KEYLESS, "ALTER TABLE @ ADD c int DEFAULT 5; UPDATE @ SET a = 7 WHERE a = 1; DELETE FROM @ WHERE a = 2"),
     Case("default_changed", PLAIN, "ALTER TABLE @ ADD c numeric(4,2) DEFAULT 1.5; ALTER TABLE @ ALTER c SET DEFAULT 7; INSERT INTO @ VALUES (3, 3)"),
     Case("added_and_required", PLAIN, "ALTER TABLE @ ADD c int; INSERT INTO @ VALUES (3, 3); UPDATE @ SET c = id; ALTER TABLE @ ALTER c SET NOT NULL"),
     Case("added_and_renamed", PLAIN, "ALTER TABLE @ ADD c int DEFAULT 4; INSERT INTO @ VALUES (3, 3, 'z', 5); ALTER TABLE @ RENAME c TO d"),

@@ -68,10 +68,12 @@ fn unchanged_large_values_are_kept(source: &Store, sink: &Store) {
 
 fn only_committed_work_arrives(source: &Store, sink: &Store) {
     source.sql(&format!("{ITEMS} ALTER TABLE items REPLICA IDENTITY FULL"));
+    source
+        .sql(&format!("ALTER DATABASE {} SET logical_decoding_work_mem = '64kB'", source.address().database));
     catch_up("audit", source, sink).succeeds();
     source.sql(
-        "BEGIN; INSERT INTO items VALUES (2); ROLLBACK; \
-         BEGIN; INSERT INTO items VALUES (3); SAVEPOINT s; INSERT INTO items VALUES (4); ROLLBACK TO s; \
+        "BEGIN; INSERT INTO items SELECT generate_series(2, 5000); ROLLBACK; \
+         BEGIN; INSERT INTO items VALUES (3); SAVEPOINT s; INSERT INTO items SELECT generate_series(4, 5000); ROLLBACK TO s; \
          INSERT INTO items VALUES (5); COMMIT; SET synchronous_commit = off; INSERT INTO items VALUES (6)",
     );
     catch_up("audit", source, sink).succeeds();

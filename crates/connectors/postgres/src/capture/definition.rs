@@ -17,7 +17,7 @@ pub fn column_type(session: &mut Postgres, column: &Attribute) -> Result<ColumnT
         true => types::user_defined(Kind::Other, type_name, None),
         false => session.column_type(type_oid, modifier, type_name)?,
     };
-    if matches!(column_type.kind, Kind::Enum { .. }) {
+    if matches!(column_type.kind, Kind::Enum { .. }) && !column.labels.is_empty() {
         column_type.kind =
             Kind::Enum { labels: column.labels.iter().map(|(_, label)| label.clone()).collect() };
     }

@@ -11,6 +11,7 @@
 //! The log has no DDL. [`table`] tells what is inferred from the catalog instead.
 
 mod align;
+mod binding;
 mod check;
 mod columns;
 mod decode;
@@ -20,6 +21,7 @@ mod layout;
 mod message;
 mod position;
 mod publication;
+mod rows;
 mod slot;
 mod storage;
 mod stream;
@@ -34,6 +36,8 @@ use rowferry_sql::{Role, Session, Table};
 use self::layout::{Bookmark, Layout};
 use self::position::{Lsn, Position, Snapshot};
 use crate::session::Postgres;
+
+const UNDEFINED_TABLE: &str = "42P01";
 
 pub struct LogicalCapture {
     session: Postgres,
@@ -52,6 +56,14 @@ fn bookmarks(snapshot: &Snapshot, layouts: Vec<Option<Layout>>) -> Result<Vec<St
     let bookmark = |layout: Option<Layout>| Some(Bookmark::new(snapshot.clone(), layout?).text());
     let bookmarks: Option<Vec<String>> = layouts.into_iter().map(bookmark).collect();
     bookmarks.ok_or_else(|| Error::new(ErrorKind::Conflict, "one of the tables has just been dropped"))
+}
+
+/// A table may be dropped, renamed or locked just after it was looked up.
+fn as_conflict(error: Error) -> Error {
+    match error.code() {
+        Some(UNDEFINED_TABLE | publication::LOCK_NOT_AVAILABLE) => error.with_kind(ErrorKind::Conflict),
+        _ => error,
+    }
 }
 
 fn connect_beside(session: &Postgres) -> Result<Postgres> {
@@ -117,7 +129,7 @@ impl Capture for LogicalCapture {
         self.release()?;
         let (layouts, version) = (self.layouts(tables)?, self.version());
         let listed = publication::listed(version, layouts.iter().flatten());
-        self.session.execute(&publication::creation(version, &self.name, &listed))?;
+        self.session.execute(&publication::creation(version, &self.name, &listed)).map_err(as_conflict)?;
         let lsn = slot::create(&mut self.session, &self.name)
             .inspect_err(|_| drop(publication::remove(&mut self.session, &self.name)))?;
         publication::wait_for_commits(&mut self.session, &listed)?;
@@ -145,7 +157,8 @@ impl Capture for LogicalCapture {
         let unmarked = layouts.iter().zip(tables).filter(|(_, followed)| followed.bookmark.is_none());
         let fresh = publication::listed(version, unmarked.filter_map(|(layout, _)| layout.as_ref()));
         let members = layouts.iter().flatten().flat_map(|layout| layout.members.keys().copied());
-        publication::adjust(&mut self.session, &self.name, &members.collect(), &fresh)?;
+        publication::adjust(&mut self.session, &self.name, &members.collect(), &fresh)
+            .map_err(as_conflict)?;
         publication::wait_for_commits(&mut self.session, &fresh)
     }
 

@@ -15,7 +15,7 @@ use crate::dialect::PostgresDialect;
 use crate::session::{Postgres, is_true, number, text};
 
 const FIRST_WITH_PARTITIONED: u32 = 13;
-const LOCK_NOT_AVAILABLE: &str = "55P03";
+pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// The tables to list for these, quoted, by id. Being listed keeps a partition from being set UNLOGGED. A partitioned

@@ -84,7 +84,7 @@ pub fn serving(session: &mut Postgres, name: &str, position: &Position) -> Resul
         Some(slot) => return Ok((slot, now.lsn)),
     };
     Err(Error::data(format!("the changes after {} cannot be read: {gap}", position.lsn))
-        .with_hint("run rowferry reset, and then start again with --mode complete to take a new snapshot"))
+        .with_hint("run rowferry reset and start again; sync then needs --mode complete or mirror"))
 }
 
 /// Waits for every transaction that is open now.

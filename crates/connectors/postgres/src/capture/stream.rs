@@ -12,6 +12,11 @@ use super::slot;
 use super::tables::Tables;
 use crate::session::Postgres;
 
+/// However much of the log is left out, the engine gets its turn to acknowledge.
+const MOST_ITEMS: usize = 50_000;
+/// The rest of a transaction is on its way, and waking for each of its messages would slow both sides.
+const GATHERING_PAUSE: Duration = Duration::from_micros(500);
+
 pub struct Stream {
     name: String,
     origin: Origin,
@@ -91,9 +96,7 @@ impl Stream {
     }
 
     fn fill(&mut self, out: &mut Changes, most_bytes: usize, wait: Duration) -> Result<()> {
-        /// However much of the log is left out, the engine gets its turn to acknowledge.
-        const MOST_ITEMS: usize = 50_000;
-        let deadline = Instant::now() + wait;
+        let (deadline, mut has_paused) = (Instant::now() + wait, false);
         out.events.append(&mut self.first_events);
         if !self.decoder.is_in_transaction() {
             let event_count = out.events.len();
@@ -123,7 +126,7 @@ impl Stream {
                 deadline.saturating_duration_since(Instant::now())
             })? {
                 Item::Message(message) => {
-                    self.is_idle = false;
+                    (self.is_idle, has_paused) = (false, false);
                     self.decoder.decode(message, out)?;
                 }
                 Item::Passed(lsn) => self.decoder.pass(lsn),
@@ -133,6 +136,9 @@ impl Stream {
                     out.events.push(Event::Idle);
                     self.is_idle = true;
                     break;
+                }
+                Item::Silence if !is_between && !std::mem::replace(&mut has_paused, true) => {
+                    std::thread::sleep(GATHERING_PAUSE);
                 }
                 Item::Silence => break,
             }
