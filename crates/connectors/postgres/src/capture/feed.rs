@@ -16,10 +16,8 @@ use crate::catalog::literal;
 use crate::protocol::{Body, COPY_HEADER, COPY_TRAILER, malformed, tag};
 use crate::session::Postgres;
 
-/// In bytes of log. The first window is small, so that the sink has work while the next is decoded.
-const FIRST_WINDOW: u64 = 8 << 20;
-const WINDOW_GROWTH: u64 = 8;
-const LARGEST_WINDOW: u64 = 256 << 20;
+/// In bytes of log. Small in debug builds, so that tests cross from one window to the next.
+const WINDOW: u64 = if cfg!(debug_assertions) { 8 << 20 } else { 256 << 20 };
 const LONGEST_REACH: u64 = 1 << 30;
 /// A backlog is worth a window if it is this large, and this share of what must be decoded for it.
 const LEAST_BACKLOG: u64 = 1 << 20;
@@ -47,8 +45,8 @@ pub struct Feed {
     session: Postgres,
     name: String,
     mode: Mode,
-    /// Zero once windows have proved to be no use.
-    window_bytes: u64,
+    /// Until they prove to be no use.
+    tries_windows: bool,
     acknowledged: Lsn,
     /// Since the server last spoke.
     waited: Duration,
@@ -68,7 +66,7 @@ impl Feed {
             session,
             name: name.to_owned(),
             mode: Mode::Undecided,
-            window_bytes: FIRST_WINDOW,
+            tries_windows: true,
             acknowledged,
             waited: Duration::ZERO,
         })
@@ -84,8 +82,8 @@ impl Feed {
         let (slot, flushed) = slot::serving(catalog, &self.name, position)?;
         let (from, name) = (position.lsn, literal(&self.name));
         let backlog = flushed.bytes_since(from);
-        let end = if backlog < 2 * self.window_bytes { flushed } else { Lsn(from.0 + self.window_bytes) };
-        let is_worth_it = self.window_bytes > 0
+        let end = if backlog < 2 * WINDOW { flushed } else { Lsn(from.0 + WINDOW) };
+        let is_worth_it = self.tries_windows
             && backlog >= LEAST_BACKLOG.max(from.bytes_since(slot.restart) / LEAST_SHARE)
             && end.bytes_since(slot.restart) <= LONGEST_REACH;
         let connection = &mut self.session.connection;
@@ -106,6 +104,13 @@ impl Feed {
         ))?;
         while connection.receive_unless_error().map_err(classify)?.0 != tag::COPY_BOTH {}
         slot::serving(catalog, &self.name, position).map(drop)
+    }
+
+    /// For when nothing more will be read. To advance a slot through SQL is to go over its log once more; a
+    /// stream does that while the sink is still at work, and then takes an acknowledgement at once.
+    pub fn await_acknowledgements(&mut self, catalog: &mut Postgres, position: &Position) -> Result<()> {
+        self.tries_windows = false;
+        if self.is_undecided() { self.request(catalog, position) } else { Ok(()) }
     }
 
     pub fn is_streaming(&self) -> bool {
@@ -139,16 +144,13 @@ impl Feed {
             }
             (&mut Mode::Window { end, row_count }, Ok((tag::READY, _))) => {
                 // Streaming is as fast over other tables' log, and decodes a huge transaction only once.
-                let is_barren = row_count == 0 && self.window_bytes == LARGEST_WINDOW;
-                self.window_bytes =
-                    if is_barren { 0 } else { LARGEST_WINDOW.min(self.window_bytes * WINDOW_GROWTH) };
-                self.mode = Mode::Undecided;
+                (self.mode, self.tries_windows) = (Mode::Undecided, row_count > 0);
                 Ok(Item::Passed(end))
             }
             // The server may lack the room to store a window.
             (Mode::Window { row_count: 0, .. }, Err(error)) if error.kind() == ErrorKind::Server => {
                 tracing::debug!("the log cannot be read in bulk: {}", error.message());
-                (self.mode, self.window_bytes) = (Mode::Undecided, 0);
+                (self.mode, self.tries_windows) = (Mode::Undecided, false);
                 Ok(Item::Nothing)
             }
             (Mode::Streaming { owes_reply }, Ok((tag::COPY_DATA, body))) => {

@@ -91,6 +91,8 @@ impl Stream {
             self.tell(out);
             out.events.push(Event::End);
             self.has_ended = true;
+            let position = self.position();
+            self.feed.await_acknowledgements(&mut self.decoder.tables.session, &position)?;
         }
         Ok(())
     }
