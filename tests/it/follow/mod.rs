@@ -4,6 +4,7 @@
 mod apply;
 mod audit;
 mod crash;
+mod files;
 mod mappings;
 mod mysql;
 mod pipelines;
@@ -21,6 +22,7 @@ pub fn register(topic: &mut Topic) {
     apply::register(topic);
     audit::register(topic);
     crash::register(topic);
+    files::register(topic);
     mappings::register(topic);
     mysql::register(topic);
     pipelines::register(topic);

@@ -39,24 +39,42 @@ impl Folder {
         Ok(contents)
     }
 
-    /// The file of each table: the one that it has, or a new one that differs from all others by more than case.
-    pub fn files_for(&self, tables: &[String], extension: &str) -> Result<Vec<Location>> {
-        let mut contents = Contents::default();
-        contents.add(self.0.children_if_any()?)?;
-        let old_names = contents.tables.values().flatten().filter_map(Location::name);
-        let mut taken: HashSet<String> = old_names.map(str::to_lowercase).collect();
+    pub fn files_for(&self, tables: &[String], extension: &'static str) -> Result<Vec<Location>> {
+        let mut names = FileNames::new(self, extension)?;
         // Of names that differ by case, the one in lower case stays readable.
         let mut order: Vec<usize> = (0..tables.len()).collect();
         order.sort_by_key(|&position| tables[position].chars().any(char::is_uppercase));
         let mut files = vec![self.0.clone(); tables.len()];
         for position in order {
-            let table = &tables[position];
-            files[position] = match contents.tables.get(table) {
-                Some(old) => self.0.join(only(old)?.name().unwrap_or_default()),
-                None => self.0.join(&new_file_name(table, extension, &mut taken)?),
-            };
+            files[position] = self.0.join(&names.give(&tables[position])?);
         }
         Ok(files)
+    }
+}
+
+/// Finds names for the tables that are written to a folder.
+pub struct FileNames {
+    contents: Contents,
+    /// In lower case.
+    taken: HashSet<String>,
+    extension: &'static str,
+}
+
+impl FileNames {
+    pub fn new(folder: &Folder, extension: &'static str) -> Result<Self> {
+        let mut contents = Contents::default();
+        contents.add(folder.0.children_if_any()?)?;
+        let taken =
+            contents.tables.values().flatten().filter_map(Location::name).map(str::to_lowercase).collect();
+        Ok(Self { contents, taken, extension })
+    }
+
+    /// The one that the table has, or a new one that differs from all others by more than case.
+    pub fn give(&mut self, table: &str) -> Result<String> {
+        match self.contents.tables.get(table) {
+            Some(old) => Ok(only(old)?.name().unwrap_or_default().to_owned()),
+            None => new_file_name(table, self.extension, &mut self.taken),
+        }
     }
 }
 

@@ -2,9 +2,10 @@
 //!
 //! `bytes` knows where bytes come from and go to, and nothing of what they mean; each format knows the reverse.
 //! `source` reads a table from one file or many, and `sink` gives each table to a `target`. A `folder` is a
-//! database of such tables.
+//! database of such tables, and `changes` writes a stream into one.
 
 mod bytes;
+mod changes;
 #[cfg(any(feature = "parquet", feature = "orc"))]
 mod columnar;
 mod csv;

@@ -1,14 +1,28 @@
 //! A folder that holds one table in several files, as we write it and as Spark and Hive do.
 
-use rowferry_core::{Error, Result};
+use rowferry_core::{Endpoint, Error, Result};
 
 use crate::bytes::{Child, Location, Sort};
+use crate::format::Format;
 
 /// A file that is there while a run puts parts in place, and stays if the run is killed.
 pub const INCOMPLETE: &str = "_INCOMPLETE";
 
 pub fn is_part(name: &str) -> bool {
     name.strip_prefix("part-").is_some_and(|rest| rest.starts_with(|letter: char| letter.is_ascii_digit()))
+}
+
+pub fn number_of(child: &Child) -> Option<u64> {
+    child.name.strip_prefix("part-")?.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// What the names of new parts end in, such as `.csv.gz`: as the folder's own does, or else an old part's.
+pub fn ending(endpoint: &Endpoint, folder: &Location, old: &[Child]) -> Result<String> {
+    let mut names = [folder].into_iter().chain(old.iter().map(|child| &child.location));
+    let named = names.find_map(|name| Some((name, Format::in_name(name)?)));
+    let format = Format::of(endpoint, named.map_or(folder, |(name, _)| name))?;
+    let named = named.filter(|(_, own)| own.name == format.name);
+    Ok(named.map_or_else(|| format!(".{}", format.extensions[0]), |(name, _)| name.ending()))
 }
 
 /// Such as `_SUCCESS`, checksums and work files.

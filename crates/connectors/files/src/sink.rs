@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
     Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Result, RunPlan, Sink,
     SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
@@ -15,6 +16,7 @@ use rowferry_core::{
 use rustix::fs::{Access, access};
 
 use crate::bytes::{Location, Output, folder_of};
+use crate::changes::{self, ChangeFiles};
 use crate::folder::Folder;
 use crate::format::Format;
 use crate::place::Place;
@@ -122,7 +124,7 @@ impl Sink for FileSink {
     }
 
     fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>> {
-        self.shared.state.read(id)
+        Ok(self.shared.state.read(id)?.into_iter().filter(|entry| !changes::is_own_entry(entry)).collect())
     }
 
     fn run_sql(&mut self, statements: &[String]) -> Result<()> {
@@ -190,6 +192,21 @@ impl Sink for FileSink {
 
     fn drop_state(&mut self) -> Result<()> {
         self.shared.state.remove()
+    }
+
+    fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {
+        let location = self.shared.place.location();
+        let is_usable = self.shared.state.has_sink() && !target::are_rows_objects(&self.endpoint)?;
+        let path = location.canonical().filter(|_| is_usable).ok_or_else(|| {
+            Error::usage(format!("changes are written as a folder of parts, which {location} is not to be"))
+                .with_hint("name a folder, on a disk or in S3, and leave --object-key out")
+        })?;
+        Ok((changes::TRAITS, format!("file {}", path.display())))
+    }
+
+    fn change_writer(&mut self, options: &ApplyOptions) -> Result<Box<dyn ChangeWriter + '_>> {
+        let Shared { place, state, .. } = &*self.shared;
+        Ok(Box::new(ChangeFiles::open(place, state, &options.pipeline, (&self.endpoint, &self.cancel))?))
     }
 }
 

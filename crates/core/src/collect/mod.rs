@@ -40,6 +40,33 @@ pub struct Intake {
     pub batch_rows: usize,
 }
 
+impl Intake {
+    /// Takes values that are already of these columns' kinds.
+    pub fn unchanged(columns: &[Column], batch_bytes: usize) -> Self {
+        let route = |(position, column): (usize, &Column)| Route {
+            source: column.kind().clone(),
+            target: Some(position),
+            allowed: Vec::new(),
+            mask: None,
+            assumed: Default::default(),
+        };
+        let unlimited = |column: &Column| {
+            let mut column = Column::new(&column.name, column.column_type.clone());
+            column.column_type.limits = Default::default();
+            column
+        };
+        Self {
+            routes: columns.iter().enumerate().map(route).collect(),
+            columns: columns.iter().map(unlimited).collect(),
+            key: Vec::new(),
+            wire: false,
+            on_refusal: OnRefusal::Stop,
+            batch_bytes,
+            batch_rows: usize::MAX,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnRefusal {
     /// The reader gets the error at once.

@@ -187,25 +187,5 @@ fn is_keyed_alike(source: &Relation, intake: &Intake, stored: &Stored, key: &[us
 
 /// Takes values that are already of these columns' kinds.
 pub(super) fn unchanged(columns: &[Column], wire: bool) -> Intake {
-    let route = |(position, column): (usize, &Column)| Route {
-        source: column.kind().clone(),
-        target: Some(position),
-        allowed: Vec::new(),
-        mask: None,
-        assumed: Default::default(),
-    };
-    let unlimited = |column: &Column| {
-        let mut column = Column::new(&column.name, column.column_type.clone());
-        column.column_type.limits = Default::default();
-        column
-    };
-    Intake {
-        routes: columns.iter().enumerate().map(route).collect(),
-        columns: columns.iter().map(unlimited).collect(),
-        key: Vec::new(),
-        wire,
-        on_refusal: OnRefusal::Stop,
-        batch_bytes: BATCH_BYTES,
-        batch_rows: usize::MAX,
-    }
+    Intake { wire, ..Intake::unchanged(columns, BATCH_BYTES) }
 }

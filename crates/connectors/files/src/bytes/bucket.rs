@@ -29,6 +29,9 @@ pub trait Bucket: Send + Sync {
 
     fn upload(&self, key: &str) -> Result<Box<dyn Upload>>;
 
+    /// Publishes an upload that was [handed over](Upload::hand_over). False if the store knows it no more.
+    fn redeem(&self, key: &str, ticket: &str) -> Result<bool>;
+
     fn remove(&self, key: &str) -> Pending<()>;
 }
 
@@ -51,6 +54,9 @@ pub trait Upload: Send {
     fn park(&mut self) -> Result<()>;
 
     fn publish(self: Box<Self>) -> Result<()>;
+
+    /// Leaves a parked upload open, and returns what it takes to publish it.
+    fn hand_over(self: Box<Self>) -> String;
 }
 
 #[derive(Clone, Debug)]

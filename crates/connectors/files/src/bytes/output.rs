@@ -14,8 +14,8 @@ use super::bucket::Upload;
 use super::compression::Compressor;
 use super::location::{identity, stamp};
 use super::pipe::{Pipe, io_error};
-use super::work_file::{ParkedFile, WorkFile, folder_of};
-use super::{Input, Location, Trace};
+use super::work_file::{WorkFile, folder_of};
+use super::{Input, Location, Parked, Trace};
 
 pub struct Output {
     pub location: Location,
@@ -38,16 +38,6 @@ enum Channel {
     Work(WorkFile),
     Upload(Box<dyn Upload>),
     Stream(Pipe),
-}
-
-/// A sealed output that waits to be published, with no file open and nothing in memory.
-pub struct Parked(Box<dyn FnOnce() -> Result<()> + Send>);
-
-impl Parked {
-    /// A file's new name is not durable before it is [settled](super::settle_names_beside).
-    pub fn publish(self) -> Result<()> {
-        self.0()
-    }
 }
 
 impl Output {
@@ -222,11 +212,8 @@ impl Output {
     /// Puts the sealed bytes aside. The caller must keep other runs away by a lock of its own.
     pub fn park(mut self) -> Result<Parked> {
         match self.channel.take().expect("the output has been started") {
-            Channel::Work(work) => {
-                let parked: ParkedFile = work.park().map_err(|cause| self.error(cause))?;
-                Ok(Parked(Box::new(move || parked.replace_target().map_err(|cause| self.error(cause)))))
-            }
-            Channel::Upload(mut upload) => upload.park().map(|()| Parked(Box::new(|| upload.publish()))),
+            Channel::Work(work) => work.park().map(Parked::File).map_err(|cause| self.error(cause)),
+            Channel::Upload(mut upload) => upload.park().map(|()| Parked::Upload(upload)),
             Channel::Stream(_) => Err(self.not_a_file("it cannot be a part")),
         }
     }

@@ -151,6 +151,10 @@ pub struct ParkedFile {
 }
 
 impl ParkedFile {
+    pub fn leave(mut self) {
+        self.path = None;
+    }
+
     pub fn replace_target(mut self) -> io::Result<()> {
         self.path.iter().try_for_each(|path| fs::rename(path, &self.target))?;
         self.path = None;
@@ -168,7 +172,7 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn work_path(target: &Path) -> PathBuf {
+pub(super) fn work_path(target: &Path) -> PathBuf {
     let name = target.file_name().unwrap_or_default().as_bytes();
     let name = [b".", &name[..name.len().min(MOST_NAME_BYTES)], WORK_SUFFIX.as_bytes()].concat();
     target.with_file_name(OsStr::from_bytes(&name))

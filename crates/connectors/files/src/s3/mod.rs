@@ -156,6 +156,10 @@ impl Bucket for S3 {
         Ok(Box::new(upload::Multipart::new(self.clone(), key)))
     }
 
+    fn redeem(&self, key: &str, ticket: &str) -> Result<bool> {
+        upload::redeem(self, key, ticket)
+    }
+
     fn remove(&self, key: &str) -> Pending<()> {
         self.request("remove", key, |client, path| async move { client.delete(&path).await }).pending()
     }

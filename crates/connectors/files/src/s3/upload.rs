@@ -91,12 +91,7 @@ impl Multipart {
 
     fn commit(&mut self) -> Task<()> {
         match self.id.clone() {
-            Some(id) => {
-                let parts = std::mem::take(&mut self.sent);
-                self.store.request("write", &self.key, |client, path| async move {
-                    client.complete_multipart(&path, &id, parts).await.map(drop)
-                })
-            }
+            Some(id) => complete(&self.store, &self.key, id, std::mem::take(&mut self.sent)),
             None => {
                 let (content, options) = (std::mem::take(&mut self.unsent).into(), self.attributes().into());
                 self.store.request("write", &self.key, |client, path| async move {
@@ -147,6 +142,35 @@ impl Upload for Multipart {
         self.id = None;
         Ok(())
     }
+
+    fn hand_over(mut self: Box<Self>) -> String {
+        let ticket: Ticket = (self.id.take(), self.sent.drain(..).map(|part| part.content_id).collect());
+        serde_json::to_string(&ticket).expect("it holds only text")
+    }
+}
+
+/// The upload's id, which an empty object lacks, and those of its parts.
+type Ticket = (Option<String>, Vec<String>);
+
+/// A failure leaves the upload open.
+pub fn redeem(store: &S3, key: &str, ticket: &str) -> Result<bool> {
+    let damaged = |_| Error::data(format!("the record of the upload of {}/{key} is damaged", store.url));
+    let (id, parts): Ticket = serde_json::from_str(ticket).map_err(damaged)?;
+    let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
+    let request = match id {
+        Some(id) => complete(store, key, id, parts),
+        None => return store.put(key, Vec::new())().map(|()| true),
+    };
+    match request.see_through() {
+        Err(error) if error.code() == Some("NoSuchUpload") => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+fn complete(store: &S3, key: &str, id: String, parts: Vec<PartId>) -> Task<()> {
+    store.request("write", key, |client, path| async move {
+        client.complete_multipart(&path, &id, parts).await.map(drop)
+    })
 }
 
 impl Drop for Multipart {

@@ -138,6 +138,16 @@ impl State {
         inner.entries(&self.location)
     }
 
+    /// Of the pipeline that was named last.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        self.inner.lock().entries(&self.location)
+    }
+
+    /// Has the next change write the file afresh. No change [with a trace](Self::record_with) may be under way.
+    pub fn compact(&self) {
+        self.inner.lock().journal = None;
+    }
+
     pub fn record(&self, changes: &[StateChange]) -> Result<()> {
         self.add(&Line::Changed(Changes::new(changes)), true)
     }

@@ -9,6 +9,7 @@ mod staging;
 use rowferry_core::{Batches, Cancel, Endpoint, Error, Found, LoadPlan, LoadRequest, Mode, Result};
 
 pub use self::rows::are_rows_objects;
+pub use self::staging::{Feed, Limit, Staging};
 use crate::bytes::{Location, Sort, Trace, is_denied};
 use crate::format::{Format, WriteTable};
 use crate::settings;

@@ -14,8 +14,7 @@ use rowferry_core::{
 use super::staging::{Feed, Limit, Staging};
 use super::{Encoder, Hold, Target, check_request};
 use crate::bytes::{Child, Location, Sort, Trace, WORK_SUFFIX, WorkFile, remove_all, written_meanwhile};
-use crate::format::Format;
-use crate::parts::{INCOMPLETE, is_aside, is_part};
+use crate::parts::{INCOMPLETE, ending, is_aside, is_part, number_of};
 
 pub struct Split {
     folder: Location,
@@ -42,10 +41,6 @@ struct Old {
     is_mixed: bool,
 }
 
-fn number_of(child: &Child) -> Option<u64> {
-    child.name.strip_prefix("part-")?.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
-}
-
 impl Old {
     fn read(folder: &Location, cancel: &Cancel) -> Result<Self> {
         let children = folder.children_if_any()?;
@@ -67,12 +62,7 @@ impl Split {
         cancel: &Cancel,
     ) -> Result<Self> {
         let old = Old::read(&folder, cancel)?;
-        let named =
-            old.kept.iter().map(|child| &child.location).filter(|_| Format::in_name(&folder).is_none());
-        let named = named.chain([&folder]).find(|file| Format::in_name(file).is_some());
-        let format = Format::of(endpoint, named.unwrap_or(&folder))?;
-        let named = named.filter(|file| Format::in_name(file).is_some_and(|own| own.name == format.name));
-        let ending = named.map_or_else(|| format!(".{}", format.extensions[0]), Location::ending);
+        let ending = ending(endpoint, &folder, &old.kept)?;
         Ok(Self {
             encoder: Encoder::new(endpoint, &folder.join(&format!("part{ending}")))?,
             folder,

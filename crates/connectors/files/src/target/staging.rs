@@ -51,7 +51,7 @@ impl<'a> Feed<'a> {
 
 #[derive(Default)]
 pub struct Staging {
-    parts: Vec<(Location, Parked)>,
+    pub parts: Vec<(Location, Parked)>,
     pub last_trace: Option<Trace>,
 }
 
@@ -90,7 +90,7 @@ impl Staging {
 
     pub fn publish(self) -> Result<()> {
         let last = self.locations().last().cloned();
-        self.parts.into_iter().try_for_each(|(_, parked)| parked.publish())?;
+        self.parts.into_iter().try_for_each(|(location, parked)| parked.publish(&location))?;
         last.iter().for_each(settle_names_beside);
         Ok(())
     }
