@@ -11,6 +11,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("split_output", sqlite, FOLDERS, split_output);
     topic.routes("a_failure_keeps_the_old_parts", sqlite, FOLDERS, failure_keeps_old_parts);
     topic.routes("after_a_kill_among_the_renames", sqlite, FOLDERS, after_a_kill);
+    topic.routes("resume_never_doubles_an_append", sqlite, FOLDERS, resume);
     topic.each("never_its_own_sink", FOLDERS, never_its_own_sink);
 }
 
@@ -115,6 +116,23 @@ fn after_a_kill(source: &Store, sink: &Store) {
     copy(source, sink, "people").mode("append").fails_naming(&["killed", "--mode complete"]);
     copy(source, sink, "people").mode("complete").succeeds();
     assert_eq!(parts_of(sink, "people.csv"), [new_people().rows.cells]);
+}
+
+/// The run is killed when its first table is in place, and its state does not say so yet.
+fn resume(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE a (id int); CREATE TABLE b (id int); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)");
+    sink.put("out/a.csv", "id\n0\n");
+    sink.put("out/b.csv/part-00001.csv", "id\n0\n");
+    let run = || {
+        let run = copy_url(&source.endpoint(""), &sink.url("out/")).mode("append");
+        run.args(["-j", "1", "--resume", "--state-dir", &source.path("state")])
+    };
+    for _ in ["a", "b"] {
+        run().env("ROWFERRY_FAILPOINT", "before confirming:1").finish().exited(137);
+    }
+    run().succeeds();
+    assert_eq!(sink.read("out/a").cells, [["0"], ["1"]]);
+    assert_eq!(parts_of(sink, "out/b.csv"), [[["0"]], [["1"]]]);
 }
 
 fn never_its_own_sink(store: &Store) {

@@ -92,7 +92,7 @@ impl Members {
             Each(|key: &str, value: &str| add(key, value).map_err(|error| refusal = Some(error)).is_ok());
         let mut parser = serde_json::Deserializer::from_str(text);
         let parsed = parser.deserialize_map(each).and_then(|()| parser.end());
-        parsed.map(|()| text).map_err(|cause| refusal.unwrap_or_else(|| malformed(&cause)))
+        parsed.map(|()| text).map_err(|cause| refusal.unwrap_or_else(|| malformed(line, &cause)))
     }
 
     /// Empty if the line lacks the key.
@@ -106,9 +106,15 @@ const ONE_ON_EACH_LINE: &str = "JSON Lines has one whole object on each line, as
 
 /// The parser's words for a syntax error quote nothing of the text.
 #[cold]
-fn malformed(cause: &serde_json::Error) -> Error {
+fn malformed(line: &[u8], cause: &serde_json::Error) -> Error {
     if cause.is_eof() {
         return Error::data("the object is cut short").with_hint(ONE_ON_EACH_LINE);
+    }
+    // Python writes these unless it is told not to.
+    let rest = line.get(cause.column().saturating_sub(1)..).unwrap_or_default();
+    if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") {
+        return Error::data("the JSON is malformed: it has no bare NaN or Infinity")
+            .with_hint("put it in quotes, or write null");
     }
     let words = cause.to_string();
     let words = words.rsplit_once(" at line ").map_or(&*words, |(words, _)| words);

@@ -162,6 +162,7 @@ impl State {
         let number = self.next_intent.fetch_add(1, Ordering::Relaxed);
         self.add(&Line::Intended { number, trace, changes: Changes::new(changes) }, true)?;
         publish()?;
+        rowferry_core::failpoint("before confirming");
         // The file is in place, and without this line its trace says so.
         let _ = self.add(&Line::Confirmed(number), false);
         Ok(())
