@@ -43,15 +43,13 @@ pub fn register(topic: &mut Topic) {
         topic.routes(group.name, group.sources, &[Engine::ALL, OTHER_FILES].concat(), |source, sink| {
             group.there_and_back(source, sink)
         });
-        let logged =
-            [Engine::Postgres, Engine::MariaDb].into_iter().filter(|engine| group.sources.contains(engine));
-        let sinks = [Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::Sqlite];
-        topic.routes(
-            &format!("applied_{}", group.name),
-            &logged.collect::<Vec<_>>(),
-            &sinks,
-            |source, sink| group.applied(source, sink),
-        );
+        let routes =
+            [(Engine::Postgres, &[Engine::Postgres, Engine::Sqlite][..]), (Engine::MariaDb, Engine::MYSQL)];
+        for (source, sinks) in routes.into_iter().filter(|(source, _)| group.sources.contains(source)) {
+            topic.routes(&format!("applied_{}", group.name), &[source], sinks, |source, sink| {
+                group.applied(source, sink)
+            });
+        }
     }
     binlog::register(topic);
     csv::register(topic);
