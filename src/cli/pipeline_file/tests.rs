@@ -89,7 +89,7 @@ fn a_mistake_has_its_line_and_shows_no_value() {
         ("jobs = 'hunter2'", 3, "1 or more"),
         ("allow = 'hunter2'", 3, "KIND is one of"),
         ("exclude = [\n'a',\n'hunter2..b']", 5, "not a table name"),
-        ("[mask]\na = 'null'\nb = 'hunter2'", 5, "hash, null or constant"),
+        ("[mask]\na = 'null'\nb = 'hunter2'", 5, "hash, null, constant"),
         ("resume = 'hunter2'", 3, "true or false"),
         ("name = 5", 3, "text in quotes"),
         ("where = 'hunter2 ${UNSET}'", 3, "UNSET is not set"),
