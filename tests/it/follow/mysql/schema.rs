@@ -12,6 +12,13 @@ pub fn register(topic: &mut Topic) {
     within(topic, "online_tools_are_followed", TERSE, online_tools_are_followed);
     within(topic, "garbled_labels_are_learnt", LOGS, garbled_labels_are_learnt);
     within(topic, "old_rows_are_not_read_by_a_new_shape", TERSE, old_rows_are_not_read_by_a_new_shape);
+    topic.routes("binlog_text_mislabelled", TERSE, &[Engine::Sqlite], mislabelled_text);
+    topic.routes(
+        "binlog_text_without_a_character",
+        TERSE,
+        &[Engine::Sqlite],
+        bytes_without_a_character_are_refused,
+    );
     topic.routes("binlog_hidden_columns", LOGS, &[Engine::Sqlite], hidden_columns);
     topic.routes(
         "binlog_versioned_tables",
@@ -19,6 +26,22 @@ pub fn register(topic: &mut Topic) {
         &[Engine::Sqlite],
         versioned_tables,
     );
+}
+
+fn mislabelled_text(source: &Store, sink: &Store) {
+    let follow = || catch_up("sync", source, sink).args(["--source-charset", "windows-1251"]).succeeds();
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, s text CHARSET latin1); INSERT INTO t VALUES (1, _latin1 x'c4e0')");
+    follow();
+    source.sql("INSERT INTO t VALUES (2, _latin1 x'cde5f2')");
+    follow();
+    assert_eq!(listed(sink, "SELECT s FROM t ORDER BY id"), "Да Нет");
+}
+
+fn bytes_without_a_character_are_refused(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, body text CHARSET cp1251)");
+    follows(source, sink);
+    source.sql("INSERT INTO t VALUES (77, _cp1251 x'6198')");
+    catch_up("sync", source, sink).fails_naming(&["body", "77"]);
 }
 
 fn start(source: &Store, sink: &Store) {

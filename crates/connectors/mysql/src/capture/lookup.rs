@@ -11,7 +11,7 @@ use super::log::{Dump, Ending, Event, Gatherer, Query, Start, blame};
 use super::position::{Place, Spot};
 use super::rows::{Encoding, Pages, Recoder};
 use super::shape::Name;
-use crate::protocol::{number, text};
+use crate::protocol::{number, text, unless_refused};
 use crate::server::Server;
 use crate::session::MySql;
 use crate::settings::Settings;
@@ -154,6 +154,13 @@ impl Lookup {
             .indirect
             .as_ref()
             .is_some_and(|all| all.contains(&key(&name.schema, &name.table, is_written))))
+    }
+
+    /// A statement is logged just before the catalog shows its outcome, and holds its table's lock until then.
+    pub fn wait_for_catalog(&mut self, name: &Name) -> Result<()> {
+        let session = self.session()?;
+        unless_refused(session.query(&format!("SHOW CREATE TABLE {}", session.dialect.table(&name.id()))))
+            .map(drop)
     }
 
     pub fn forget_indirect(&mut self) {

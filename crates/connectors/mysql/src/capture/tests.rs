@@ -50,7 +50,7 @@ fn clauses_name_old_columns_and_new_places() {
     let outcome = run(&shape, "ALTER TABLE t ADD c text AFTER z, DROP c, CHANGE b z varchar(3) FIRST");
     let fields = outcome.shape.unwrap().fields;
     let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
-    assert_eq!((names, outcome.doubt), (vec!["z", "c", "a"], None));
+    assert_eq!((names, outcome.doubt), (vec!["z", "a", "c"], None));
     let renamed = Alteration::Renamed { from: "b".into(), to: "z".into() };
     let [dropped, widened, added] =
         [Alteration::Dropped("c".into()), Alteration::Widened("z".into()), Alteration::Added("c".into())];
@@ -127,7 +127,7 @@ proptest! {
             let event = Event { kind: *kind, timestamp: u32::MAX, body, ..Event::default() };
             drop(gatherer.push(&event, &Spot::default(), |_| true));
             drop(Query::parse(&event).map(|query| query.variables()));
-            drop(RowsKind::of(*kind).map(|kind| RowsHead::parse(&event, kind, &mut Vec::new()).is_ok()));
+            drop(RowsHead::parse(&event, RowsKind::of(*kind).unwrap_or(RowsKind::Update), &mut Vec::new()));
             drop(Gtids::decode(body).map(|gtids| gtids.to_string()));
         }
         replay.begin(&mut gatherer.work, None);

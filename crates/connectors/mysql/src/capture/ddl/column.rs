@@ -109,8 +109,8 @@ pub struct ColumnSpec {
 
 /// Reads a column from its name on. The constraints that it brings along are added to `steps`.
 pub(super) fn parse(mut item: Parser<'_>, table: &Name, steps: &mut Vec<Step>) -> Option<ColumnSpec> {
-    let mut column = ColumnSpec::default();
-    column.field = Field { name: item.name()?, nullable: true, ..Field::default() };
+    let field = Field { name: item.name()?, nullable: true, ..Field::default() };
+    let mut column = ColumnSpec { field, ..ColumnSpec::default() };
     column.read_type(&mut item)?;
     while !item.is_done() {
         if !column.text.read(&mut item)? && !column.read_constraint(&mut item, table, steps)? {

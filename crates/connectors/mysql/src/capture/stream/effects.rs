@@ -56,7 +56,8 @@ impl Tables {
             self.lose_all(end, LOGGED_AS_STATEMENT, out.changes);
         }
         let is_new = |name: &&Name| !self.all.iter().any(|tracked| tracked.name == **name);
-        if statement.new_names().iter().any(is_new) {
+        if let Some(name) = statement.new_names().into_iter().find(is_new) {
+            self.lookup.wait_for_catalog(name)?;
             out.changes.events.push(Event::TablesChanged);
         }
         let mut has_changed = false;
