@@ -1,6 +1,7 @@
 //! Rowferry's own command line: subcommands.
 
 mod copy;
+mod cutover;
 mod follow;
 mod job;
 mod names;
@@ -48,6 +49,7 @@ enum Command {
     Audit(follow::FollowCommand),
     Run(run::RunArguments),
     Verify(verify::VerifyArguments),
+    Cutover(cutover::CutoverArguments),
     /// Show whether a pipeline is running, how far it has come, and what it remembers
     Status(state::StateArguments),
     /// Forget a pipeline's state, and release its slot and publication; the sink's tables and rows stay as they are
@@ -68,6 +70,7 @@ pub fn main(arguments: &[OsString]) -> Exit {
         Ok(Cli { command: Command::Audit(follow) }) => follow.main(FollowKind::Audit),
         Ok(Cli { command: Command::Run(run) }) => run.main(),
         Ok(Cli { command: Command::Verify(verify) }) => verify.main(),
+        Ok(Cli { command: Command::Cutover(cutover) }) => cutover.main(),
         Ok(Cli { command: Command::Status(state) }) => state.main(rowferry_engine::status),
         Ok(Cli { command: Command::Reset(state) }) => state.main(rowferry_engine::reset),
         Err(error) if error.use_stderr() => refuse(&without_secrets(error), arguments),

@@ -1,11 +1,12 @@
 //! `rowferry verify`.
 
 use clap::Args;
-use rowferry_core::{Mode, OnError, Pipeline, Rehearsal, Result};
+use rowferry_core::{Mode, OnError, Pipeline, Rehearsal};
 
 use super::job::JobArguments;
 use super::session::OutputArguments;
-use crate::run::{self, Exit};
+use crate::registry::Registry;
+use crate::run::{Exit, Outcome, supervise};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,25 +34,33 @@ pub struct VerifyArguments {
     output: OutputArguments,
 }
 
-impl VerifyArguments {
-    /// A repair is a mirror, and a verification is the part of one that writes nothing.
-    fn pipeline(&self) -> Result<Pipeline> {
-        let mut pipeline = self.job.pipeline()?;
-        pipeline.load.mode = Mode::Mirror;
-        for entry in &mut pipeline.tables.include {
-            (entry.mode, entry.selection.watermark) = (None, None);
-        }
-        Ok(Pipeline {
-            rehearsal: (!self.repair).then_some(Rehearsal::Compare),
-            on_error: if pipeline.on_error == OnError::SkipRow { OnError::Stop } else { pipeline.on_error },
-            resume: false,
-            before_sql: Vec::new(),
-            after_sql: Vec::new(),
-            ..pipeline
-        })
+/// A repair is a mirror, and a verification is the part of one that writes nothing.
+pub fn as_mirror(mut pipeline: Pipeline, rehearsal: Option<Rehearsal>) -> Pipeline {
+    pipeline.load.mode = Mode::Mirror;
+    for entry in &mut pipeline.tables.include {
+        (entry.mode, entry.selection.watermark) = (None, None);
     }
+    Pipeline {
+        rehearsal,
+        on_error: if pipeline.on_error == OnError::SkipRow { OnError::Stop } else { pipeline.on_error },
+        resume: false,
+        before_sql: Vec::new(),
+        after_sql: Vec::new(),
+        ..pipeline
+    }
+}
 
+impl VerifyArguments {
     pub fn main(&self) -> Exit {
-        self.output.conduct(|| self.pipeline(), run::copy)
+        let rehearsal = (!self.repair).then_some(Rehearsal::Compare);
+        self.output.conduct(
+            || Ok(as_mirror(self.job.pipeline()?, rehearsal)),
+            |pipeline, meter| {
+                let report = supervise(meter, move |progress, cancel| {
+                    rowferry_engine::verify(&pipeline, &Registry, progress, cancel)
+                })?;
+                Ok(Outcome::of(report, rehearsal))
+            },
+        )
     }
 }

@@ -15,7 +15,10 @@ pub fn verdict(report: &Report) -> String {
     let rows = counted(report.compared.iter().map(|table| table.source_rows).sum(), "row");
     match report.compared.iter().filter(|table| !table.is_equal()).count() {
         0 => format!("No difference in {rows} of {all} ({spent})"),
-        different => format!("Differences in {different} of {all} ({spent}); --repair mends them"),
+        different => {
+            let remedy = if report.is_of_stream { "the pipeline's --recopy" } else { "--repair" };
+            format!("Differences in {different} of {all} ({spent}); {remedy} mends them")
+        }
     }
 }
 

@@ -147,6 +147,7 @@ impl Reading {
                 format!("{rows}, {rate} rows/s, {} left", duration(left))
             }
             (Phase::Finishing, _) => format!("{rows} sent; finishing: merge, indexes and commit ({spent})"),
+            (Phase::Waiting, _) => format!("waiting for the pipeline to catch up ({spent})"),
             (Phase::Undoing, _) => format!("putting the sink back ({spent})"),
         }
     }

@@ -329,4 +329,6 @@ pub struct Relation {
     pub masks: BTreeMap<usize, Masking>,
     /// A filter that the engine applies itself to the rows that the source gives. The engine fills it in.
     pub filter: Option<String>,
+    /// The only rows that the engine wants, and picks out. A source may spare it the others. The engine fills it in.
+    pub among: Option<Arc<crate::KeySet>>,
 }

@@ -18,6 +18,7 @@ mod follow;
 mod funnel;
 mod mapping;
 mod masking;
+mod numbers;
 mod orphans;
 mod planning;
 mod pool;
@@ -36,7 +37,7 @@ mod watermark;
 
 pub use compare::{ColumnDifference, Comparison, Difference, Example};
 pub use copy::{Connectors, copy};
-pub use follow::{Counts, Retained, StreamReport, StreamStatus, follow};
+pub use follow::{Counts, Retained, StreamReport, StreamStatus, cutover, follow, verify};
 pub use masking::RememberedMask;
 pub use progress::{Phase, Progress};
 pub use report::{Adjusted, ColumnMapping, Failed, LeftOut, NotCarried, Refused, Report, TableReport};

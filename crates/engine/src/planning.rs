@@ -448,6 +448,7 @@ pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> I
         key: plan.key.clone(),
         wire: matches!(on_refusal, OnRefusal::Stop | OnRefusal::Drain)
             && part.relation.filter.is_none()
+            && part.relation.among.is_none()
             && columns.len() == plan.columns.len()
             && columns.iter().zip(&plan.columns).all(agree),
         on_refusal,

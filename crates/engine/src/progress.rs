@@ -20,6 +20,8 @@ pub enum Phase {
     Undoing,
     /// Applying a stream of changes, or waiting for some.
     Following,
+    /// For a running stream to get somewhere.
+    Waiting,
 }
 
 /// How far a run has come. The run writes it, and any thread may read it.

@@ -30,6 +30,9 @@ pub struct Report {
     pub compared: Vec<Comparison>,
     /// Whether a verification found a difference.
     pub differs: bool,
+    /// Whether a stream keeps the sink in step.
+    #[serde(skip)]
+    pub is_of_stream: bool,
     pub failed: Vec<Failed>,
     pub left_out: Vec<LeftOut>,
     /// What the source has and the created tables do not.

@@ -86,6 +86,7 @@ pub fn reset(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) 
         false => Vec::new(),
     };
     // Reading again tells damage, which is now gone, from a refusal to read.
+    sink.read_state(&id).ok();
     sink.drop_state().and_then(|()| sink.read_state(&id)).map_err(in_sink)?;
     sink.close();
     Ok(Reset { pipeline: id.pipeline, had_state: had_state || had_finished, released })

@@ -66,6 +66,9 @@ pub trait Ddl {
     /// `None` if the engine cannot number this column.
     fn numbering(&self, numbered: &Numbered<'_>) -> Option<Numbering>;
 
+    /// Has a column that numbers new rows give `next` next, if that takes a statement.
+    fn number_from(&self, table: &TableId, column: &str, identity: Identity, next: i128) -> Option<String>;
+
     /// Whether a foreign key can join columns of these types.
     fn can_refer(&self, child: &ColumnType, parent: &ColumnType) -> bool;
 

@@ -5,6 +5,7 @@ mod apply;
 mod audit;
 mod crash;
 mod files;
+mod cutover;
 mod mappings;
 mod mysql;
 mod pipelines;
@@ -23,6 +24,7 @@ pub fn register(topic: &mut Topic) {
     audit::register(topic);
     crash::register(topic);
     files::register(topic);
+    cutover::register(topic);
     mappings::register(topic);
     mysql::register(topic);
     pipelines::register(topic);

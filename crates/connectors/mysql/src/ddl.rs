@@ -1,7 +1,8 @@
 //! How MySQL and MariaDB declare the parts of a table.
 
+use rowferry_core::design::Identity;
 use rowferry_core::{ColumnType, Kind};
-use rowferry_sql::{Constant, Ddl, Layout, Numbered, Numbering, Style};
+use rowferry_sql::{Constant, Ddl, Dialect, Layout, Numbered, Numbering, Style, TableId};
 
 use crate::dialect::MySqlDialect;
 use crate::types::{self, Declared};
@@ -51,6 +52,10 @@ impl Ddl for MySqlDialect {
                 .unwrap_or_default(),
             ..Numbering::default()
         })
+    }
+
+    fn number_from(&self, table: &TableId, _: &str, _: Identity, next: i128) -> Option<String> {
+        (next > 0).then(|| format!("ALTER TABLE {} AUTO_INCREMENT = {next}", self.table(table)))
     }
 
     fn can_refer(&self, child: &ColumnType, parent: &ColumnType) -> bool {

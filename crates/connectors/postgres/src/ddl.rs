@@ -1,8 +1,8 @@
 //! How PostgreSQL declares the parts of a table.
 
-use rowferry_core::design::IdentityForm;
+use rowferry_core::design::{Identity, IdentityForm};
 use rowferry_core::{ColumnType, Kind};
-use rowferry_sql::{Ddl, Dialect, Layout, Numbered, Numbering, Style};
+use rowferry_sql::{Ddl, Dialect, Layout, Numbered, Numbering, Style, TableId};
 
 use crate::ENGINE;
 use crate::dialect::PostgresDialect;
@@ -53,6 +53,14 @@ impl Ddl for PostgresDialect {
             range[1]
         ));
         Some(Numbering { statements, ..Numbering::default() })
+    }
+
+    fn number_from(&self, table: &TableId, column: &str, _: Identity, next: i128) -> Option<String> {
+        let [table, column] = [&self.table(table), column].map(|name| self.literal(name));
+        Some(format!(
+            "SELECT setval(seqrelid, ({next})::int8, false) FROM pg_sequence \
+             WHERE seqrelid = pg_get_serial_sequence({table}, {column})::regclass AND {next} BETWEEN seqmin AND seqmax"
+        ))
     }
 
     fn can_refer(&self, child: &ColumnType, parent: &ColumnType) -> bool {

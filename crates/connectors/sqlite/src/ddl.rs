@@ -1,7 +1,8 @@
 //! How SQLite declares the parts of a table.
 
+use rowferry_core::design::Identity;
 use rowferry_core::{ColumnType, Kind};
-use rowferry_sql::{Ddl, Dialect, Layout, Numbered, Numbering, Style};
+use rowferry_sql::{Ddl, Dialect, Layout, Numbered, Numbering, Style, TableId};
 
 use crate::ENGINE;
 use crate::dialect::SqliteDialect;
@@ -34,6 +35,12 @@ impl Ddl for SqliteDialect {
             ),
         ];
         Some(Numbering { in_key: "AUTOINCREMENT".to_owned(), statements, ..Numbering::default() })
+    }
+
+    /// Only a table with AUTOINCREMENT has a counter.
+    fn number_from(&self, table: &TableId, _: &str, identity: Identity, next: i128) -> Option<String> {
+        let (last, name) = (i64::try_from(next - 1).ok()?, self.literal(&table.name));
+        identity.next.map(|_| format!("UPDATE sqlite_sequence SET seq = {last} WHERE name = {name}"))
     }
 
     fn can_refer(&self, _child: &ColumnType, _parent: &ColumnType) -> bool {

@@ -8,7 +8,7 @@ mod state;
 pub use plan::{
     Chunks, Forgone, LoadPlan, LoadRequest, Orphans, RunPlan, Sending, Standing, Step, StepKind, Unit,
 };
-pub use sink::{Batches, Found, Lookup, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
+pub use sink::{Batches, Found, Lookup, NextNumbers, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
 pub use source::{
     Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,
     WireFormat, has_no_changes,

@@ -5,6 +5,9 @@ use crate::{Batch, Case, Column, Error, Name, Reject, Rejected, Result, TableNam
 /// The batches of one writer. An error means that the run has failed and nothing may be committed.
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
 
+/// Columns that number new rows, and the next number that each would give at the source.
+pub type NextNumbers = Vec<(String, i128)>;
+
 /// One connection's worth of writing. Any of a sink's writers can carry out any unit.
 pub trait Writer: Send {
     fn prepare(&mut self, unit: &Unit) -> Result<()>;
@@ -148,6 +151,11 @@ pub trait Sink: Writer {
     fn run(&mut self, steps: &[Step]) -> Result<()>;
 
     fn drop_state(&mut self) -> Result<()>;
+
+    /// Moves the counters of the inspected tables on, at least beyond their rows. Returns how many there are.
+    fn advance_numbers(&mut self, _tables: &[NextNumbers]) -> Result<usize> {
+        Ok(0)
+    }
 
     /// How it takes changes, and what tells it from any other sink: a text that stays the same across restarts.
     fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {

@@ -20,6 +20,7 @@ mod matching;
 mod pair;
 mod printer;
 mod prints;
+mod recheck;
 mod scan;
 mod spill;
 mod stored;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 pub(crate) use changes::Changes;
 pub use findings::{ColumnDifference, Comparison, Difference, Example};
 use pair::Pair;
+pub(crate) use recheck::{KeysByTable, Recheck};
 use rowferry_core::{
     Cancel, Column, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader,
     Rehearsal, Relation, Result, SinkTraits, Source,
@@ -166,6 +168,7 @@ pub(crate) struct Comparing<'a> {
     pub connectors: &'a dyn Connectors,
     pub sink: SinkTraits,
     pub most_readers: usize,
+    pub recheck: Option<&'a Recheck>,
     pub progress: &'a Progress,
     pub cancel: &'a Cancel,
 }
@@ -180,7 +183,10 @@ impl Comparing<'_> {
     ) -> Result<Vec<Comparison>> {
         let tables: Vec<_> = loads.iter().zip(plans).filter(|(load, _)| load.verdict.is_open()).collect();
         for (load, plan) in &tables {
-            stored::check_filter(load, plan, self.sink, self.mends())?;
+            // What a stream's filter left out is not at the sink, so all of that can be read instead.
+            if self.mends() || load.parts[0].relation.filter.is_none() {
+                stored::check_filter(load, plan, self.sink, self.mends())?;
+            }
         }
         let (mut sink, held) = match self.open_sink(&tables) {
             // A merge needs no second connection, nor the right to see every row.
@@ -308,6 +314,7 @@ impl Comparing<'_> {
                 (_, true) => 0,
                 (_, false) => u64::MAX,
             },
+            recheck: self.recheck.map(|recheck| (recheck, load.key.as_str())),
             shelves: (self.mends() && plan.can_mend && stored.is_some()).then_some(shelves),
             progress: self.progress,
             cancel: self.cancel,

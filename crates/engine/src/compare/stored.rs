@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use rowferry_core::{
-    Column, ColumnType, Error, Kind, LoadPlan, Name, ReadOptions, Relation, Result, Selection, SinkTraits,
-    Source, Spelling, Wanted,
+    Column, ColumnType, Error, KeySet, Kind, LoadPlan, Name, ReadOptions, Relation, Result, Selection,
+    SinkTraits, Source, Spelling, Wanted,
 };
 
+use crate::filter::Filter;
 use crate::planning::{Load, Part};
 
 /// What a sink table holds now.
@@ -32,10 +33,11 @@ pub(super) fn describe(
     let held =
         |((relation, selection), (load, plan)): ((Result<Relation>, &Selection), &(&Load<'_>, &LoadPlan))| {
             match relation {
-                Ok(relation) if relation.is_sparse => {
-                    Ok(match_columns(filled_in(sink, relation, plan)?, plan))
-                }
-                Ok(relation) => Ok(match_columns(relation, plan)),
+                Ok(relation) if relation.is_sparse => Ok(match_columns(
+                    picked_alike(filled_in(sink, relation, plan)?, load, plan, traits),
+                    plan,
+                )),
+                Ok(relation) => Ok(match_columns(picked_alike(relation, load, plan, traits), plan)),
                 Err(error) if super::is_sifted(load) => Ok(Err(error.message().to_owned())),
                 Err(error) if selection.filter.is_some() => Err(unusable_filter(plan, error.message())),
                 Err(error) => Err(error),
@@ -63,10 +65,30 @@ fn selection(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Selection 
     let unmapped = declared.filter(|column| plan.columns.iter().all(|mapped| mapped.name != column.name));
     Selection {
         table: load.found.table.as_ref().and_then(|table| table.name.clone()).or_else(|| load.name.clone()),
-        filter: load.filter().filter(|_| traits.typed).map(str::to_owned),
+        filter: load
+            .filter()
+            .filter(|_| traits.typed && load.parts[0].relation.filter.is_none())
+            .map(str::to_owned),
         without: unmapped.map(|column| Name::new(&column.name, Spelling::Exact)).collect(),
         own_rows_only: load.parts[0].relation.own_rows_only,
         ..Selection::default()
+    }
+}
+
+/// Has the engine pick the sink's rows as it does the source's.
+fn picked_alike(relation: Relation, load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Relation {
+    let Part { relation: source, names, .. } = &load.parts[0];
+    let among = source.among.as_ref().and_then(|keys| {
+        let position = source.columns.iter().position(|column| column.name == keys.column)?;
+        Some(KeySet { column: names[position].clone()?, ..KeySet::clone(keys) }.into())
+    });
+    let is_usable = |text: &String| {
+        check_filter(load, plan, traits, true).is_ok() && Filter::new(text, &relation).is_ok()
+    };
+    let filter = source.filter.clone().filter(is_usable);
+    match among {
+        Some(_) => Relation { filter, among, estimated_rows: None, estimated_bytes: None, ..relation },
+        None => Relation { filter, ..relation },
     }
 }
 
@@ -99,6 +121,7 @@ pub(super) fn check_filter(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits,
             let change = match () {
                 _ if relation.masks.contains_key(&position) => "masked",
                 _ if is_renamed => "renamed",
+                _ if name.is_none() && relation.filter.is_some() => "left out",
                 _ => continue,
             };
             if mentions(filter, &column.name) {

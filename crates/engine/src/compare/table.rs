@@ -20,6 +20,8 @@ pub(super) struct TableComparison<'a> {
     pub pair: &'a Pair<'a>,
     /// How many bytes of a side's rows may be spilled. Past that, those that differ are read again.
     pub most_spilled: u64,
+    /// With the table's name in the state.
+    pub recheck: Option<(&'a super::Recheck, &'a str)>,
     /// Where changes go, if they are wanted.
     pub shelves: Option<&'a Arc<Spill>>,
     pub progress: &'a Progress,
@@ -57,6 +59,11 @@ impl TableComparison<'_> {
             self.shelves.filter(|_| !has_null_key.into_inner()).map(|spill| self.no_changes(spill));
         let mut firsts = Firsts::default();
         unusual_groups(prints, has_key, cancel, |group| {
+            if let Some((recheck, table)) = self.recheck
+                && !recheck.counts(table, pair, group, &rows)?
+            {
+                return Ok(());
+            }
             let kind = found.count(group);
             firsts.offer(kind, group);
             match &mut changes {

@@ -104,7 +104,7 @@ impl Run<'_> {
         Locked { sink, masks, saved, resumes, .. }: &mut Locked,
         cancel: &Cancel,
     ) -> Result<Planned<'l>> {
-        let Self { pipeline, connectors, progress, handover, .. } = *self;
+        let Self { pipeline, connectors, progress, handover, recheck, .. } = *self;
         let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
         let most_writers = pipeline.jobs.map_or(cores, usize::from);
         let most_connections =
@@ -116,6 +116,7 @@ impl Run<'_> {
             sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
         }
         let mut loads = planning.inspect(loads, &mut *source, &mut **sink)?;
+        recheck.inspect(|recheck| recheck.narrow(&mut loads));
         let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;
         handover.map_or(Ok(()), |handover| handover.admit(&mut loads))?;
         for load in &mut loads {
@@ -129,8 +130,15 @@ impl Run<'_> {
         if loads.iter().any(|load| load.verdict.is_open()) {
             self.has_begun = true;
             let most_readers = most_connections;
-            let comparing =
-                Comparing { pipeline, connectors, sink: sink.traits(), most_readers, progress, cancel };
+            let comparing = Comparing {
+                pipeline,
+                connectors,
+                sink: sink.traits(),
+                most_readers,
+                recheck,
+                progress,
+                cancel,
+            };
             self.report.add_comparisons(comparing.run(&mut source, &mut loads, &plan.loads)?);
             planning.set_aside_uncompared(&mut loads)?;
             let is_equal = |load: &Load<'_>| matches!(load.verdict, Verdict::Equal);

@@ -15,6 +15,7 @@ use rowferry_core::{
     TableName,
 };
 
+use crate::compare::Recheck;
 use crate::follow::Handover;
 use crate::masking;
 use crate::planning::Load;
@@ -37,16 +38,24 @@ pub fn copy(
     cancel: &Cancel,
 ) -> Result<Report> {
     progress.enter(Phase::Planning);
-    copy_with(pipeline, connectors, (progress, cancel), &RejectsFile::new(pipeline)?, None)
+    copy_with(pipeline, connectors, (progress, cancel), &RejectsFile::new(pipeline)?, Purpose::default())
 }
 
-/// With a `handover`, it is the snapshot of a stream.
+/// What a run is part of, if it is not all that the user has asked for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Purpose<'a> {
+    /// It is the snapshot of a stream.
+    pub handover: Option<&'a Handover<'a>>,
+    /// It is one of several looks at a sink that a stream is changing.
+    pub recheck: Option<&'a Recheck>,
+}
+
 pub(crate) fn copy_with(
     pipeline: &Pipeline,
     connectors: &dyn Connectors,
     (progress, cancel): (&Progress, &Cancel),
     rejects: &RejectsFile,
-    handover: Option<&Handover<'_>>,
+    Purpose { handover, recheck }: Purpose<'_>,
 ) -> Result<Report> {
     let started_at = Instant::now();
     let retries = &Retries::new(pipeline.retry);
@@ -54,6 +63,7 @@ pub(crate) fn copy_with(
         retries,
         rejects,
         handover,
+        recheck,
         pipeline,
         connectors,
         progress,
@@ -132,6 +142,7 @@ struct Run<'a> {
     progress: &'a Progress,
     rejects: &'a RejectsFile,
     handover: Option<&'a Handover<'a>>,
+    recheck: Option<&'a Recheck>,
     retries: &'a Retries,
     report: Report,
     finished: HashMap<String, Done>,

@@ -8,19 +8,30 @@ use rowferry_core::{
 use super::Filter;
 use crate::planning::BATCH_BYTES;
 
-/// Reads the slice into `out`, without the rows that fail the relation's [filter](Relation::filter).
+/// Reads the slice into `out`, without the rows that fail the relation's [filter](Relation::filter) or
+/// are not [among](Relation::among) its keys.
 pub(crate) fn read(
     reader: &mut dyn Reader,
     relation: &Relation,
     slice: &Slice,
     out: &mut Collector<'_>,
 ) -> Result<()> {
-    let Some(text) = &relation.filter else { return reader.read(relation, slice, out) };
-    let (mut filter, intake) = (Filter::new(text, relation)?, as_they_are(relation));
+    if relation.filter.is_none() && relation.among.is_none() {
+        return reader.read(relation, slice, out);
+    }
+    let mut filter = relation.filter.as_ref().map(|text| Filter::new(text, relation)).transpose()?;
+    let keys = relation
+        .among
+        .as_ref()
+        .and_then(|keys| Some((keys, relation.columns.iter().position(|own| own.name == keys.column)?)));
+    let intake = as_they_are(relation);
     let mut pass_on = |batch: Batch| {
         let columns = batch.columns();
         for row in 0..batch.row_count {
-            if filter.passes(&|position| Some(columns[position].get(row)))? {
+            let cell = |position: usize| Some(columns[position].get(row));
+            if keys.is_none_or(|(keys, position)| keys.contains(columns[position].get(row)))
+                && filter.as_mut().map_or(Ok(true), |filter| filter.passes(&cell))?
+            {
                 columns.iter().enumerate().for_each(|(position, cells)| push(out, position, cells.get(row)));
                 out.end_row()?;
             }

@@ -6,6 +6,7 @@ use rowferry_core::change::{Begin, ChangeWriter, Changes, Event, Op, Row};
 use rowferry_core::value::Timestamp;
 use rowferry_core::{Rejected, Result, StateChange, failpoint};
 
+use super::changed::Changed;
 use super::journal::Transaction;
 use super::report::Counts;
 use super::state::{Checkpoint, CommittedPart, TableState};
@@ -32,9 +33,13 @@ pub(super) struct Delivery<'a> {
     /// Whether the transaction in hand has had a change, and whether the writer has got one of those.
     has_change: bool,
     pub has_applied_part: bool,
+    /// Whether the writer has changes that it has not committed.
+    pub is_open: bool,
     /// As of the last transaction that has ended.
     pub checkpoint: Checkpoint,
     tables: BTreeMap<String, StateChange>,
+    /// Present since a verification has asked for it.
+    pub changed: Option<Changed>,
     /// What there has been since the last commit.
     pub change_count: usize,
     transaction_count: u64,
@@ -60,8 +65,10 @@ impl<'a> Delivery<'a> {
             whole_events: 0,
             has_change: false,
             has_applied_part: false,
+            is_open: false,
             checkpoint,
             tables: BTreeMap::new(),
+            changed: None,
             change_count: 0,
             transaction_count: 0,
             counts: BTreeMap::new(),
@@ -113,6 +120,7 @@ impl<'a> Delivery<'a> {
         }
         if std::mem::take(&mut self.has_change) {
             self.transaction_count += 1;
+            self.checkpoint.transactions += 1;
             if self.marks_transactions {
                 let position = self.buffer.add_text(&self.checkpoint.position);
                 self.buffer.events.push(Event::Commit(position));
@@ -141,6 +149,7 @@ impl<'a> Delivery<'a> {
         if self.buffer.events.is_empty() {
             return Ok(());
         }
+        self.is_open = true;
         let (labels, rejects) = (&self.labels, self.rejects);
         let mut reject =
             |target, statement: &str, rejected| rejects.add_change(&labels[&target], statement, rejected);
@@ -174,14 +183,17 @@ impl<'a> Delivery<'a> {
 
     fn commit(&mut self) -> Result<()> {
         let tables = std::mem::take(&mut self.tables).into_values();
-        let state: Vec<StateChange> = tables.chain([self.checkpoint.put()]).collect();
+        let state: Vec<StateChange> = tables
+            .chain(self.changed.iter_mut().flat_map(Changed::take))
+            .chain([self.checkpoint.put()])
+            .collect();
         self.rejects.sync()?;
         failpoint("before commit");
         self.writer.commit(&state).map_err(|error| error.context("sink"))?;
         failpoint("after commit");
         let (transactions, counts) =
             (std::mem::take(&mut self.transaction_count), std::mem::take(&mut self.counts));
-        self.change_count = 0;
+        (self.change_count, self.is_open) = (0, false);
         self.progress.change_stream(|report| {
             report.commits += 1;
             report.transactions += transactions;

@@ -9,6 +9,7 @@ use rowferry_core::{
     TableCopy, failpoint, short_hash,
 };
 
+use super::changed::{self, Changed, Request};
 use super::delivery::Delivery;
 use super::handover::Handover;
 use super::registering::{self, Novelty};
@@ -19,7 +20,7 @@ use super::state::{Checkpoint, Standing, StreamState, TableState};
 use super::streaming::{Pace, Streaming};
 use super::tables::{self, Table};
 use super::{Follower, Next, reading, sending};
-use crate::copy::{copy_with, lock, open};
+use crate::copy::{Purpose, copy_with, lock, open};
 use crate::state::{self, Header, Saved};
 use crate::{LeftOut, Phase, Report};
 
@@ -46,6 +47,7 @@ struct Epoch<'e, 'a> {
     header: Header,
     saved: Saved,
     stream: StreamState,
+    request: Request,
     capture: Box<dyn Capture>,
     /// As the state had them.
     known: Vec<TableState>,
@@ -99,6 +101,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
         follower.progress.change_stream(|report| report.pipeline = header.name.clone());
         lock(pipeline, sink, &header, follower.has_started.get())?;
         let (traits, sink_identity) = sink.change_traits().map_err(in_sink)?;
+        let request = Request::read(sink, &header.state_id(pipeline)).map_err(in_sink)?;
         let saved = Saved::new(sink.read_state(&header.state_id(pipeline)).map_err(in_sink)?);
         saved.check(&header, true)?;
         let stream = match StreamState::read(&saved)? {
@@ -112,6 +115,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
                 selection: String::new(),
                 from: None,
                 is_settled: false,
+                verification: None,
             },
             Some(stream) if stream.kind() != following.kind => {
                 let [kind, other] = [stream.kind(), following.kind].map(FollowKind::name);
@@ -146,6 +150,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
             header,
             saved,
             stream,
+            request,
             capture,
             known,
             tables,
@@ -248,6 +253,15 @@ impl<'e, 'a> Epoch<'e, 'a> {
         let changed =
             self.tables.iter().map(|table| &table.state).filter(|own| known.get(&own.key()) != Some(own));
         let mut changes: Vec<StateChange> = changed.map(TableState::put).collect();
+        if std::mem::replace(&mut self.stream.verification, self.request.verification)
+            != self.request.verification
+        {
+            changes.push(changed::forget_all());
+        }
+        let is_new = |table: &&Table<'_>| table.state.standing != Standing::Following || !table.is_known;
+        let new = self.tables.iter().filter(is_new).filter(|_| self.stream.verification.is_some());
+        let new: std::collections::BTreeSet<&str> = new.map(|table| table.sink_key.as_str()).collect();
+        changes.extend(new.into_iter().map(changed::put_whole));
         changes.extend((earlier.as_ref() != Some(&self.stream)).then(|| self.stream.put()));
         changes.extend((stored.as_ref() != Some(&checkpoint)).then(|| checkpoint.put()));
         if !changes.is_empty() {
@@ -343,7 +357,13 @@ impl<'e, 'a> Epoch<'e, 'a> {
             && self.tables.iter().all(|table| table.state.standing != Standing::ToCopy);
         let setting = Setting { pipeline: &pipeline, ..self.setting };
         let handover = Handover::new(setting, tables, self.left_out.clone(), &self.stream, is_past_snapshots);
-        copy_with(&pipeline, connectors, (progress, cancel), rejects, Some(&handover))
+        copy_with(
+            &pipeline,
+            connectors,
+            (progress, cancel),
+            rejects,
+            Purpose { handover: Some(&handover), ..Purpose::default() },
+        )
     }
 
     /// Copies the tables that wait for it, or builds the foreign keys that have waited for the stream.
@@ -398,6 +418,10 @@ impl<'e, 'a> Epoch<'e, 'a> {
             source_engine: self.source_engine,
             pipeline: self.header.name.clone(),
         };
+        let id = self.header.state_id(pipeline);
+        let changed = self.stream.verification.map(|_| Changed::read(&Saved::new(sink.read_state(&id)?)));
+        let changed = changed.transpose().map_err(in_sink)?;
+        let drain = self.request.drain.filter(|&drain| checkpoint.drained != Some(drain));
         let mut writer = sink.change_writer(&options).map_err(in_sink)?;
         if let Some(table) = self.tables.iter_mut().find(|table| table.state.standing == Standing::ToDrop) {
             table.state.standing = Standing::Dropped;
@@ -415,7 +439,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
         let known: Vec<TableState> = self.tables.iter().map(|table| table.state.clone()).collect();
         let (position, is_events) =
             (checkpoint.position.clone(), self.traits.shape == rowferry_core::change::Shape::Events);
-        let delivery = Delivery::new(writer, checkpoint, is_events, (rejects, progress));
+        let mut delivery = Delivery::new(writer, checkpoint, is_events, (rejects, progress));
+        delivery.changed = changed;
         let mut router = Router::new(self.setting, std::mem::take(&mut self.tables), delivery, progress);
         if !to_send.is_empty() {
             self.follower.is_past_snapshots.set(false);
@@ -433,7 +458,24 @@ impl<'e, 'a> Epoch<'e, 'a> {
             let (tables, _) = tables::choose(pipeline, &everything, &mut *source, &known)?;
             Ok(tables.iter().any(|table| table.exists && !(table.is_known && table.is_followed())))
         };
-        let stream = self.capture.stream(&position, &tables, following.until_idle).map_err(in_source)?;
+        let mut watcher = None;
+        let mut has_new_request = || {
+            if !self.setting.changes_rows() {
+                return Ok(false);
+            }
+            if watcher.is_none() {
+                watcher = Some(connectors.sink(&pipeline.sink, self.cancel).map_err(in_sink)?);
+            }
+            let request = watcher
+                .as_deref_mut()
+                .map_or(Ok(self.request), |sink| Request::read(sink, &id))
+                .map_err(in_sink)?;
+            Ok((request.verification, request.drain) != (self.request.verification, self.request.drain))
+        };
+        let stream = self
+            .capture
+            .stream(&position, &tables, following.until_idle || drain.is_some())
+            .map_err(in_source)?;
         progress.enter(Phase::Following);
         let mut streaming = Streaming {
             follower: self.follower,
@@ -443,6 +485,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
             flush_interval: following.flush_interval.unwrap_or(self.traits.flush_interval),
             waits_to_settle: self.saved.has_progress(),
             has_new_tables: &|| has_new_tables().map_err(in_source),
+            has_new_request: &mut has_new_request,
+            drain,
             cancel: self.cancel,
             pace: Pace::new(&position),
         };

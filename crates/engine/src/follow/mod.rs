@@ -7,6 +7,7 @@
 //! `route`, and `delivery` applies and commits them.
 
 mod cascades;
+mod changed;
 mod delivery;
 mod epoch;
 mod handover;
@@ -21,6 +22,7 @@ mod state;
 mod status;
 mod streaming;
 mod tables;
+mod verifying;
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -33,6 +35,7 @@ use rowferry_core::{
 };
 pub use status::StreamStatus;
 pub(crate) use status::{is_stream, release, stream_status};
+pub use verifying::{cutover, verify};
 
 use crate::rejects::RejectsFile;
 use crate::{Connectors, Phase, Progress};

@@ -165,6 +165,10 @@ impl<'a, 't> Draft<'a, 't> {
         Ok(())
     }
 
+    pub fn alters(&self) -> bool {
+        !self.alterations.is_empty()
+    }
+
     fn refits(&self) -> bool {
         self.setting.changes_rows() && self.table.state.standing == Standing::ToReplace
     }

@@ -106,6 +106,7 @@ impl<'a> Router<'a> {
             self.open(table)?;
         }
         if count > 0 {
+            self.has_changed_all_over(table);
             self.seen.entry(table).or_default().alterations += count as u64;
         }
         Ok(())
@@ -151,6 +152,7 @@ impl<'a> Router<'a> {
         } else if self.signatures.contains_key(&target) {
             delivery.apply()?;
         }
+        delivery.is_open |= draft.alters();
         let opened = draft.with_request(|request| delivery.writer.open_table(target, request))?;
         self.progress.change_stream(|report| opened.notes.iter().for_each(|note| report.note(note.clone())));
         let route = draft.into_route(opened)?;
@@ -182,6 +184,10 @@ impl<'a> Router<'a> {
         part
     }
 
+    fn has_changed_all_over(&mut self, table: usize) {
+        self.delivery.changed.iter_mut().for_each(|changed| changed.add_whole(&self.tables[table].sink_key));
+    }
+
     /// Whether an earlier epoch committed the table's next change.
     fn is_committed(&self, table: usize) -> bool {
         let part = self.delivery.checkpoint.part.as_ref();
@@ -204,6 +210,9 @@ impl<'a> Router<'a> {
             for other in 0..self.tables.len() {
                 let has_cascades =
                     self.definitions[other].as_ref().is_some_and(|own| !own.cascades.is_empty());
+                if has_cascades {
+                    self.has_changed_all_over(other);
+                }
                 if has_cascades && self.routes[other].is_none() {
                     self.open(other)?;
                 }
@@ -238,6 +247,13 @@ impl<'a> Router<'a> {
         if let Some(journal) = &mut route.journal {
             let numbered = (delivery.sequence + 1, &delivery.transaction);
             converted = converted.and_then(|()| journal.write(numbered, (op, old.row(), new.row()), entry));
+        }
+        if let Some(changed) = &mut delivery.changed {
+            let intake = route.converter.intake();
+            let names_rows = converted.is_ok() && matches!(op, Op::Insert | Op::Update | Op::Delete);
+            let key =
+                intake.key.first().filter(|_| names_rows).map(|&first| (first, &*intake.columns[first].name));
+            changed.add(&self.tables[table].sink_key, key, [old.row(), new.row()]);
         }
         if let Err(rejected) = converted {
             return delivery.reject(&route.label, *rejected);

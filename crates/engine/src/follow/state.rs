@@ -32,6 +32,8 @@ pub(super) struct StreamState {
     pub from: Option<String>,
     /// Whether the SQL to run after the first snapshot has run.
     pub is_settled: bool,
+    /// The verification since which [changed keys](super::changed) are kept.
+    pub verification: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +41,10 @@ pub(super) struct Checkpoint {
     pub position: String,
     /// The last number given to a row of a journal.
     pub sequence: i64,
+    /// How many have been applied.
+    pub transactions: u64,
+    /// The last [request to drain](super::changed::Request::drain) that was met.
+    pub drained: Option<u64>,
     /// A moment, in microseconds from 2000, up to which the sink has the source's commits.
     pub current_at: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,6 +98,12 @@ pub(super) enum Standing {
     /// The source has dropped it, and the sink keeps its rows.
     Kept,
     Dropped,
+}
+
+impl Standing {
+    pub fn waits_for_rows(self) -> bool {
+        matches!(self, Standing::ToCopy | Standing::ToSend | Standing::ToReplace)
+    }
 }
 
 impl StreamState {

@@ -4,6 +4,7 @@ use rowferry_core::change::{Capture, Released};
 use rowferry_core::{Cancel, Pipeline, Result, Sink, StateId};
 use serde::Serialize;
 
+use super::changed::Request;
 use super::epoch::capture_name;
 use super::report::{Retained, seconds_since};
 use super::state::{Checkpoint, Standing, StreamState, TableState};
@@ -46,9 +47,7 @@ pub(crate) fn stream_status(
 ) -> Result<Option<StreamStatus>> {
     let Some(stream) = StreamState::read(saved)? else { return Ok(None) };
     let (checkpoint, tables) = (Checkpoint::read(saved)?, TableState::read_all(saved)?);
-    let waits = |table: &&TableState| {
-        matches!(table.standing, Standing::ToCopy | Standing::ToSend | Standing::ToReplace)
-    };
+    let waits = |table: &&TableState| table.standing.waits_for_rows();
     let mut status = StreamStatus {
         kind: stream.kind().name(),
         followed_tables: tables.iter().filter(|table| table.standing == Standing::Following).count(),
@@ -94,5 +93,7 @@ pub(crate) fn release(
             }
         }
     };
-    capture.release().map_err(in_source)
+    let released = capture.release().map_err(in_source)?;
+    Request::forget(sink, id).map_err(|error| error.context("sink"))?;
+    Ok(released)
 }

@@ -20,6 +20,7 @@ const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// How often a position is stored that has moved past nothing of ours.
 const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(2);
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(5);
+const REQUEST_INTERVAL: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(250);
 
 pub(super) struct Streaming<'s, 'a> {
@@ -32,6 +33,10 @@ pub(super) struct Streaming<'s, 'a> {
     /// Whether the epoch ends once the snapshots are passed, so that foreign keys can be built.
     pub waits_to_settle: bool,
     pub has_new_tables: &'s dyn Fn() -> Result<bool>,
+    /// Whether `verify` or `cutover` has asked for something since the epoch began.
+    pub has_new_request: &'s mut dyn FnMut() -> Result<bool>,
+    /// The request that the stream's end meets.
+    pub drain: Option<u64>,
     pub cancel: &'s Cancel,
     pub pace: Pace,
 }
@@ -46,6 +51,7 @@ pub(super) struct Pace {
     waiting_since: Option<Instant>,
     stored: (String, Instant),
     measured_at: Instant,
+    asked_at: Instant,
     /// Whether the epoch ends with the transaction in hand.
     is_last: bool,
     pub is_past_snapshots: bool,
@@ -61,6 +67,7 @@ impl Pace {
             waiting_since: None,
             stored: (position.to_owned(), Instant::now()),
             measured_at: Instant::now(),
+            asked_at: Instant::now(),
             is_last: false,
             is_past_snapshots: false,
         }
@@ -85,6 +92,14 @@ impl Streaming<'_, '_> {
                     }
                 }
                 None => self.flush_if_due(feed)?,
+            }
+            // A sink with one writer at a time may keep readers out while it has uncommitted rows.
+            if self.pace.asked_at.elapsed() >= REQUEST_INTERVAL && !self.router.delivery.is_open {
+                self.pace.asked_at = Instant::now();
+                self.pace.is_last |= (self.has_new_request)()?;
+                if self.pace.is_last && !self.pace.is_inside && !self.pace.has_news {
+                    return self.commit(feed).map(|()| Next::Epoch);
+                }
             }
             if self.pace.measured_at.elapsed() >= BACKLOG_INTERVAL {
                 self.measure()?;
@@ -141,7 +156,10 @@ impl Streaming<'_, '_> {
             return self.commit(feed).map(|()| Some(Next::Epoch));
         }
         if matches!(event, Event::End) {
-            return self.commit(feed).map(|()| Some(Next::End));
+            let checkpoint = &mut self.router.delivery.checkpoint;
+            checkpoint.drained = self.drain.or(checkpoint.drained);
+            let next = if self.follower.following.until_idle { Next::End } else { Next::Epoch };
+            return self.commit(feed).map(|()| Some(next));
         }
         if self.pace.waiting_since.is_none() && self.router.delivery.has_work() {
             self.pace.waiting_since = Some(Instant::now());

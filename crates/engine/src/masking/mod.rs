@@ -38,6 +38,10 @@ impl Masks {
         plan: &RunPlan,
         saved: &Saved,
     ) -> Result<()> {
+        // A stream's masks may have grown with its tables, and comparing writes nothing.
+        if pipeline.following.is_some() && pipeline.rehearsal == Some(Rehearsal::Compare) {
+            return Ok(());
+        }
         if is_masked(pipeline) {
             if !plan.can_keep_state && pipeline.rehearsal != Some(Rehearsal::Compare) {
                 return Err(Error::usage(

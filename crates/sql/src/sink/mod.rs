@@ -3,6 +3,7 @@
 mod attempts;
 mod inspect;
 mod isolate;
+mod numbers;
 mod state;
 mod writer;
 
@@ -177,7 +178,7 @@ impl<S: Load> Sink for SqlSink<S> {
         let shared = crate::create::prepare(self.writer.session()?, &mut tasks)?;
         self.most_writers = requests.first().map_or(1, |request| request.most_writers);
         let can_keep_state = self.can_keep_state()?;
-        let mut plan = plan::plan(&self.writer.dialect, &tasks, can_keep_state)?;
+        let mut plan = plan::plan(&self.writer.dialect, &mut tasks, can_keep_state)?;
         plan.before.extend(shared.before);
         plan.after.extend(shared.after);
         plan.orphans = shared.orphans;
@@ -219,6 +220,10 @@ impl<S: Load> Sink for SqlSink<S> {
         let (steps, validations) = steps.split_at(first_validation.unwrap_or(steps.len()));
         self.writer.run(steps, &[])?;
         attempts::validate(&mut self.writer, validations, self.most_writers)
+    }
+
+    fn advance_numbers(&mut self, tables: &[rowferry_core::NextNumbers]) -> Result<usize> {
+        numbers::advance(self.writer.session()?, &self.targets, tables)
     }
 
     fn drop_state(&mut self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A SQL database as a source.
 
+mod among;
 mod options;
 mod select;
 mod watermark;
@@ -344,6 +345,12 @@ impl<S: Extract> Source for SqlSource<S> {
         let (Some(table), Some(open)) = (&select.table, &select.open_ended) else { return Ok(whole()) };
         if !select.is_sliceable || !self.session.holds_still(table) {
             return Ok(whole());
+        }
+        if let Some(keys) = &relation.among {
+            let conditions = among::conditions(self.session.dialect(), table, keys).unwrap_or_default();
+            let slices: Vec<Slice> =
+                conditions.iter().map(|own| Slice(format!("{}{own}", open.start(None)))).collect();
+            return Ok(if slices.is_empty() { whole() } else { Slices { slices, bounds: None } });
         }
         let (bounds, count) = match cut {
             Cut::Fastest(..=1) | Cut::Resumable(..=1) => return Ok(whole()),

@@ -1,0 +1,99 @@
+//! Verifying while a sync runs, and cutting over.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rowferry_testkit::{Engine, Family, Running, Store, Topic, between, catch_up};
+
+use super::{SINKS, SOURCES, listed};
+
+pub fn register(topic: &mut Topic) {
+    topic.routes("verify_sees_through_the_lag", SOURCES, &[Engine::Postgres], verify_sees_through_the_lag);
+    topic.routes("a_cutover_checks_what_has_changed", SOURCES, SINKS, a_cutover_checks_what_has_changed);
+    topic.routes(
+        "a_cutover_drains_a_stopped_pipeline",
+        SOURCES,
+        &[Engine::Postgres],
+        a_cutover_drains_a_stopped_pipeline,
+    );
+}
+
+fn start(source: &Store, sink: &Store) -> Running {
+    let numbered = if source.family() == Family::Postgres { "serial" } else { "int AUTO_INCREMENT" };
+    let rows = vec!["(0)"; 100].join(", ");
+    source.sql(&format!(
+        "CREATE TABLE items (id {numbered} PRIMARY KEY, n int); INSERT INTO items (n) VALUES {rows}"
+    ));
+    source.sql("CREATE TABLE tags (tag varchar(9) PRIMARY KEY, n int); INSERT INTO tags VALUES ('a''b', 0), ('c', 0)");
+    catch_up("sync", source, sink).succeeds();
+    between("sync", source, sink).start()
+}
+
+fn while_written(source: &Store, work: impl FnOnce()) {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let stop = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let _stop = Stop(stop);
+        scope.spawn(|| {
+            while !stop.load(Ordering::Relaxed) {
+                source.sql(
+                    &"UPDATE items SET n = n + 1 WHERE id = 1; INSERT INTO items (n) VALUES (0);".repeat(10),
+                );
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+        });
+        work();
+    });
+}
+
+fn verify_sees_through_the_lag(source: &Store, sink: &Store) {
+    drop(start(source, sink));
+    // The interval keeps the sink behind at every look.
+    let _sync = between("sync", source, sink).args(["--flush-interval", "0.3"]).start();
+    while_written(source, || {
+        assert_eq!(between("verify", source, sink).report()["status"], "equal");
+        sink.sql("UPDATE items SET n = 7 WHERE id = 50; DELETE FROM tags WHERE tag = 'a''b'");
+        let report = between("verify", source, sink).args(["--json"]).finish().exited(3).json();
+        let counts = |table: usize| {
+            ["missing", "extra", "differing"].map(|kind| report["compared"][table][kind].as_u64().unwrap())
+        };
+        assert_eq!([counts(0), counts(1)], [[0, 0, 1], [1, 0, 0]], "{report}");
+        between("cutover", source, sink).fails_naming(&["still being written"]);
+    });
+    between("verify", source, sink).args(["--repair"]).fails_naming(&["--recopy"]);
+}
+
+fn a_cutover_checks_what_has_changed(source: &Store, sink: &Store) {
+    let mut sync = start(source, sink);
+    between("verify", source, sink).succeeds();
+    source.sql("UPDATE items SET n = 1 WHERE id IN (2, 3, 4, 9); UPDATE tags SET n = 1 WHERE tag = 'a''b'");
+    source.sql("INSERT INTO items (n) VALUES (0), (0); DELETE FROM items WHERE id > 100");
+    sync.wait_until("the changes arrive", || listed(sink, "SELECT n FROM tags WHERE tag <> 'c'") == "1");
+    sink.sql("UPDATE items SET n = 2 WHERE id = 9");
+    between("cutover", source, sink).finish().exited(3).naming(&["id = 9"]);
+    sink.sql("UPDATE items SET n = 1 WHERE id = 9");
+    let report = between("cutover", source, sink).report();
+    assert_eq!(
+        [0, 1].map(|table| report["compared"][table]["source_rows"].as_u64()),
+        [Some(4), Some(1)],
+        "{report}"
+    );
+    sink.sql("INSERT INTO items (n) VALUES (5)");
+    assert!(sink.value("SELECT id FROM items WHERE n = 5").parse::<u32>().unwrap() > 102);
+    sync.signal("TERM");
+    sync.finish().exited(0);
+    between("reset", source, sink).succeeds();
+    assert_eq!(sink.tables(), ["items", "tags"]);
+}
+
+fn a_cutover_drains_a_stopped_pipeline(source: &Store, sink: &Store) {
+    between("cutover", source, sink).fails_naming(&["no pipeline"]);
+    drop(start(source, sink));
+    source.sql("DELETE FROM items WHERE id > 1; ALTER TABLE tags ADD m int DEFAULT 3");
+    between("cutover", source, sink).succeeds().naming(&["everything was compared"]);
+    assert_eq!(listed(sink, "SELECT count(*), (SELECT sum(m) FROM tags) FROM items"), "1,6");
+}
