@@ -78,20 +78,17 @@ impl Streaming<'_, '_> {
     pub fn run(&mut self, feed: &Feed<'_>) -> Result<Next> {
         loop {
             self.cancel.check()?;
-            let is_due =
-                self.pace.is_idle && self.pace.waiting_since.is_some() && self.flush_interval.is_zero();
-            match feed.next(if is_due && !self.pace.has_news { Duration::ZERO } else { TICK })? {
-                Some(mut block) => {
-                    for event in std::mem::take(&mut block.events) {
-                        if let Some(next) = self.take(event, &block, feed)? {
-                            return Ok(next);
-                        }
-                    }
-                    if self.pace.waiting_since.is_none() {
-                        self.flush_if_due(feed)?;
+            let mut block = feed.next(Duration::ZERO)?;
+            if block.is_none() {
+                self.flush_if_due(feed)?;
+                block = feed.next(TICK)?;
+            }
+            if let Some(mut block) = block {
+                for event in std::mem::take(&mut block.events) {
+                    if let Some(next) = self.take(event, &block, feed)? {
+                        return Ok(next);
                     }
                 }
-                None => self.flush_if_due(feed)?,
             }
             // A sink with one writer at a time may keep readers out while it has uncommitted rows.
             if self.pace.asked_at.elapsed() >= REQUEST_INTERVAL && !self.router.delivery.is_open {
