@@ -91,8 +91,7 @@ impl Capture for Binlog {
     }
 
     fn start(&mut self, _: &[Followed]) -> Result<String> {
-        let end = self.session.log_status()?.spot;
-        Ok(self.session.position_at(&end)?.to_string())
+        Ok(self.session.position_at_end()?.to_string())
     }
 
     fn locate(&mut self, text: &str) -> Result<String> {

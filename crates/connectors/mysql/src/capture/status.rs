@@ -87,6 +87,21 @@ impl MySql {
         Ok(Position { server: self.server().log_name.clone(), spot: Some(spot), gtids })
     }
 
+    /// In a moment with no commit under way, MySQL's own GTIDs are those of the log's end, and no file need be read.
+    pub(super) fn position_at_end(&mut self) -> Result<Position> {
+        const ATTEMPTS: usize = 20;
+        let mut end = self.log_status()?.spot;
+        for _ in 0..if self.server().is_mariadb { 0 } else { ATTEMPTS } {
+            let is_quiet = text(&self.query("SELECT @@global.gtid_owned")?.concat(), 0).is_empty();
+            let gtids = self.all_gtids()?;
+            if std::mem::replace(&mut end, self.log_status()?.spot) == end && is_quiet {
+                let spot = Some(Spot { begun_at: self.file_begun_at(&end)?, ..end });
+                return Ok(Position { server: self.server().log_name.clone(), spot, gtids });
+            }
+        }
+        self.position_at(&end)
+    }
+
     /// The position of a place that lies between two groups.
     pub(super) fn position_at(&mut self, spot: &Spot) -> Result<Position> {
         let begun_at = self.file_begun_at(spot)?;
