@@ -27,11 +27,13 @@ macro_rules! connector {
 }
 
 const FILES: Connector = connector!("files", rowferry_files, ["file:"]);
+const MONGODB: Connector = connector!("mongodb", rowferry_mongodb, ["mongodb://", "mongodb+srv://"]);
 const CONNECTORS: &[Connector] = &[
     connector!("postgres", rowferry_postgres, ["postgres://", "postgresql://", "jdbc:postgresql:"]),
     connector!("mysql", rowferry_mysql, ["mysql://", "mariadb://", "jdbc:mysql:", "jdbc:mariadb:"]),
     connector!("sqlite", rowferry_sqlite, ["sqlite:", "jdbc:sqlite:"]),
     connector!("s3", rowferry_files, ["s3://"]),
+    MONGODB,
     FILES,
 ];
 
@@ -42,6 +44,10 @@ impl Connector {
 
     pub fn is_s3(&self) -> bool {
         self.feature == "s3"
+    }
+
+    pub fn is_mongodb(&self) -> bool {
+        self.feature == MONGODB.feature
     }
 
     pub fn is_server(&self) -> bool {
@@ -194,7 +200,7 @@ mod tests {
             let message = find(url).err().unwrap_or_else(|| panic!("{url} was accepted")).to_string();
             assert!(message.contains("postgres:// ") && !message.contains("hunter2"), "{message}");
         }
-        assert!(find("mongodb+srv://db/shop").err().unwrap().message().contains("mongodb+srv://"));
+        assert!(find("redis+tls://db/shop").err().unwrap().message().contains("redis+tls://"));
     }
 
     #[test]

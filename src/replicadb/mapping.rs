@@ -11,7 +11,7 @@ use rowferry_core::{
 use super::options::{Id, Side};
 use super::settings::{Setting, Settings};
 use super::tables::{table_copy, table_name};
-use super::{catalog, s3};
+use super::{catalog, documents, s3};
 use crate::{allow, registry, run};
 
 const DEFAULT_JOBS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
@@ -46,7 +46,9 @@ pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
     let pipeline = |pair| {
         let mut entry = table_copy(settings, pair, from_file, to_file)?;
         entry.selection.watermark = watermark(settings, &entry.selection)?;
-        Ok(Pipeline { tables: Tables { include: vec![entry], ..Tables::default() }, ..common.clone() })
+        let mut pipeline = common.clone();
+        documents::adapt(settings, pair, &mut pipeline, &mut entry)?;
+        Ok(Pipeline { tables: Tables { include: vec![entry], ..Tables::default() }, ..pipeline })
     };
     catalog::pairs(settings, common.load.mode, to_file)?.into_iter().map(pipeline).collect()
 }

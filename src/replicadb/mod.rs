@@ -4,6 +4,7 @@
 //! `mapping` makes pipelines of the result: one for each pair of tables in the `catalog`.
 
 mod catalog;
+mod documents;
 mod flags;
 mod help;
 mod launcher;

@@ -83,7 +83,7 @@ fn is_table_name(text: &str) -> bool {
 }
 
 /// Whether this is one SQL name, in quotes or not, and no more.
-fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     let name = Name::parse(text, Spelling::Folded);
     match text.chars().next_back() {
         Some(close) if name.spelling == Spelling::Exact => {

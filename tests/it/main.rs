@@ -14,6 +14,8 @@ mod linked;
 mod masking;
 mod mixed;
 mod modes;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 mod mysql_only;
 mod names;
 mod parts;
@@ -55,6 +57,8 @@ fn main() -> ExitCode {
     masking::register(&mut suite.topic("masking"));
     mixed::register(&mut suite.topic("mixed"));
     modes::register(&mut suite.topic("modes"));
+    #[cfg(feature = "mongodb")]
+    mongodb::register(&mut suite.topic("mongodb"));
     mysql_only::register(&mut suite.topic("mysql_only"));
     names::register(&mut suite.topic("names"));
     parts::register(&mut suite.topic("parts"));

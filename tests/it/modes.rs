@@ -28,6 +28,26 @@ pub fn register(topic: &mut Topic) {
     topic.routes("large_incremental", postgres, Engine::DATABASES, large_incremental);
     topic.routes("atomic_readers_see_the_old_rows_meanwhile", postgres, Engine::SERVERS, old_rows_meanwhile);
     topic.routes("atomic_keeps_an_older_snapshot_whole", sqlite, Engine::POSTGRES, older_snapshot);
+    if cfg!(feature = "mongodb") {
+        let replica_set = &[Engine::MongoDb];
+        topic.routes(
+            "each_mode_in_turn",
+            &[Engine::Postgres, Engine::Sqlite],
+            Engine::MONGODB,
+            each_mode_in_turn,
+        );
+        topic.routes(
+            "each_mode_in_turn",
+            replica_set,
+            &[Engine::CONNECTORS, Engine::MONGODB].concat(),
+            each_mode_in_turn,
+        );
+        topic.routes("empty_source", &[Engine::Sqlite, Engine::MongoDb], replica_set, empty_source);
+        topic.routes("append_keeps_repeated_rows", sqlite, replica_set, append_keeps_repeated_rows);
+        topic.routes("append_refuses_a_taken_key", sqlite, replica_set, append_refuses_a_taken_key);
+        topic.routes("incremental_needs_a_key", sqlite, replica_set, needs_a_key);
+        topic.routes("large_incremental", postgres, replica_set, large_incremental);
+    }
 }
 
 fn each_mode_in_turn(source: &Store, sink: &Store) {
@@ -60,7 +80,11 @@ fn replace_rows(store: &Store, table: &Table) {
     if store.family() == Family::Csv {
         store.create(table);
     } else {
-        store.sql("DELETE FROM people");
+        store.sql(if store.family() == Family::MongoDb {
+            "db.people.delete_many({})"
+        } else {
+            "DELETE FROM people"
+        });
         store.insert(table);
     }
 }

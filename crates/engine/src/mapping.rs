@@ -4,11 +4,33 @@ use std::collections::{BTreeMap, HashSet};
 
 use rowferry_core::convert::Loss;
 use rowferry_core::{
-    AllowanceScope, Case, Column, ColumnType, Error, Found, Kind, LoadPlan, Mode, Name, Pipeline, Relation,
-    Result, Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName, split_list,
+    AllowanceScope, Case, Column, ColumnType, Destination, Error, FollowKind, Found, Kind, LoadPlan, Mode,
+    Name, NameCase, Pipeline, Relation, Result, Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName,
+    split_list,
 };
 
 use crate::planning::Part;
+
+/// What the source is told of where its rows go.
+pub(crate) fn destination(pipeline: &Pipeline, sink: SinkTraits) -> Destination {
+    let following = pipeline.following.as_ref();
+    let names_no_column = |entry: &TableCopy| {
+        let TableCopy { selection, sink_columns, renames, key, types, masks, .. } = entry;
+        // A stream's rows are filtered by the engine.
+        (following.is_none() || selection.filter.is_none() && selection.columns.is_none())
+            && selection.without.is_empty()
+            && sink_columns.is_none()
+            && key.is_none()
+            && renames.len() + types.len() + masks.len() == 0
+    };
+    Destination {
+        engine: sink.engine,
+        takes_rows_as_they_are: pipeline.tables.include.iter().all(names_no_column)
+            && !matches!(pipeline.name_case, NameCase::Lower | NameCase::Upper)
+            && following.is_none_or(|following| following.kind != FollowKind::Audit),
+        follows: following.is_some(),
+    }
+}
 
 /// Refuses to write to a table that the run also reads.
 pub(crate) fn check_distinct<'a>(
@@ -119,7 +141,7 @@ pub(crate) fn sink_column_names(
     existing: Option<&SinkTable>,
     sink: SinkTraits,
 ) -> Result<Vec<Option<String>>> {
-    let existing = existing.filter(|_| sink.typed);
+    let existing = existing.filter(|table| sink.typed && !table.columns.is_empty());
     let mut wanted: Vec<Name> = match (&entry.sink_columns, existing) {
         (Some(names), _) => names.clone(),
         (None, Some(table)) if relation.unnamed => {

@@ -22,6 +22,9 @@ pub enum Engine {
     MariaDbTerse,
     /// MySQL 8, with the default row metadata and without GTIDs.
     MySqlTerse,
+    /// A replica set of one member.
+    MongoDb,
+    MongoDbStandalone,
     Sqlite,
     Csv,
     Jsonl,
@@ -34,6 +37,8 @@ pub enum Engine {
 pub enum Family {
     Postgres,
     MySql,
+    /// Its statements are Python, in which `db` is the database as pymongo has it.
+    MongoDb,
     Sqlite,
     Csv,
 }
@@ -48,6 +53,7 @@ impl Engine {
     pub const POSTGRES: &[Self] = &[Self::Postgres, Self::PostgresRecent];
     pub const MYSQL: &[Self] = &[Self::MariaDb, Self::MySql];
     pub const PLAIN: &[Self] = &[Self::MariaDbPlain, Self::MySqlPlain];
+    pub const MONGODB: &[Self] = &[Self::MongoDb, Self::MongoDbStandalone];
     /// One engine for each connector.
     pub const CONNECTORS: &[Self] = &[Self::Postgres, Self::MariaDb, Self::Sqlite, Self::Csv];
 
@@ -62,6 +68,8 @@ impl Engine {
             Self::MySqlPlain => "mysql_plain",
             Self::MariaDbTerse => "mariadb_terse",
             Self::MySqlTerse => "mysql_terse",
+            Self::MongoDb => "mongodb",
+            Self::MongoDbStandalone => "mongodb_standalone",
             Self::Sqlite => "sqlite",
             Self::Csv => "csv",
             Self::Jsonl => "jsonl",
@@ -74,6 +82,7 @@ impl Engine {
             Self::Postgres | Self::PostgresRecent | Self::PostgresReplicated => Family::Postgres,
             Self::MariaDb | Self::MySql | Self::MariaDbPlain | Self::MySqlPlain => Family::MySql,
             Self::MariaDbTerse | Self::MySqlTerse => Family::MySql,
+            Self::MongoDb | Self::MongoDbStandalone => Family::MongoDb,
             Self::Sqlite => Family::Sqlite,
             Self::Csv | Self::Jsonl | Self::Minio => Family::Csv,
         }

@@ -23,7 +23,14 @@ pub fn rowferry() -> Run {
 /// `rowferry copy` of one table, under the same name.
 pub fn copy(source: &Store, sink: &Store, table: &str) -> Run {
     let run = rowferry().args(["copy", &source.endpoint(table), &sink.endpoint(table)]);
-    if source.family() == Family::Csv { run } else { run.args(["--table", table]) }
+    match (source.family(), sink.family()) {
+        (Family::Csv, _) => run,
+        // The tables of tests do not have the `_id` that each document has.
+        (Family::MongoDb, other) if other != Family::MongoDb => {
+            run.args(["--table", table, "--exclude-column", "_id"])
+        }
+        _ => run.args(["--table", table]),
+    }
 }
 
 /// `rowferry copy` from one database to another, with no other word.
@@ -83,6 +90,7 @@ impl Run {
         let flag = |name: &str, value: &str| format!("--{side}-{name}={value}");
         match store.family() {
             Family::Csv => self.args([flag("connect", &format!("file://{}", store.endpoint(table)))]),
+            Family::MongoDb => self.args([flag("connect", &store.endpoint(table)), flag("table", table)]),
             Family::Sqlite => {
                 self.args([flag("connect", &format!("jdbc:{}", store.endpoint(table))), flag("table", table)])
             }

@@ -91,7 +91,7 @@ impl Store {
         match engine.family() {
             Family::Postgres => drop(store.sql(&format!("CREATE DATABASE {name}"))),
             Family::MySql => drop(store.sql(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))),
-            Family::Sqlite | Family::Csv => {}
+            Family::MongoDb | Family::Sqlite | Family::Csv => {}
         }
         store.name = Some(name);
         if engine == Engine::Minio {
@@ -130,6 +130,7 @@ impl Store {
     pub fn endpoint(&self, table: &str) -> String {
         match self.family() {
             Family::Postgres | Family::MySql => self.address().to_string(),
+            Family::MongoDb => format!("{}?authSource=admin", self.address()),
             Family::Sqlite => format!("sqlite:{}", self.path(Self::SQLITE_FILE)),
             Family::Csv => self.url(&self.file_of(table)),
         }
@@ -239,6 +240,7 @@ impl Store {
                 let content = if self.engine == Engine::Jsonl { table.jsonl() } else { table.csv() };
                 self.put(&self.file_of(&table.name), content);
             }
+            Family::MongoDb => drop(self.sql(&clients::mongodb::insert(table))),
             family => drop(self.sql(&(table.create_statement(family) + &table.insert_statements(family)))),
         }
     }
@@ -246,7 +248,10 @@ impl Store {
     /// Adds the rows to a table that exists.
     #[track_caller]
     pub fn insert(&self, table: &Table) {
-        self.sql(&table.insert_statements(self.family()));
+        self.sql(&match self.family() {
+            Family::MongoDb => clients::mongodb::insert(table),
+            family => table.insert_statements(family),
+        });
     }
 
     /// Brings the table's statistics, and with them its estimated size, up to date.
@@ -254,7 +259,7 @@ impl Store {
         match self.family() {
             Family::Postgres => drop(self.sql(&format!("ANALYZE {table}"))),
             Family::MySql => drop(self.sql(&format!("ANALYZE TABLE {table}"))),
-            Family::Sqlite | Family::Csv => {}
+            Family::MongoDb | Family::Sqlite | Family::Csv => {}
         }
     }
 
@@ -275,7 +280,10 @@ impl Store {
     #[track_caller]
     pub fn assert_holds(&self, table: &Table) {
         let context = format!("{} in {}", table.name, self.engine.name());
-        let mut found = self.read(&table.name);
+        let mut found = match self.family() {
+            Family::MongoDb => clients::mongodb::read_as(self, table),
+            _ => self.read(&table.name),
+        };
         if self.engine == Engine::Jsonl && found.cells.is_empty() {
             found.columns.clone_from(&table.rows.columns);
         }
@@ -354,6 +362,7 @@ impl Drop for Store {
         let mut statements = match self.family() {
             Family::Postgres => format!("DROP DATABASE {name} WITH (FORCE);"),
             Family::MySql => format!("SET lock_wait_timeout = 10; DROP DATABASE {name};"),
+            Family::MongoDb => return drop(self.try_sql(&format!("drop_database({name:?})"))),
             Family::Sqlite | Family::Csv => return,
         };
         if thread::panicking() && self.family() == Family::MySql {

@@ -4,8 +4,8 @@
 mod apply;
 mod audit;
 mod crash;
-mod files;
 mod cutover;
+mod files;
 mod mappings;
 mod mysql;
 mod pipelines;

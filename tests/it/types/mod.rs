@@ -3,6 +3,7 @@
 mod applied;
 mod binlog;
 mod csv;
+mod documents;
 mod existing;
 mod extremes;
 mod logged;
@@ -48,6 +49,11 @@ pub fn register(topic: &mut Topic) {
         for (source, sinks) in routes.into_iter().filter(|(source, _)| group.sources.contains(source)) {
             topic.routes(&format!("applied_{}", group.name), &[source], sinks, |source, sink| {
                 group.applied(source, sink)
+            });
+        }
+        if cfg!(feature = "mongodb") {
+            topic.routes(group.name, &group.sources[..1], &[Engine::MongoDb], |source, sink| {
+                group.through_documents(source, sink)
             });
         }
     }

@@ -10,7 +10,7 @@ pub use plan::{
 };
 pub use sink::{Batches, Found, Lookup, NextNumbers, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
 pub use source::{
-    Cut, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits, Wanted,
-    WireFormat, has_no_changes,
+    Cut, Destination, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits,
+    Wanted, WireFormat, has_no_changes,
 };
 pub use state::{Entry, StateChange, StateId, state_folder};

@@ -85,7 +85,7 @@ pub struct SinkTable {
     pub label: String,
     /// See [`Relation::identity`](crate::Relation::identity).
     pub identity: Option<String>,
-    /// Empty for a sink that is not typed.
+    /// Empty for a sink that is not typed, and for a table that takes any column.
     pub columns: Vec<Column>,
     pub has_rows: bool,
 }

@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use super::LoadPlan;
 use crate::change::Capture;
 use crate::{Collector, Column, Error, ReadOptions, Relation, Result, Selection, Watermark};
 
@@ -45,6 +46,17 @@ pub struct SourceTraits {
     pub has_schemas: bool,
     /// False for a pipe, whose rows come only once.
     pub is_repeatable: bool,
+}
+
+/// Where a source's rows are going.
+#[derive(Clone, Copy, Debug)]
+pub struct Destination {
+    /// The sink connector's name.
+    pub engine: &'static str,
+    /// Whether the pipeline names no column, so that nothing looks into a row on its way.
+    pub takes_rows_as_they_are: bool,
+    /// Whether the source's changes are followed.
+    pub follows: bool,
 }
 
 /// Something with rows that a source holds.
@@ -135,6 +147,12 @@ pub trait Source: Reader {
     fn wire_format(&self) -> Option<WireFormat> {
         None
     }
+
+    /// Comes first, so that a source of documents can choose between whole ones and a column for each field.
+    fn aim_at(&mut self, _destination: Destination) {}
+
+    /// For a sink that is read back and declares no columns: how each of the tables to describe was written.
+    fn expect_written(&mut self, _plans: &[&LoadPlan]) {}
 
     /// Tells this database or file from any other, stays the same across restarts, and holds no secret.
     fn identity(&mut self) -> Result<String>;

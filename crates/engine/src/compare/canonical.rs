@@ -41,7 +41,9 @@ pub(super) struct Stages<'a> {
 
 impl Rule {
     pub fn new(Stages { source, route, delivered, declared, stored }: Stages<'_>) -> Self {
-        let declared_kind = declared.map_or(&Kind::TEXT, Column::kind);
+        // A store of documents declares nothing, and keeps JSON parsed.
+        let parsed = Some(stored).filter(|stored| *stored.kind() == Kind::Json { normalized: true });
+        let declared_kind = declared.or(parsed).map_or(&Kind::TEXT, Column::kind);
         let is_loose = *stored.kind() == Kind::Dynamic;
         let is_same_type = source.column_type.native == stored.column_type.native;
         let kind = match (delivered.kind(), declared_kind) {

@@ -29,6 +29,7 @@ pub(super) fn describe(
 ) -> Result<Vec<Held>> {
     let selections: Vec<Selection> =
         tables.iter().map(|(load, plan)| selection(load, plan, traits)).collect();
+    sink.expect_written(&tables.iter().map(|(_, plan)| *plan).collect::<Vec<_>>());
     let relations = sink.describe(&selections, options)?;
     let held =
         |((relation, selection), (load, plan)): ((Result<Relation>, &Selection), &(&Load<'_>, &LoadPlan))| {

@@ -119,7 +119,10 @@ pub(crate) fn open(
         let sink = scope.spawn(|| connectors.sink(&pipeline.sink, cancel));
         let source = connectors.source(&pipeline.source, cancel).inspect_err(|_| cancel.cancel());
         let sink = sink.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok((source.map_err(|error| error.context("source"))?, sink.map_err(|error| error.context("sink"))?))
+        let mut source = source.map_err(|error| error.context("source"))?;
+        let sink = sink.map_err(|error| error.context("sink"))?;
+        source.aim_at(crate::mapping::destination(pipeline, sink.traits()));
+        Ok((source, sink))
     })
 }
 

@@ -21,6 +21,7 @@ use super::streaming::{Pace, Streaming};
 use super::tables::{self, Table};
 use super::{Follower, Next, reading, sending};
 use crate::copy::{Purpose, copy_with, lock, open};
+use crate::mapping::destination;
 use crate::state::{self, Header, Saved};
 use crate::{LeftOut, Phase, Report};
 
@@ -197,6 +198,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
             let chosen =
                 self.tables.iter().filter(|table| table.exists).map(|table| table.chosen.clone()).collect();
             let mut source = connectors.source(&pipeline.source, self.cancel).map_err(in_source)?;
+            source.aim_at(destination(pipeline, self.setting.sink));
             return crate::planning::check_mappings(pipeline, chosen, &mut *source, self.setting.sink);
         }
         // The SQL to run before may make what the checks would miss.
@@ -446,7 +448,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
             self.follower.is_past_snapshots.set(false);
             let (shown, sent) = (self.capture.show(&position), (&to_send[..], self.traits.is_transactional));
             self.watching(&position, |cancel| {
-                let source = connectors.source(&pipeline.source, cancel).map_err(in_source)?;
+                let mut source = connectors.source(&pipeline.source, cancel).map_err(in_source)?;
+                source.aim_at(destination(pipeline, self.setting.sink));
                 sending::send(&mut router, source, sent, &shown, (progress, cancel))
             })?;
             return Ok(Next::Epoch);

@@ -148,7 +148,7 @@ impl<'a, 't> Draft<'a, 't> {
             let Some(wanted) = self.wanted_name(&self.part.relation.columns[position].name) else { continue };
             self.part.names[position] = match find(&names, &wanted)? {
                 Some(name) => Some(name).filter(|name| !is_computed(name)),
-                None if self.refits() => Some(wanted.stored(case)),
+                None if self.refits() || existing.columns.is_empty() => Some(wanted.stored(case)),
                 None if !self.setting.changes_rows() => {
                     self.alterations.push(Alteration::Added(wanted.stored(case)));
                     Some(wanted.stored(case))

@@ -2,6 +2,7 @@
 
 pub mod csv;
 pub mod jsonl;
+pub mod mongodb;
 mod mysql;
 mod postgres;
 mod sqlite;
@@ -30,6 +31,7 @@ pub fn of(family: Family) -> &'static dyn Client {
     match family {
         Family::Postgres => &postgres::Psql,
         Family::MySql => &mysql::MySqlClient,
+        Family::MongoDb => &mongodb::PyMongo,
         Family::Sqlite => &sqlite::SqliteShell,
         Family::Csv => panic!("a folder of CSV files runs no SQL"),
     }
