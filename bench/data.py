@@ -13,6 +13,7 @@ from pathlib import Path
 
 from databases import Database
 from lab import Lab
+from mongo import MongoDb
 from process import Command, Failure, output, pipe, redirect, say
 from programs import Programs
 from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store
@@ -151,6 +152,8 @@ class Data:
         match store:
             case MariaDb():
                 fill_mariadb(table, self._postgres, store)
+            case MongoDb():
+                output(store.import_from(table, self._postgres))
             case Sqlite():
                 self._fill_sqlite(table, store)
             case Csv():

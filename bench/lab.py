@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from mongo import MongoDb
 from process import Failure, output, say, shell
-from programs import ROOT
+from programs import ROOT, conda_programs
 from stores import Csv, MariaDb, Postgres, Sqlite, Store
 
 SERVERS_SCRIPT = str(ROOT / "scripts/servers")
@@ -50,8 +51,7 @@ class Lab:
             shutil.rmtree(self.files, ignore_errors=True)
             if subprocess.run([SERVERS_SCRIPT, "start", self.servers, "--benchmark", "postgres", "mariadb"]).returncode:
                 raise Failure("the servers did not start")
-        settings = output([*shell('source "$0"; env --null'), str(started)])
-        self._settings = dict(setting.split("=", 1) for setting in settings.split("\0") if setting)
+        self._settings = self._read_settings()
         self.source, self.sink, self.scratch = (self._side(name) for name in ("source", "sink", "scratch"))
         if is_new:
             for name in ("source", "sink", "scratch"):
@@ -59,6 +59,18 @@ class Lab:
                 self._side("rowferry").postgres.query(f"CREATE DATABASE {name}")
                 self._side("rowferry").mariadb.query(f"CREATE DATABASE {name}")
             self.logs.mkdir()
+
+    def _read_settings(self) -> dict[str, str]:
+        settings = output([*shell('source "$0"; env --null'), str(self.servers / "env")])
+        return dict(setting.split("=", 1) for setting in settings.split("\0") if setting)
+
+    def mongodb(self, database: str) -> MongoDb:
+        """Its server starts on first use, so that it takes nothing from the routes that run before."""
+        if "ROWFERRY_TEST_MONGODB" not in self._settings:
+            output([SERVERS_SCRIPT, "start", str(self.servers), "--benchmark", "mongodb"])
+            self._settings = self._read_settings()
+        url = urlsplit(self._settings["ROWFERRY_TEST_MONGODB"])._replace(path=f"/{database}", query="authSource=admin")
+        return MongoDb(self._settings["ROWFERRY_TEST_MONGODB_CLIENT"], conda_programs("mongo-tools"), url)
 
     def _side(self, name: str) -> Side:
         def setting(key: str) -> str:

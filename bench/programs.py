@@ -20,6 +20,11 @@ def debian_program(name: str, package: str) -> str:
     return output([*shell('source "$0"; debian_program "$1" "$2"'), library, name, package])
 
 
+def conda_programs(package: str) -> Path:
+    library = str(ROOT / "scripts/lib/install.sh")
+    return Path(output([*shell('source "$0"; conda_programs "$1" "$1"'), library, package]))
+
+
 def python_packages(name: str, requirements: list[str]) -> Path:
     """A folder in the user's cache that holds the packages."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rowferry/bench"

@@ -51,7 +51,7 @@ def speed_ratio(theirs: float | None, ours: Usage) -> str:
 
 
 def memory_verdict(outcome: Outcome, ours: Usage) -> str:
-    limit = outcome.contest.table.memory_limit_mib
+    limit = max(outcome.contest.table.memory_limit_mib, outcome.contest.route.memory_limit_mib)
     return verdict(f"{limit} MiB", ours.rss_mib <= limit)
 
 

@@ -49,6 +49,8 @@ class Route:
     tools: tuple[str, ...] = ()
     """If any are named, just these run."""
     delay_ms: int = 0
+    memory_limit_mib: int = 0
+    """Beats a table's lower limit."""
 
 
 MAIN = ("lineitem", "mixed")
@@ -89,6 +91,11 @@ ROUTES = (
           ("lineitem",), ("mixed", *SHAPES, "large_x10"), BOTH),
     Route("pg-sqlite", "PostgreSQL → SQLite", "pg", "sqlite", (times_duckdb(1.7),), ("lineitem",), ("mixed",), CREATE),
     Route("pg-csv", "PostgreSQL → CSV", "pg", "csv", (times_duckdb(1.3),), ("lineitem",), ("mixed", *SHAPES)),
+
+    Route("mongodb-mongodb", "MongoDB → MongoDB", "mongodb", "mongodb",
+          (Target(1.5, ("mongo-tools",), "1.5x mongodump to mongorestore"),), ("lineitem",), memory_limit_mib=256),
+    Route("pg-mongodb", "PostgreSQL → MongoDB", "pg", "mongodb",
+          (Target(2, ("mongo-tools",), "2x psql to mongoimport"),), ("lineitem",), memory_limit_mib=256),
 )
 # fmt: on
 
@@ -113,6 +120,8 @@ class Contest:
         route, table = self.route, self.table
         if route.tools or isinstance(table, Database):
             return table.name in route.tables
+        if route.sink == "mongodb":
+            return table.name.startswith("lineitem")
         return route.sink != "pg-indexed" or bool(table.foreign_key)
 
     def compared(self) -> list[str]:
@@ -124,6 +133,8 @@ class Contest:
         names = ["rowferry"]
         if self.route.tools:
             names = list(self.route.tools)
+        elif self.route.sink == "mongodb":
+            names += self.compared()
         elif full and self.table.name in MAIN:
             names += [*self.route.variants, "duckdb", "pgcopydb", "pipe", "source", "sink"]
         elif self.table.name == "lineitem":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from data import Data
 from databases import Database
+from mongo import MongoDb
 from process import Command, pipe, redirect, together
 from programs import Programs
 from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store, literal
@@ -153,6 +154,15 @@ def pgcopydb(job: Job) -> Command | None:
     return [job.programs.pgcopydb, "copy", "table-data", *ends, *work]
 
 
+def mongo_tools(job: Job) -> Command | None:
+    match job.source, job.sink:
+        case MongoDb() as source, MongoDb() as sink:
+            return sink.restore_from(job.table, source)
+        case Postgres() as postgres, MongoDb() as sink:
+            return sink.import_from(job.table, postgres)
+    return None
+
+
 def stock_pipe(job: Job) -> Command | None:
     """The fastest whole copy that the databases' own clients can make."""
     table = job.table
@@ -245,6 +255,7 @@ TOOLS = {
         Tool("dump", "pg_dump piped to psql", Role.PEER, None, dump_and_restore, Start.ABSENT),
         Tool("pgloader", "pgloader", Role.PEER, None, pgloader, Start.ABSENT),
         Tool("upsert", "psql, ON CONFLICT … IS DISTINCT FROM", Role.PEER, stock_upsert, start=Start.STALE),
+        Tool("mongo-tools", "mongodump or psql, piped to mongorestore or mongoimport", Role.PEER, mongo_tools),
         Tool("pipe", "Floor: stock clients", Role.FLOOR, stock_pipe),
         Tool("source", "Floor: source alone", Role.FLOOR, source_alone, writes=False),
         Tool("sink", "Floor: sink alone", Role.FLOOR, sink_alone),
