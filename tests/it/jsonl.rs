@@ -133,6 +133,7 @@ fn limits(source: &Store, sink: &Store) {
         copy(source, sink, "t").args(["--max-record-mib", "1"]).fails_naming(&[words]);
     }
     source.put("t.jsonl", nested(1000));
+    copy(source, sink, "t").args(["--date-order", "dmy"]).fails_naming(&["--date-order", "JSON Lines"]);
     copy(source, sink, "t").succeeds();
     assert_eq!(sink.value("SELECT length(a) FROM t"), "2000");
 }

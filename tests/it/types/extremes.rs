@@ -55,11 +55,11 @@ fn arrive_or_stop(source: &Store, sink: &Store) {
         let outcome = copy(source, sink, &table).finish();
         if outcome.code == Some(0) || accepting.contains(&sink.family()) {
             outcome.exited(0);
-            sink.read(&table).assert_equal(
-                &source.read(&table),
-                &[text, rule],
-                &format!("{declared} {literal}"),
-            );
+            let arrived = match (sink.engine, declared) {
+                (Engine::Jsonl, "json") => sink.read_jsonl(&table, &["extreme".into()]),
+                _ => sink.read(&table),
+            };
+            arrived.assert_equal(&source.read(&table), &[text, rule], &format!("{declared} {literal}"));
         } else {
             outcome.exited(1).naming(&["extreme", "4711"]);
             assert!(!sink.tables().contains(&table), "{declared} {literal}: a refused copy left its table");
