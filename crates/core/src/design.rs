@@ -20,6 +20,8 @@ pub struct Design {
     pub comment: Option<String>,
     /// Only if somebody chose it.
     pub key_name: Option<String>,
+    /// The words that let the primary key be checked later than row by row, if it may be.
+    pub key_deferral: Option<String>,
     pub columns: Vec<ColumnDesign>,
     pub indexes: Vec<IndexDesign>,
     pub checks: Vec<Check>,

@@ -14,7 +14,7 @@ use crate::catalog::{by_table, literal, rows_of};
 use crate::dialect::PostgresDialect;
 use crate::session::{Postgres, is_true, number, text};
 
-/// Each query is about the tables `$1`. The flags at the end of this one say which of the others can find something.
+/// Each query is about the tables `$1`. The flags in this one say which of the others can find something.
 const TABLES: &str = "\
     SELECT c.oid, obj_description(c.oid, 'pg_class'), relkind = 'p', relacl IS NOT NULL, relrowsecurity, \
            relhassubclass AND relkind = 'r', \
@@ -24,7 +24,9 @@ const TABLES: &str = "\
            relhastriggers OR relhasrules AND relkind <> 'v', \
            EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND atttypid >= 10000), \
            EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attcollation NOT IN (0, 100)) \
-             OR EXISTS (SELECT FROM pg_description WHERE objoid = c.oid AND objsubid > 0) \
+             OR EXISTS (SELECT FROM pg_description WHERE objoid = c.oid AND objsubid > 0), \
+           (SELECT 'DEFERRABLE' || CASE WHEN condeferred THEN ' INITIALLY DEFERRED' ELSE '' END FROM pg_constraint \
+            WHERE conrelid = c.oid AND contype = 'p' AND condeferrable) \
     FROM pg_class c WHERE c.oid = ANY ($1)";
 
 const COLUMNS: &str = "\
@@ -331,6 +333,7 @@ fn of_class(id: &TableId, row: &Row) -> Design {
         has_heirs: is_true(row, 5),
         comment: cell(row, 1),
         key_name: cell(row, 7).filter(|name| *name != format!("{}_pkey", id.name)),
+        key_deferral: cell(row, 13),
         left_behind: flagged
             .chain(cell(row, 6).map(|parents| format!("inheritance from {parents}")))
             .collect(),

@@ -71,6 +71,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "an event holds it in a box")]
 pub enum News {
     /// Comes before the table's first change, and whenever it is altered. Rows have its columns from here on.
     Defined(Definition),

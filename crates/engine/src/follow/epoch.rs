@@ -131,7 +131,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
             Some(stream) => stream,
         };
         let setting = Setting { pipeline, following, sink: sink.traits(), shape: traits.shape };
-        if !setting.changes_rows() && !(pipeline.before_sql.is_empty() && pipeline.after_sql.is_empty()) {
+        let has_sql = !pipeline.before_sql.is_empty() || !pipeline.after_sql.is_empty();
+        if has_sql && !setting.changes_rows() {
             return Err(Error::usage("SQL to run before or after needs sink tables that are kept in step"));
         }
         let mut capture = source.capture(&stream.capture).map_err(in_source)?;
@@ -266,9 +267,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
         changes.extend(new.into_iter().map(changed::put_whole));
         changes.extend((earlier.as_ref() != Some(&self.stream)).then(|| self.stream.put()));
         changes.extend((stored.as_ref() != Some(&checkpoint)).then(|| checkpoint.put()));
-        if !changes.is_empty() {
-            sink.record(&changes).map_err(in_sink)?;
-        }
+        // Even with no change, since a sink with one writer at a time is held until its first commit.
+        sink.record(&changes).map_err(in_sink)?;
         follower.to_replace.borrow_mut().clear();
         if !follower.has_started.replace(true) {
             tracing::info!(

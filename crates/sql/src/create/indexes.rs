@@ -30,6 +30,11 @@ impl<D: Dialect> Draft<'_, D> {
         {
             self.blueprint.key_name = Some(self.dialect.quote(&self.names.in_schema(self.id, name)));
         }
+        match &design.key_deferral {
+            Some(words) if self.is_same_flavour() => self.blueprint.key_deferral = Some(words.clone()),
+            Some(_) => self.omit("deferral of the primary key".to_owned(), NO_EQUIVALENT),
+            None => {}
+        }
         for index in &design.indexes {
             let columns = || index.parts.iter().map(|part| part.column.as_str());
             let label = match &*index.name {

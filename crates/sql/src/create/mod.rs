@@ -34,6 +34,7 @@ pub(crate) struct Blueprint {
     pub clauses: Vec<Clauses>,
     /// Quoted.
     pub key_name: Option<String>,
+    pub key_deferral: Option<String>,
     pub numbering: Numbering,
     pub options: Vec<String>,
     /// Further lines of CREATE TABLE.

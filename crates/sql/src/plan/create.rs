@@ -145,7 +145,8 @@ impl<D: Dialect> Planner<'_, D> {
     fn primary_key(&self, blueprint: &Blueprint) -> Option<String> {
         let name = blueprint.key_name.as_ref().map(|name| format!("CONSTRAINT {name} ")).unwrap_or_default();
         let parts = words([&*self.key_list(), &blueprint.numbering.in_key]);
-        (!self.plan.key.is_empty()).then(|| format!("{name}PRIMARY KEY ({parts})"))
+        let deferral = blueprint.key_deferral.as_deref().unwrap_or_default();
+        (!self.plan.key.is_empty()).then(|| words([&*format!("{name}PRIMARY KEY ({parts})"), deferral]))
     }
 
     fn create_table(

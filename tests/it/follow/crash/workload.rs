@@ -62,7 +62,8 @@ pub fn create(source: &Store) {
     }
     if is_postgres {
         source.sql(
-            "ALTER TABLE events REPLICA IDENTITY FULL; ALTER TABLE items ALTER body SET STORAGE EXTERNAL",
+            "ALTER TABLE events REPLICA IDENTITY FULL; ALTER TABLE ledger REPLICA IDENTITY FULL;
+             ALTER TABLE items ALTER body SET STORAGE EXTERNAL",
         );
     }
 }

@@ -111,7 +111,6 @@ fn generated_columns_and_deferrable_keys(source: &Store, sink: &Store) {
     );
     sync(source, sink).fails_naming(&["ALTER TABLE public.ranks REPLICA IDENTITY FULL"]);
     source.sql("ALTER TABLE ranks REPLICA IDENTITY FULL");
-    sink.sql("CREATE TABLE ranks (id int PRIMARY KEY DEFERRABLE, name text)");
     sync(source, sink).succeeds();
     source.sql(
         "INSERT INTO computed (id, n) VALUES (1, 1); UPDATE computed SET n = 4; UPDATE ranks SET id = 3 - id",
