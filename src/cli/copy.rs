@@ -21,7 +21,7 @@ Exit status: 0 done, 1 failed or wrongly called, 2 cancelled, 3 done without som
 #[command(after_help = EXAMPLES, mut_args = hide_following)]
 pub struct CopyArguments {
     /// Where to read: postgres://USER@HOST:PORT/DB, mysql://…, mariadb://…, sqlite:PATH, their jdbc: forms,
-    /// a file, a folder of files, or - for standard input
+    /// mongodb://…, a file, a folder of files, or - for standard input
     source: String,
 
     /// Where to write, in the same forms; - is standard output, and a new folder ends in /
