@@ -59,8 +59,8 @@ fn file_options_go_to_the_end_that_they_describe() {
         ("sqlite:a - --table t", "", all),
         (
             "a.csv b.csv --source-delimiter ~",
-            "format.delimiter=~ format.firstRecordAsHeader=false encoding=latin1",
-            "format.delimiter=\t format.firstRecordAsHeader=false",
+            "rowferry.paired=true format.delimiter=~ format.firstRecordAsHeader=false encoding=latin1",
+            "rowferry.paired=true format.delimiter=\t format.firstRecordAsHeader=false",
         ),
     ] {
         let made = pipeline(&format!("{ends} {options}")).unwrap();

@@ -80,7 +80,8 @@ fn endpoint(settings: &Settings, side: Side) -> Result<(Endpoint, bool)> {
             .with_hint(format!("give it, or {name}.connect in an options file; --help lists the options"))
     })?;
     let is_file = registry::find(url).map_err(|error| error.context(name))?.is_files();
-    let file_format = settings.choice(Id::FileFormat(side), &[("csv", "csv"), ("jsonl", "jsonl")]);
+    let file_format =
+        settings.choice(Id::FileFormat(side), &["csv", "jsonl", "parquet", "orc"].map(|name| (name, name)));
     let file_format =
         file_format.map_err(|error| error.with_hint("no other file format is supported yet"))?;
 

@@ -135,7 +135,7 @@ pub const OPTIONS: &[Definition] = options! {
     Where, ["source-where"], ["source.where"], Value("CONDITION"), "Read only rows that meet this condition";
     Query, ["source-query"], ["source.query"], Value("SQL"), "Read this query in place of the table";
     FileFormat(Source), ["source-file-format"], ["source.file.format", "source.file-format"], Value("FORMAT"),
-        "csv, the default, or jsonl";
+        "csv, the default, orc, parquet or jsonl";
 
     Connect(Sink), ["sink-connect"], ["sink.connect"], Secret("URL"), "The sink's JDBC or file: URL; required";
     User(Sink), ["sink-user", "sink-username"], ["sink.user"], Value("NAME"), "The sink's user";
@@ -144,7 +144,7 @@ pub const OPTIONS: &[Definition] = options! {
     Table(Sink), ["sink-table"], ["sink.table"], Value("NAME"), "The table to fill; by default named as the source's";
     Columns(Sink), ["sink-columns"], ["sink.columns"], Value("LIST"), "The sink column for each source column in turn";
     FileFormat(Sink), ["sink-file-format"], ["sink.file.format", "sink.file-format"], Value("FORMAT"),
-        "csv, the default, or jsonl";
+        "csv, the default, orc, parquet or jsonl";
     StagingTable, ["sink-staging-table"], ["sink.staging.table"], Value("NAME"),
         "Stage rows in this existing table, which is emptied first";
     StagingAlias, ["sink-staging-table-alias"], ["sink.staging.table.alias"], Value("STEM"),

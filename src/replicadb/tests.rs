@@ -196,7 +196,7 @@ fn wrong_and_unsupported_options_are_refused_by_name() {
         ("source.table=", "--source-table or --source-query"),
         ("source.table=a JOIN b", "--sink-table"),
         ("source.connect=file:///a.csv\nsource.table=", "--sink-table"),
-        ("sink.file.format=orc", "not \"orc\""),
+        ("sink.file.format=avro", "not \"avro\""),
         (
             "sink.connect=jdbc:sqlserver://db;password=hunter2",
             "sink: the scheme jdbc:sqlserver: is not supported",

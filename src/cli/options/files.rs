@@ -14,6 +14,11 @@ pub struct FileArguments {
     #[arg(long, ignore_case = true, value_parser = ["csv", "jsonl", "parquet", "orc"])]
     format: Option<String>,
 
+    /// The codec inside a Parquet or ORC file: snappy by default, zstd, lz4, none; gzip or brotli for Parquet, zlib or
+    /// lzo for ORC
+    #[arg(long, value_name = "CODEC")]
+    compression: Option<String>,
+
     /// The character between fields, or "tab"; a source's is otherwise found in the file. Between two files,
     /// the sink's
     #[arg(long, value_name = "CHAR", value_parser = values::character)]
@@ -98,6 +103,11 @@ impl FileArguments {
             }
             _ => {}
         }
+        if let (Some(source), Some(sink)) = (&mut source, &mut sink) {
+            let paired = (Endpoint::PAIRED.to_owned(), "true".to_owned());
+            source.parameters.push(paired.clone());
+            sink.parameters.push(paired);
+        }
         for (flag, parameter, value) in self.sink_options() {
             let Some(value) = value else { continue };
             let sink = sink
@@ -120,8 +130,9 @@ impl FileArguments {
     }
 
     /// The flags that only a sink can heed.
-    fn sink_options(&self) -> [(&'static str, &'static str, Option<String>); 4] {
+    fn sink_options(&self) -> [(&'static str, &'static str, Option<String>); 5] {
         [
+            ("--compression", "file.compression", self.compression.clone()),
             ("--max-file-size", "file.maxBytes", self.max_file_size.map(|most| most.to_string())),
             ("--object-key", "row.isObject", self.object_key.as_ref().map(|_| "true".to_owned())),
             ("--object-key", "row.keyColumn", self.object_key.clone()),

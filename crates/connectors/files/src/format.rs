@@ -70,6 +70,11 @@ pub trait WriteTable: Send {
         false
     }
 
+    /// Whether it compresses by a codec that the user can choose.
+    fn has_codecs(&self) -> bool {
+        false
+    }
+
     /// The rows are to follow the `old` content, if there is any. The plan says by `starts_empty` whether the
     /// new bytes take the place of the old or are added to them.
     fn plan(&mut self, request: &LoadRequest<'_>, label: String, old: Option<&Input>) -> Result<LoadPlan>;
@@ -95,10 +100,12 @@ impl Format {
         endpoint.parameter("file.format").map(find).transpose()
     }
 
-    /// The format that the user has named, or else the one that the file's name shows.
+    /// The format that the user has named, or else the one that the file's name shows. Between two files the
+    /// name comes first, so that one format can be turned into another.
     pub fn of(endpoint: &Endpoint, location: &Location) -> Result<&'static Format> {
         let extension = location.extension().unwrap_or_default();
-        if let Some(format) = Self::named(endpoint)?.or_else(|| Self::in_name(location)) {
+        let (named, shown) = (Self::named(endpoint)?, Self::in_name(location));
+        if let Some(format) = endpoint.parameter(Endpoint::PAIRED).and(shown).or(named).or(shown) {
             return Ok(format);
         }
         let refusal = || unsupported(format!("{location} is not in a supported format"));

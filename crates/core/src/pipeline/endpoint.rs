@@ -26,6 +26,8 @@ impl Endpoint {
     /// The parameters that say what a source cannot: how its text is encoded, and the zone of its timestamps.
     pub const CHARSET: &str = "rowferry.charset";
     pub const TIME_ZONE: &str = "rowferry.time_zone";
+    /// Present if both ends are files, and get the same options though these may be meant for one.
+    pub const PAIRED: &str = "rowferry.paired";
 
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into(), ..Self::default() }

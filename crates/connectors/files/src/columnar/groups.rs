@@ -1,7 +1,7 @@
 //! Encodes groups of rows on threads of their own, and hands them back in order.
 //!
 //! A group's thread starts with its first batch, so encoding runs beside the source's reading. If it falls
-//! behind, the next group's thread starts before it ends.
+//! behind and there are cores enough, the next group's thread starts before it ends.
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
@@ -40,6 +40,9 @@ impl Rows<'_> {
         let most_in_hand = most_bytes.map_or(u64::MAX, |bytes| bytes / 2);
         let group_bytes = GROUP_BYTES.min(most_in_hand).max(1);
         let most_groups = (most_in_hand / group_bytes).clamp(1, MOST_GROUPS_IN_HAND as u64) as usize;
+        // Without a core to spare, reading ahead would only push the batches out of the cache.
+        let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 2);
+        let backlog = if has_spare_core { 256 } else { 4 };
         let mut finish = |thread: ScopedJoinHandle<'_, Result<T>>| {
             write(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
         };
@@ -47,7 +50,7 @@ impl Rows<'_> {
             let (mut batches, mut in_hand, mut row_count) = (batches.fuse(), VecDeque::new(), 0);
             let encode = &encode;
             while let Some(first) = batches.next() {
-                let (sender, receiver) = mpsc::channel::<Batch>();
+                let (sender, receiver) = mpsc::sync_channel::<Batch>(backlog);
                 in_hand.push_back(scope.spawn(move || {
                     encode(&mut receiver.into_iter().map(|batch| arrays::of(columns, fields, &batch)))
                 }));

@@ -8,6 +8,7 @@ mod containment;
 mod groups;
 mod nested;
 mod reader;
+mod settings;
 mod times;
 mod type_names;
 mod types;
@@ -17,16 +18,17 @@ mod writer;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
-use rowferry_core::{Column, Endpoint, Error, Result};
+use rowferry_core::{Column, Error, Result};
 
 pub use self::groups::{Group, Rows};
+pub use self::settings::Settings;
 pub use self::times::{Calendar, INT96_BYTES};
 pub use self::type_names::{NOTE_KEY, note};
 pub use self::types::{columns_of, field_for};
 pub use self::window::Window;
 #[cfg(feature = "orc")]
 pub use self::{times::to_int96, values::write_scaled};
-use crate::bytes::{Location, Output, Ranges};
+use crate::bytes::{Output, Ranges};
 use crate::format::Format;
 
 pub const MOST_VALUE_BYTES: usize = 256 << 20;
@@ -86,38 +88,9 @@ pub struct Outline {
     /// The columns whose values may have nanoseconds.
     pub fine_columns: Vec<usize>,
     pub group_rows: Vec<u64>,
+    /// About the most that one reader holds.
+    pub reader_bytes: u64,
     pub calendar: Calendar,
-}
-
-pub struct Settings {
-    /// One of the format's codecs, if the user has chosen.
-    pub codec: Option<&'static str>,
-    /// Whether the run is from ReplicaDB's command line, whose users' readers expect its types.
-    pub is_declared: bool,
-}
-
-impl Settings {
-    fn new<F: Footer>(endpoint: &Endpoint, location: &Location) -> Result<Self> {
-        if location.is_compressed() {
-            return Err(Error::usage(format!(
-                "{location} cannot be compressed as a whole: it is {}",
-                F::NAME
-            ))
-            .with_hint("leave the second extension out; --compression chooses the codec inside the file"));
-        }
-        let own_key = format!("{}.compression", F::NAME.to_ascii_lowercase());
-        let find = |name: &str| {
-            F::CODECS.iter().copied().find(|codec| codec.eq_ignore_ascii_case(name)).ok_or_else(|| {
-                Error::usage(format!("{} has no compression {name:?}", F::NAME))
-                    .with_hint(format!("choose one of {}", F::CODECS.join(", ")))
-            })
-        };
-        let codec = endpoint.parameter(&own_key).or(endpoint.parameter("compression")).map(str::trim);
-        Ok(Self {
-            codec: codec.filter(|name| !name.is_empty()).map(find).transpose()?,
-            is_declared: endpoint.parameter("format").is_some(),
-        })
-    }
 }
 
 pub const fn format<F: Footer>(extensions: &'static [&'static str]) -> Format {

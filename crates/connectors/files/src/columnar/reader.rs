@@ -1,6 +1,6 @@
 //! One file's columns and rows. Its groups of rows can be read side by side.
 
-use rowferry_core::{Collector, ColumnType, Error, Kind, Relation, Result, Selection, Wanted};
+use rowferry_core::{Collector, ColumnType, Error, ErrorKind, Kind, Relation, Result, Selection, Wanted};
 
 use super::containment::decoding;
 use super::values::Values;
@@ -10,6 +10,9 @@ use crate::format::{self, Piece, ReadTable, WHOLE};
 
 /// What a cell takes in a batch, at the least.
 const CELL_BYTES: u64 = 8;
+/// Readers that each hold more than the first are so few that together they hold no more than the second.
+const HEAVY_READER_BYTES: u64 = 24 << 20;
+const HEAVY_READERS_BYTES: u64 = 160 << 20;
 
 pub struct Reader<F> {
     input: Input,
@@ -134,14 +137,29 @@ impl<F: Footer> ReadTable for Reader<F> {
         Ok(())
     }
 
+    fn lacks_type(&self, column: usize) -> bool {
+        let (Outline { columns, fields, .. }, position) = (self.footer().outline(), self.selected[column]);
+        fields[position].data_type().is_null() && *columns[position].kind() == Kind::TEXT
+    }
+
     fn cut(&self, count: usize) -> Vec<Piece> {
-        let groups = self.footer().outline().group_rows.len() as u64;
-        let count = groups.min(count as u64).max(1);
+        let Outline { group_rows, reader_bytes, .. } = self.footer().outline();
+        let groups = group_rows.len() as u64;
+        let most =
+            if *reader_bytes > HEAVY_READER_BYTES { HEAVY_READERS_BYTES / reader_bytes } else { groups };
+        let count = groups.min(most).min(count as u64).max(1);
         (0..count).map(|piece| piece * groups / count..(piece + 1) * groups / count).collect()
     }
 
     fn read(&self, piece: Piece, out: &mut Collector<'_>) -> Result<()> {
-        self.scan(piece, &self.selected, |columns, row_count| push_rows(columns, row_count, out))
+        // A value that is refused may well be a damaged one.
+        let named = |error: Error| match error.kind() {
+            ErrorKind::Data => error.context(&self.input.location),
+            _ => error,
+        };
+        self.scan(piece, &self.selected, |columns, row_count| {
+            push_rows(columns, row_count, out).map_err(named)
+        })
     }
 }
 

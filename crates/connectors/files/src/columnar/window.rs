@@ -40,6 +40,9 @@ impl Window {
             offset.checked_add(count).filter(|&end| self.extent.start <= offset && end <= self.extent.end);
         let end = end.ok_or_else(|| Error::data("it is damaged: a column's data ends too early"))?;
         if offset < self.start || end > self.start + self.bytes.len() as u64 {
+            if count >= self.size {
+                return self.file.read(offset..end).map(Bytes::from);
+            }
             let ahead = (offset + self.size).clamp(end, self.extent.end);
             (self.start, self.bytes) = (offset, self.file.read(offset..ahead)?.into());
         }

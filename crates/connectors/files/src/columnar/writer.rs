@@ -4,6 +4,7 @@
 //! stored. A reader, or a kill, meets either the old file or the new.
 
 use std::collections::HashSet;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use rowferry_core::convert::Refusal;
@@ -51,6 +52,24 @@ impl<F: Footer> Writer<F> {
                 .with_hint("a type is chosen for a new file: leave it out"));
             }
         }
+        // ReplicaDB's jobs count on another schema being refused, where we would convert each value.
+        if self.settings.is_declared {
+            let new = F::new(columns.to_vec(), &self.settings)?;
+            let fields = old.outline().fields.iter().zip(&new.outline().fields);
+            for ((old, new), column) in
+                fields.map(|(old, new)| (old.data_type(), new.data_type())).zip(columns)
+            {
+                if discriminant(old) != discriminant(new) && !(old.is_numeric() && column.kind().is_number())
+                {
+                    return Err(Error::usage(format!(
+                        "its column {} is not of the type {}",
+                        column.name,
+                        column.kind()
+                    ))
+                    .with_hint("select columns of the same types, or write to another file"));
+                }
+            }
+        }
         old.check_append(&self.settings)
     }
 }
@@ -85,6 +104,10 @@ fn require_json(column: &mut Column) {
 
 impl<F: Footer> WriteTable for Writer<F> {
     fn takes_chosen_types(&self) -> bool {
+        true
+    }
+
+    fn has_codecs(&self) -> bool {
         true
     }
 

@@ -77,7 +77,7 @@ impl Compression {
                 (status == Status::StreamEnd).then_some(packed)
             }
             Codec::Snappy => Some(snap::raw::Encoder::new().compress_vec(block).map_err(fault)?),
-            Codec::Lzo => Some(lzokay_native::compress(block).map_err(fault)?),
+            Codec::Lzo => Some(super::lzo::compress(block)),
             Codec::Lz4 => Some(lz4_flex::block::compress(block)),
             Codec::Zstd => Some(zstd::bulk::compress(block, 1).map_err(fault)?),
         })

@@ -8,6 +8,7 @@ mod codec;
 mod decode;
 mod dictionary;
 mod encode;
+mod lzo;
 mod proto;
 mod read;
 mod runs;
@@ -30,6 +31,7 @@ pub const FORMAT: Format = columnar::format::<Orc>(&["orc"]);
 
 const MAGIC: &str = "ORC";
 const BLOCK_BYTES: u64 = 256 << 10;
+const USUAL_COMPRESSION: u64 = 4;
 /// That of a writer which the format's makers have given no number, with none of the early writers' faults.
 const OTHER_WRITER: u32 = i32::MAX as u32;
 const WRITER_VERSION: u32 = 6;
@@ -59,14 +61,19 @@ impl Orc {
         let may_be_fine = |&position: &usize| {
             footer.writer() != OTHER_WRITER && matches!(fields[position].data_type(), DataType::Timestamp(..))
         };
+        // A block of each stream, of which a column has about two, unless the stripes are smaller than that.
+        let compression = compression_of(&postscript)?;
+        let stripe_bytes = footer.stripes.iter().map(|stripe| stripe.data_length).max().unwrap_or(0);
+        let block_bytes = (2 * footer.types.len() * compression.block_bytes) as u64;
         let outline = Outline {
+            reader_bytes: block_bytes.min(stripe_bytes.saturating_mul(USUAL_COMPRESSION)),
             columns: columnar::columns_of(&fields, &mut hints.into_iter(), note)?,
             fine_columns: (0..fields.len()).filter(may_be_fine).collect(),
             fields,
             group_rows: footer.stripes.iter().map(|stripe| stripe.row_count).collect(),
             calendar: Calendar { is_julian, is_int96_julian: is_julian },
         };
-        Ok(Self { compression: compression_of(&postscript)?, postscript, footer, outline })
+        Ok(Self { compression, postscript, footer, outline })
     }
 }
 

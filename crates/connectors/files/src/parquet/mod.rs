@@ -13,8 +13,8 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::file::metadata::{
-    FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataOptions,
+    ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
 };
 use parquet::schema::types::SchemaDescriptor;
 use rowferry_core::{Column, Error, Kind, Result};
@@ -80,12 +80,23 @@ impl Parquet {
             columns,
             fields,
             group_rows,
+            reader_bytes: metadata.row_groups().iter().map(reader_bytes).max().unwrap_or(0),
             calendar: Calendar { is_julian, is_int96_julian },
         };
         let (metadata, options) = (Arc::new(metadata), ArrowReaderOptions::new().with_schema(viewed.into()));
         let reading = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options).map_err(fault)?;
         Ok(Self { metadata, reading, outline, checksum })
     }
+}
+
+/// A page and a dictionary of each column. A writer that does not list its pages may well have made one of each chunk.
+fn reader_bytes(group: &RowGroupMetaData) -> u64 {
+    const USUAL_PAGES_BYTES: u64 = 2 << 20;
+    let held = |chunk: &ColumnChunkMetaData| match chunk.page_encoding_stats_mask() {
+        Some(_) => (chunk.uncompressed_size() as u64).min(USUAL_PAGES_BYTES),
+        None => chunk.uncompressed_size().saturating_add(chunk.compressed_size()) as u64,
+    };
+    group.columns().iter().map(held).fold(0, u64::saturating_add)
 }
 
 fn footer_bytes(file: &Ranges) -> Result<Vec<u8>> {

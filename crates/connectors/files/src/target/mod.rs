@@ -81,7 +81,15 @@ struct Encoder {
 impl Encoder {
     fn new(endpoint: &Endpoint, file: &Location) -> Result<Self> {
         let format = Format::of(endpoint, file)?;
-        Ok(Self { table: (format.writer)(endpoint, file)?, has_types: format.has_types })
+        let table = (format.writer)(endpoint, file)?;
+        if endpoint.parameter("file.compression").is_some() && !table.has_codecs() {
+            return Err(Error::usage(format!(
+                "--compression is for Parquet and ORC, and {file} is {}",
+                format.name
+            ))
+            .with_hint("to compress it as a whole, end its name in .gz or .zst"));
+        }
+        Ok(Self { table, has_types: format.has_types })
     }
 
     fn found(&self) -> Found {
