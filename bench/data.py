@@ -15,8 +15,8 @@ from databases import Database
 from lab import Lab
 from mongo import MongoDb
 from process import Command, Failure, output, pipe, redirect, say
-from programs import Programs
-from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store
+from programs import Programs, with_pyarrow
+from stores import Csv, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
 from tables import BOOLEAN, BYTES, DOUBLE, INSTANT, TPCH_ROWS_PER_SCALE, Origin, Table
 
 
@@ -158,6 +158,14 @@ class Data:
                 self._fill_sqlite(table, store)
             case Csv():
                 output(redirect(self._postgres.copy_out(table, Csv.OPTIONS), store.path(table)))
+            case Parquet():
+                load = f"LOAD {literal(self._programs.duckdb_scanner('postgres'))}"
+                rows = f"FROM postgres_scan({literal(self._postgres.url.geturl())}, 'public', '{table.name}')"
+                output(self._programs.duckdb([load, f"COPY ({rows}) TO {literal(store.path(table))}"]))
+            case Orc():
+                parquet = Parquet(store.folder)
+                self.provide(table, parquet, store)
+                output(with_pyarrow(parquet.path(table), store.path(table)))
 
     def _fill_sqlite(self, table: Table, store: Sqlite) -> None:
         """The shell's import knows neither NULL nor bytes, so the rows are bound from here."""

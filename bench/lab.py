@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from mongo import MongoDb
 from process import Failure, output, say, shell
 from programs import ROOT, conda_programs
-from stores import Csv, MariaDb, Postgres, Sqlite, Store
+from stores import Csv, MariaDb, Orc, Parquet, Postgres, Sqlite, Store
 
 SERVERS_SCRIPT = str(ROOT / "scripts/servers")
 
@@ -34,6 +34,8 @@ class Side:
             "mariadb": self.mariadb,
             "sqlite": self.sqlite,
             "csv": self.csv,
+            "parquet": Parquet(self.csv.folder),
+            "orc": Orc(self.csv.folder),
         }
         return stores[name]
 

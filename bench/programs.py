@@ -12,6 +12,7 @@ from process import Command, Failure, output, say, shell
 ROOT = Path(__file__).resolve().parent.parent
 DUCKDB_VERSION = "1.5.5"
 DUCKDB_SCANNERS = ("postgres", "mysql", "sqlite")
+PYARROW_VERSION = "27.0.0"
 TPCHGEN_VERSION = "4.0.0"
 
 
@@ -37,6 +38,12 @@ def python_packages(name: str, requirements: list[str]) -> Path:
         output([*pip, f"--target={unfinished}", *requirements])
         unfinished.rename(folder)
     return folder
+
+
+def with_pyarrow(*arguments: Path) -> Command:
+    """Runs `columnar.py`."""
+    folder = python_packages(f"pyarrow-{PYARROW_VERSION}", [f"pyarrow=={PYARROW_VERSION}"])
+    return ["env", f"PYTHONPATH={folder}", sys.executable, str(ROOT / "bench/columnar.py"), *map(str, arguments)]
 
 
 def build_release() -> str:

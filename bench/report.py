@@ -59,7 +59,13 @@ def speed_verdict(target: Target, rival: float | None, ours: Usage) -> str:
     return verdict(target.title, rival / ours.wall_seconds >= target.ratio) if rival else f"{target.title}: not judged"
 
 
-def target_cells(outcome: Outcome, ours: Usage) -> list[str]:
+def rival_seconds(target: Target, outcome: Outcome, outcomes: list[Outcome]) -> float | None:
+    place = (target.route or outcome.contest.route.name, outcome.contest.table.name)
+    held = (each for each in outcomes if (each.contest.route.name, each.contest.table.name) == place)
+    return next((fastest(each, target.tools) for each in held), None)
+
+
+def target_cells(outcome: Outcome, outcomes: list[Outcome], ours: Usage) -> list[str]:
     target, duckdb = outcome.contest.targets[0], outcome.usage("duckdb")
     peers = tuple(name for name, tool in TOOLS.items() if tool.role is Role.PEER)
     cpu_share = ours.cpu_seconds / duckdb.cpu_seconds if duckdb else None
@@ -69,7 +75,7 @@ def target_cells(outcome: Outcome, ours: Usage) -> list[str]:
         speed_ratio(floor_seconds(outcome), ours),
         f"{cpu_share:.2f}" if cpu_share else ABSENT,
         f"{ours.rss_mib:.0f}",
-        speed_verdict(target, fastest(outcome, target.tools), ours),
+        speed_verdict(target, rival_seconds(target, outcome, outcomes), ours),
         verdict(f"{CPU_SHARE_OF_DUCKDB:.2f}", cpu_share <= CPU_SHARE_OF_DUCKDB) if cpu_share else "not judged",
         memory_verdict(outcome, ours),
     ]
@@ -90,7 +96,7 @@ def targets_section(outcomes: list[Outcome]) -> list[str]:
     figures += ["Speed target", "CPU target", "Memory target"]
     rows = [
         [outcome.contest.route.title, outcome.contest.table.name]
-        + (fault_cells(result, len(figures)) if result.fault else target_cells(outcome, result.usage))
+        + (fault_cells(result, len(figures)) if result.fault else target_cells(outcome, outcomes, result.usage))
         for outcome, result in our_results(outcomes, tenfold=False)
     ]
     return ["### Targets", markdown_table(["Route", "Table", *figures], rows, range(2, 7))] if rows else []

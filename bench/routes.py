@@ -17,6 +17,8 @@ class Target:
     tools: tuple[str, ...]
     title: str
     ours: str = "rowferry"
+    route: str = ""
+    """Where those tools copy the same table, if not on this route."""
 
 
 def times_duckdb(ratio: float) -> Target:
@@ -25,6 +27,10 @@ def times_duckdb(ratio: float) -> Target:
 
 def times_best_peer(ratio: float) -> Target:
     return Target(ratio, ("duckdb", "pgcopydb"), f"{ratio:g}x best peer")
+
+
+def near_parquet(route: str) -> Target:
+    return Target(1 / 1.5, ("rowferry",), "within 1.5x of Parquet", route=route)
 
 
 NEAR_FLOOR = Target(1 / 1.1, ("pipe",), "within 10% of the floor")
@@ -55,6 +61,7 @@ class Route:
 
 MAIN = ("lineitem", "mixed")
 SHAPES = ("narrow", "wide", "large")
+COLUMNAR = ("mixed", "wide", "large", "lineitem_x10")
 CREATE = ("rowferry-create",)
 BOTH = ("rowferry-create", "rowferry-replicadb")
 
@@ -96,6 +103,14 @@ ROUTES = (
           (Target(1.5, ("mongo-tools",), "1.5x mongodump to mongorestore"),), ("lineitem",), memory_limit_mib=256),
     Route("pg-mongodb", "PostgreSQL → MongoDB", "pg", "mongodb",
           (Target(2, ("mongo-tools",), "2x psql to mongoimport"),), ("lineitem",), memory_limit_mib=256),
+    Route("pg-parquet", "PostgreSQL → Parquet", "pg", "parquet", (times_duckdb(1.3),), ("lineitem",), COLUMNAR,
+          memory_limit_mib=256),
+    Route("parquet-pg", "Parquet → PostgreSQL", "parquet", "pg", (times_duckdb(2),), ("lineitem",), COLUMNAR,
+          memory_limit_mib=256),
+    Route("pg-orc", "PostgreSQL → ORC", "pg", "orc", (near_parquet("pg-parquet"),), ("lineitem",), COLUMNAR,
+          memory_limit_mib=256),
+    Route("orc-pg", "ORC → PostgreSQL", "orc", "pg", (near_parquet("parquet-pg"),), ("lineitem",), COLUMNAR,
+          memory_limit_mib=256),
 )
 # fmt: on
 

@@ -9,6 +9,7 @@ from typing import Self
 from urllib.parse import SplitResult
 
 from process import Command, output
+from programs import with_pyarrow
 from tables import BOOLEAN, BYTES, DOUBLE, INSTANT, Table
 
 
@@ -286,3 +287,31 @@ class Csv(Files):
 
     def keys(self, table: Table) -> str:
         return ""
+
+
+@dataclass(frozen=True)
+class Columnar(Files):
+    """Parquet or ORC."""
+
+    def path(self, table: Table) -> Path:
+        return self.folder / f"{table.name}.{type(self).__name__.lower()}"
+
+    def endpoint(self, table: Table) -> str:
+        return str(self.path(table))
+
+    def create(self, table: Table) -> None:
+        """The tool that writes the file makes it."""
+
+    def rows(self, table: Table) -> Rows:
+        return Rows(with_pyarrow(self.path(table)), "FORMAT csv")
+
+    def keys(self, table: Table) -> str:
+        return ""
+
+
+class Parquet(Columnar):
+    pass
+
+
+class Orc(Columnar):
+    pass

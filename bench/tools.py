@@ -11,7 +11,7 @@ from databases import Database
 from mongo import MongoDb
 from process import Command, pipe, redirect, together
 from programs import Programs
-from stores import Csv, MariaDb, Postgres, Server, Sqlite, Store, literal
+from stores import Columnar, Csv, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
 from tables import BOOLEAN, BYTES, Table
 
 
@@ -76,10 +76,12 @@ def duckdb_attach(job: Job | Migration, store: Store, alias: str, options: str =
     return [load, f"ATTACH {literal(target)} AS {alias} (TYPE {scanner}{options})"]
 
 
-def duckdb(job: Job) -> Command:
+def duckdb(job: Job) -> Command | None:
     """DuckDB spells bytes in CSV its own way, so it is told PostgreSQL's spelling, which the files here use."""
     table = job.table
-    rows = f"FROM s.{table.name}"
+    if isinstance(job.source, Orc) or isinstance(job.sink, Orc):
+        return None
+    rows = f"FROM {literal(job.source.path(table))}" if isinstance(job.source, Parquet) else f"FROM s.{table.name}"
     if isinstance(job.source, Csv):
         path = literal(job.source.path(table))
         rows = f"FROM read_csv({path})"
@@ -89,6 +91,8 @@ def duckdb(job: Job) -> Command:
     if isinstance(job.sink, Csv):
         select_list = table.select_list({BYTES: r"'\x' || hex({0}) AS {0}"})
         copy = f"COPY (SELECT {select_list} {rows}) TO {literal(job.sink.path(table))}"
+    elif isinstance(job.sink, Parquet):
+        copy = f"COPY ({rows}) TO {literal(job.sink.path(table))}"
     else:
         copy = f"INSERT INTO d.{table.name} {rows}"
     attach = duckdb_attach(job, job.source, "s", ", READ_ONLY") + duckdb_attach(job, job.sink, "d")
@@ -169,6 +173,8 @@ def stock_pipe(job: Job) -> Command | None:
     match job.source, job.sink:
         case Csv() as source, Postgres() as sink:
             return sink.copy_in(table, Csv.OPTIONS, source.path(table))
+        case Columnar(), _:
+            return None
         case source, Postgres() as sink:
             rows = source.rows(table)
             return pipe(rows.command, sink.copy_in(table, rows.copy_options))
@@ -186,7 +192,9 @@ def stock_pipe(job: Job) -> Command | None:
 
 
 def source_alone(job: Job) -> Command | None:
-    return None if isinstance(job.source, Csv) else redirect(job.source.rows(job.table).command, Path("/dev/null"))
+    if isinstance(job.source, Csv | Columnar):
+        return None
+    return redirect(job.source.rows(job.table).command, Path("/dev/null"))
 
 
 def sink_alone(job: Job) -> Command | None:
