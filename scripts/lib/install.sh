@@ -90,7 +90,14 @@ conda_programs() {
 
 install_python_package() {
   [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python" || return
-  "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$1" >&2
+  "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+}
+
+# python_with NAME...: a Python that has the PyPI packages of these names.
+python_with() {
+  local python=$tools/python/bin/python
+  "$python" -c "$(printf 'import %s\n' "$@")" 2>/dev/null || exclusively install_python_package "$@" || return
+  echo "$python"
 }
 
 # python_program NAME: a program from the PyPI package of that name.

@@ -78,6 +78,10 @@ pub const AWKWARD_TEXT: &[&str] = &[
 pub const OTHER_FILES: &[Engine] =
     if cfg!(feature = "s3") { &[Engine::Jsonl, Engine::Minio] } else { &[Engine::Jsonl] };
 
+/// Parquet and ORC, in a build that has them.
+pub const COLUMNAR: &[Engine] =
+    if cfg!(all(feature = "parquet", feature = "orc")) { Engine::COLUMNAR } else { &[] };
+
 /// A folder on a disk, and one in a bucket.
 pub const FOLDERS: &[Engine] =
     if cfg!(feature = "s3") { &[Engine::Csv, Engine::Minio] } else { &[Engine::Csv] };

@@ -2,7 +2,9 @@
 
 use rowferry_testkit::{Engine, Family, NULL, Proxy, Store, Table, Topic, Type, copy, rowferry};
 
-use crate::fixtures::{LARGE_ROW_COUNT, OTHER_FILES, bulky, create_people, new_people, old_people, people};
+use crate::fixtures::{
+    COLUMNAR, LARGE_ROW_COUNT, OTHER_FILES, bulky, create_people, new_people, old_people, people,
+};
 
 pub fn register(topic: &mut Topic) {
     let databases = [Engine::DATABASES, Engine::PLAIN].concat();
@@ -17,6 +19,10 @@ pub fn register(topic: &mut Topic) {
         topic.routes("empty_source", sources, sinks, empty_source);
     }
     topic.routes("append_keeps_repeated_rows", sqlite, OTHER_FILES, append_keeps_repeated_rows);
+    for (sources, sinks) in [(COLUMNAR, &postgres[..]), (&[Engine::Postgres, Engine::Csv], COLUMNAR)] {
+        topic.routes("each_mode_in_turn", sources, sinks, each_mode_in_turn);
+        topic.routes("empty_source", sources, sinks, empty_source);
+    }
     topic.routes("every_mode_creates_a_missing_table", sqlite, Engine::DATABASES, creates_a_missing_table);
     topic.routes("append_keeps_repeated_rows", sqlite, Engine::ALL, append_keeps_repeated_rows);
     topic.routes("append_refuses_a_taken_key", sqlite, &databases, append_refuses_a_taken_key);

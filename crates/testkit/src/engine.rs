@@ -28,6 +28,8 @@ pub enum Engine {
     Sqlite,
     Csv,
     Jsonl,
+    Parquet,
+    Orc,
     /// CSV files in a bucket.
     Minio,
 }
@@ -54,6 +56,7 @@ impl Engine {
     pub const MYSQL: &[Self] = &[Self::MariaDb, Self::MySql];
     pub const PLAIN: &[Self] = &[Self::MariaDbPlain, Self::MySqlPlain];
     pub const MONGODB: &[Self] = &[Self::MongoDb, Self::MongoDbStandalone];
+    pub const COLUMNAR: &[Self] = &[Self::Parquet, Self::Orc];
     /// One engine for each connector.
     pub const CONNECTORS: &[Self] = &[Self::Postgres, Self::MariaDb, Self::Sqlite, Self::Csv];
 
@@ -73,6 +76,8 @@ impl Engine {
             Self::Sqlite => "sqlite",
             Self::Csv => "csv",
             Self::Jsonl => "jsonl",
+            Self::Parquet => "parquet",
+            Self::Orc => "orc",
             Self::Minio => "minio",
         }
     }
@@ -84,13 +89,17 @@ impl Engine {
             Self::MariaDbTerse | Self::MySqlTerse => Family::MySql,
             Self::MongoDb | Self::MongoDbStandalone => Family::MongoDb,
             Self::Sqlite => Family::Sqlite,
-            Self::Csv | Self::Jsonl | Self::Minio => Family::Csv,
+            Self::Csv | Self::Jsonl | Self::Parquet | Self::Orc | Self::Minio => Family::Csv,
         }
     }
 
     /// Of its files, if it is not a database.
     pub fn extension(self) -> &'static str {
         if self == Self::Minio { "csv" } else { self.name() }
+    }
+
+    pub fn is_columnar(self) -> bool {
+        Self::COLUMNAR.contains(&self)
     }
 
     pub fn is_server(self) -> bool {
@@ -115,6 +124,7 @@ impl Engine {
         match self {
             Self::Sqlite => program("ROWFERRY_TEST_SQLITE_CLIENT", "sqlite3"),
             Self::Csv | Self::Jsonl => program("ROWFERRY_TEST_PYTHON", "python3"),
+            Self::Parquet | Self::Orc => env::var_os("ROWFERRY_TEST_PYARROW").map(PathBuf::from),
             _ => self.setting("_CLIENT").map(PathBuf::from),
         }
     }
@@ -147,6 +157,7 @@ impl Need {
         match self {
             Self::Engine(Engine::Sqlite) => "sqlite3".into(),
             Self::Engine(Engine::Csv | Engine::Jsonl) => "python3".into(),
+            Self::Engine(Engine::Parquet | Engine::Orc) => "pyarrow".into(),
             Self::Engine(engine) => format!("the {} server", engine.name().replace('_', "-")),
             Self::SharedData => "the sample data in ../shared/data".into(),
             Self::Ssh => "the ssh server".into(),

@@ -236,6 +236,9 @@ impl Store {
     #[track_caller]
     pub fn create(&self, table: &Table) {
         match self.family() {
+            _ if self.engine.is_columnar() => {
+                clients::columnar::create(self, &self.file_of(&table.name), table)
+            }
             Family::Csv => {
                 let content = if self.engine == Engine::Jsonl { table.jsonl() } else { table.csv() };
                 self.put(&self.file_of(&table.name), content);
@@ -265,10 +268,18 @@ impl Store {
 
     pub fn read(&self, table: &str) -> Rows {
         match self.family() {
+            _ if self.engine.is_columnar() => clients::columnar::read(self, &self.file_of(table)),
             Family::Csv if self.engine == Engine::Jsonl => self.read_jsonl(table, &[]),
             Family::Csv => clients::csv::read(&self.fetch(&self.file_of(table))),
             _ => self.client().read(self, table),
         }
+    }
+
+    /// Runs lines of Python in a folder of Parquet or ORC, and returns what they print. They can use pyarrow,
+    /// `read`, `write` and `EXTENSION`.
+    #[track_caller]
+    pub fn pyarrow(&self, lines: &str) -> String {
+        clients::columnar::run(self, lines, "")
     }
 
     /// The columns named as `documents` keep their JSON text, even where that is a string or `null`.

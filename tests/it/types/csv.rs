@@ -3,7 +3,7 @@
 use rowferry_testkit::canonical::{Rule, boolean, double, instant, number, temporal, text};
 use rowferry_testkit::{Engine, Family, NULL, Store, Table, Topic, Type, copy};
 
-use crate::fixtures::{AWKWARD_TEXT, OTHER_FILES};
+use crate::fixtures::{AWKWARD_TEXT, COLUMNAR, OTHER_FILES};
 
 #[rustfmt::skip]
 const COLUMNS: &[(&str, Rule, &[&str])] = &[
@@ -32,6 +32,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("inferred", &[Engine::Csv], Engine::ALL, every_value_survives);
     topic.routes("inferred", OTHER_FILES, Engine::CONNECTORS, every_value_survives);
     topic.routes("inferred", &[Engine::Csv], OTHER_FILES, every_value_survives);
+    topic.routes("inferred", &[Engine::Csv], COLUMNAR, every_value_survives);
     topic.routes("inferred_types_are_natural", &[Engine::Csv], &[Engine::Postgres], types_are_natural);
     topic.routes("late_value_never_fails_a_created_table", &[Engine::Csv], Engine::DATABASES, late_value);
 }

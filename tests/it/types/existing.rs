@@ -2,7 +2,7 @@
 
 use rowferry_testkit::{Engine, Family, NULL, Store, Table, Topic, Type, canonical, copy};
 
-use crate::fixtures::AWKWARD_TEXT;
+use crate::fixtures::{AWKWARD_TEXT, COLUMNAR};
 
 #[rustfmt::skip]
 const COLUMNS: &[(&str, Type, [&str; 3])] = &[
@@ -42,6 +42,10 @@ pub fn register(topic: &mut Topic) {
         value_larger_than_a_packet,
     );
     topic.routes("hundreds_of_columns", Engine::CONNECTORS, Engine::CONNECTORS, hundreds_of_columns);
+    topic.routes("into_an_existing_table", COLUMNAR, &Engine::CONNECTORS[..3], into_an_existing_table);
+    topic.routes("awkward_text", COLUMNAR, COLUMNAR, awkward_text);
+    topic.routes("megabyte_values", COLUMNAR, COLUMNAR, megabyte_values);
+    topic.routes("hundreds_of_columns", COLUMNAR, COLUMNAR, hundreds_of_columns);
     topic.routes("text_forms", Engine::SERVERS, &[Engine::Csv], text_forms);
     topic.routes("sqlite_functions_read_the_values", Engine::SERVERS, &[Engine::Sqlite], sqlite_functions);
     topic.routes("database_settings_change_nothing", Engine::POSTGRES, &[Engine::Csv], hostile_settings);

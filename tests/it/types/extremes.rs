@@ -4,6 +4,8 @@ use rowferry_testkit::Family::{Csv, MySql, Postgres, Sqlite};
 use rowferry_testkit::canonical::{Rule, double, instant, number, real, temporal, text};
 use rowferry_testkit::{Engine, Family, Store, Topic, copy};
 
+use crate::fixtures::COLUMNAR;
+
 /// The source, its type, a literal, the rule, and the sinks that have no excuse to refuse.
 type Extreme = (Family, &'static str, &'static str, Rule, &'static [Family]);
 
@@ -35,6 +37,7 @@ pub const EXTREMES: &[Extreme] = &[
 
 pub fn register(topic: &mut Topic) {
     topic.routes("extremes_arrive_or_stop", Engine::DATABASES, Engine::ALL, arrive_or_stop);
+    topic.routes("extremes_arrive_or_stop", &[Engine::Postgres, Engine::MySql], COLUMNAR, arrive_or_stop);
     topic.routes(
         "extremes_arrive_or_stop",
         &[Engine::Postgres, Engine::MySql],
@@ -53,7 +56,10 @@ fn arrive_or_stop(source: &Store, sink: &Store) {
              INSERT INTO {table} VALUES (4711, {literal});"
         ));
         let outcome = copy(source, sink, &table).finish();
-        if outcome.code == Some(0) || accepting.contains(&sink.family()) {
+        // Unlike text, a columnar file's dates and decimals have their limits.
+        let is_limited =
+            sink.engine.is_columnar() && ["date", "timestamp", "numeric(10,2)"].contains(&declared);
+        if outcome.code == Some(0) || accepting.contains(&sink.family()) && !is_limited {
             outcome.exited(0);
             let arrived = match (sink.engine, declared) {
                 (Engine::Jsonl, "json") => sink.read_jsonl(&table, &["extreme".into()]),

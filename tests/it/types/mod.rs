@@ -15,7 +15,7 @@ pub use existing::portable;
 use rowferry_testkit::canonical::{self, Rule};
 use rowferry_testkit::{Engine, Family, NULL, Rows, Store, Topic, copy};
 
-use crate::fixtures::OTHER_FILES;
+use crate::fixtures::{COLUMNAR, OTHER_FILES};
 
 /// How a sink's value is compared with the source's.
 #[derive(Clone, Copy)]
@@ -56,6 +56,9 @@ pub fn register(topic: &mut Topic) {
                 group.through_documents(source, sink)
             });
         }
+        topic.routes(group.name, &group.sources[..1], COLUMNAR, |source, sink| {
+            group.there_and_back(source, sink)
+        });
     }
     binlog::register(topic);
     csv::register(topic);
@@ -69,8 +72,9 @@ impl Group {
         source.sql(&[self.definitions, &self.create("typed"), &self.create("back"), &self.insert()].concat());
         let original = source.read("typed");
 
-        copy(source, sink, "typed").succeeds();
-        crate::verify::verify(source, sink, "typed").succeeds();
+        let choices = self.text_choices(source, sink);
+        copy(source, sink, "typed").args(&choices).succeeds();
+        crate::verify::verify(source, sink, "typed").args(&choices).succeeds();
         let arrived = self.as_the_source_spells(self.read(sink), source);
         let opaque: Rule = |_| "some value".into();
         arrived.assert_equal(&original, &self.rules(opaque, sink), "the created table");
@@ -86,6 +90,17 @@ impl Group {
             &self.rules(canonical::text, sink),
             "back in the source's own types",
         );
+    }
+
+    /// A columnar file's own types lack several dimensions, an infinite timestamp and Parquet's 24:00:00.
+    fn text_choices(&self, source: &Store, sink: &Store) -> Vec<String> {
+        let lacks = |&position: &usize| match self.columns[position].0 {
+            "integer[]" | "timestamptz[]" => sink.engine.is_columnar(),
+            "time" => source.family() == Family::Postgres && sink.engine == Engine::Parquet,
+            _ => false,
+        };
+        let choice = |position| format!("--column-type={}=text", self.column_name(position));
+        (0..self.columns.len()).filter(lacks).map(choice).collect()
     }
 
     fn read(&self, sink: &Store) -> Rows {

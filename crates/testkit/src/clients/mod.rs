@@ -1,5 +1,6 @@
-//! The judges: each database's own client, and Python's CSV and JSON readers.
+//! The judges: each database's own client, Python's CSV and JSON readers, and pyarrow.
 
+pub mod columnar;
 pub mod csv;
 pub mod jsonl;
 pub mod mongodb;
@@ -55,7 +56,11 @@ fn read_with_python(script: &str, path: &str, arguments: &[String]) -> Rows {
     let mut command = Command::new(crate::Engine::Csv.client().expect("the test declares its engines"));
     command.env_clear().args(["-I", "-S", "-c", script, path]).args(arguments);
     let output = output(command, "").unwrap_or_else(|error| panic!("Python cannot read {path}: {error}"));
-    let records: Vec<Vec<Option<String>>> = serde_json::from_str(&output).expect("the reader prints JSON");
+    rows_of_json(&output)
+}
+
+fn rows_of_json(output: &str) -> Rows {
+    let records: Vec<Vec<Option<String>>> = serde_json::from_str(output).expect("the reader prints JSON");
     let mut records = records
         .into_iter()
         .map(|record| record.into_iter().map(|field| field.unwrap_or_else(|| crate::NULL.into())).collect());
