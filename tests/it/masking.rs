@@ -21,6 +21,7 @@ pub fn register(topic: &mut Topic) {
         &[Engine::Sqlite, Engine::Csv],
         generated_columns_reveal_nothing,
     );
+    topic.routes("no_way_round_a_mask", postgres, sqlite, no_way_round_a_mask);
     topic.routes("untraced_columns_need_a_word", TYPED, sqlite, untraced_columns);
     topic.routes("a_new_column_or_table_stops_it", sqlite, TYPED, a_new_column_stops_it);
     topic.routes("other_masks_cannot_merge", sqlite, TYPED, other_masks_cannot_merge);
@@ -137,6 +138,27 @@ fn generated_columns_reveal_nothing(source: &Store, sink: &Store) {
     run(&["email=hash"]).fails_naming(&["folded"]);
     assert_no_secret(sink);
     assert_eq!(sink.read("people").column("size"), ["1"]);
+}
+
+fn no_way_round_a_mask(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE people (id int, email text, loud text GENERATED ALWAYS AS (upper(email)) STORED);
+         CREATE TABLE parent (id int, email text); CREATE TABLE heir () INHERITS (parent);
+         CREATE TABLE whole (id int, email text) PARTITION BY LIST (id); CREATE TABLE piece PARTITION OF whole DEFAULT;
+         INSERT INTO heir VALUES (1, 'secret'); INSERT INTO whole VALUES (1, 'secret')",
+    );
+    let run = |entries: [(&str, &str); 2]| {
+        let tables = entries.map(|(name, rest)| format!("[[table]]\nname = '{name}'\n{rest}\n")).concat();
+        let ends = format!("source = '{}'\nsink = '{}'\n", source.endpoint(""), sink.endpoint(""));
+        rowferry().args(["run", &sink.write_file("pipeline.toml", ends + &tables)])
+    };
+    let mask = "mask = { email = 'null' }";
+    run([("people", "columns = 'id, loud'"), ("*", mask)]).fails_naming(&["loud", "computed from a masked"]);
+    for (hidden, clear) in [("heir", "parent"), ("parent", "heir"), ("whole", "piece"), ("piece", "whole")] {
+        run([(hidden, mask), (clear, "")]).fails_naming(&["email", clear, "no mask"]);
+    }
+    run([("heir", mask), ("parent", mask)]).succeeds();
+    assert_no_secret(sink);
 }
 
 fn a_new_column_stops_it(source: &Store, sink: &Store) {

@@ -17,6 +17,12 @@ pub fn register(topic: &mut Topic) {
     topic.routes("in_a_merge", sqlite, all, in_a_merge);
     topic.routes("duplicates_in_a_created_table", csv, typed, duplicates_in_a_created_table);
     topic.routes("old_rows_outlast_the_cap", sqlite, typed, old_rows_outlast_the_cap);
+    topic.routes(
+        "old_rows_outlast_a_recreation",
+        &[Engine::Postgres],
+        &[Engine::Postgres, Engine::MariaDb],
+        old_rows_outlast_a_recreation,
+    );
     topic.routes("foreign_keys", sqlite, &[Engine::Postgres, Engine::MariaDb], foreign_keys);
     let servers = &[Engine::Postgres, Engine::MariaDb, Engine::MySql];
     topic.routes("orphans_of_a_table_itself", sqlite, servers, orphans_of_a_table_itself);
@@ -122,6 +128,14 @@ fn old_rows_outlast_the_cap(source: &Store, sink: &Store) {
     replace("5").finish().exited(3);
     assert_eq!(rejected_ids(source), [16, 17, 18, 19, 20]);
     assert_eq!(sink.value("SELECT COUNT(*) FROM items"), "15");
+}
+
+fn old_rows_outlast_a_recreation(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE items (id int PRIMARY KEY, amount text); INSERT INTO items VALUES (5, 'many')");
+    sink.sql("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)");
+    let options = ["--on-drift=recreate", "--column-type=amount=integer"];
+    skipping(source, sink).mode("complete").args(options).fails_naming(&["every row"]);
+    assert_eq!(sink.list("SELECT id FROM items"), ["1"]);
 }
 
 /// The amount refers to another table, and the parent to a later row of the same one.

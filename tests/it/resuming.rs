@@ -63,6 +63,15 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_cut_sink_is_retried", sqlite, servers, |source, sink| retried(source, sink, sink));
     topic.routes("a_commit_that_outlives_its_run", sqlite, postgres, commit_that_outlives_its_run);
     topic.routes("a_finished_append_is_not_repeated", sqlite, Engine::CONNECTORS, finished_append);
+    let csv = &[Engine::Csv];
+    topic.routes("a_finished_append_hides_no_other", csv, &[Engine::Postgres, Engine::Csv], other_append);
+    topic.routes(
+        "a_finished_append_and_a_late_source",
+        sqlite,
+        &[Engine::Postgres, Engine::Csv],
+        late_source,
+    );
+    topic.routes("a_finished_append_recalls_its_rejects", csv, postgres, append_with_rejects);
     topic.routes("appends_by_two_users", sqlite, postgres, appends_by_two_users);
     topic.routes("others_state_is_refused", sqlite, postgres, others_state_is_refused);
     topic.routes("append_after_a_foreign_change", sqlite, postgres, append_after_a_foreign_change);
@@ -295,4 +304,60 @@ fn appends_by_two_users(source: &Store, sink: &Store) {
         run().args(["--resume"]).succeeds();
         assert_eq!(sink.value("SELECT count(*) FROM people"), expected);
     }
+}
+
+fn append_from(source: &Store, url: &str, sink: &Store) -> Run {
+    let options = ["--table=days", "--state-dir", &source.path("state")];
+    rowferry().args(["copy", url, &sink.endpoint("days")]).args(options).mode("append")
+}
+
+fn other_append(source: &Store, sink: &Store) {
+    let resumed = |url: &str| append_from(source, url, sink).args(["--resume"]);
+    let pattern = source.path("day*.csv");
+    let first = source.write_file("day1.csv", "id\n1\n");
+    resumed(&pattern).succeeds();
+    resumed(&pattern).succeeds().naming(&["nothing is added"]);
+    source.write_file("day1.csv", "id\n22\n");
+    resumed(&pattern).succeeds().naming(&["runs again"]);
+    std::fs::remove_file(first).unwrap();
+    source.write_file("day2.csv", "id\n33\n");
+    resumed(&pattern).succeeds();
+    assert_eq!(sink.read("days").cells.len(), 3);
+
+    if sink.engine.is_server() {
+        sink.sql("DROP TABLE days");
+    } else {
+        std::fs::remove_file(sink.path("days.csv")).unwrap();
+    }
+    resumed(&pattern).succeeds().naming(&["missing or empty"]);
+    for row in ["id\n4\n", "id\n5\n"] {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        std::io::Write::write_all(&mut writer, row.as_bytes()).unwrap();
+        drop(writer);
+        resumed("-").stdin(reader).succeeds();
+    }
+    assert_eq!(sink.read("days").cells.len(), 3);
+}
+
+/// A database shows no version, so only the failed first try tells the second day from the first.
+fn late_source(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE days (id int); INSERT INTO days VALUES (1)");
+    let (url, away) = (source.endpoint(""), source.path("away"));
+    let file = url.trim_start_matches("sqlite:").trim_start_matches("//");
+    append_from(source, &url, sink).succeeds();
+    std::fs::rename(file, &away).unwrap();
+    append_from(source, &url, sink).fails_naming(&["source"]);
+    std::fs::rename(&away, file).unwrap();
+    append_from(source, &url, sink).args(["--resume"]).succeeds();
+    assert_eq!(sink.read("days").cells.len(), 2);
+}
+
+fn append_with_rejects(source: &Store, sink: &Store) {
+    sink.sql("CREATE TABLE days (id int CHECK (id <> 2))");
+    let file = source.write_file("days.csv", "id\n1\n2\n3\n");
+    let run =
+        || append_from(source, &file, sink).args(["--on-error=skip-row", "--resume"]).finish().exited(3);
+    run();
+    run().naming(&["nothing is added", "rejected", ".jsonl"]);
+    assert_eq!(sink.value("SELECT count(*) FROM days"), "2");
 }

@@ -46,6 +46,9 @@ pub fn register(topic: &mut Topic) {
     let servers = &[Engine::Postgres, Engine::MariaDb];
     topic.routes("large_tables_are_compared_range_by_range", servers, servers, ranges);
     topic.routes("a_large_merge_is_spared_its_equal_rows", postgres, postgres, sifted);
+    topic.routes("a_merge_that_is_stuck_names_the_mirror", postgres, postgres, passed_on);
+    topic.routes("a_large_merge_mends_what_it_sets_off", postgres, postgres, disturbed);
+    topic.routes("sql_before_a_comparison_is_committed", postgres, postgres, open_transaction);
 }
 
 pub fn verify(source: &Store, sink: &Store, table: &str) -> Run {
@@ -434,4 +437,59 @@ fn sifted(source: &Store, sink: &Store) {
     assert_eq!(merge(few), 3);
     assert_eq!(merge("SELECT 1"), 0);
     assert!(merge("UPDATE bulky SET price = 2") >= LARGE_ROW_COUNT.into());
+}
+
+/// Copies a parent with a code, and a child that has enough rows to be cut into slices.
+fn copy_coded(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE p (id int PRIMARY KEY, code text UNIQUE); INSERT INTO p VALUES (1, 'A');
+         CREATE TABLE c (id int PRIMARY KEY, code text REFERENCES p (code) ON UPDATE CASCADE, filler text);
+         INSERT INTO c SELECT n, CASE WHEN n <= 3 THEN 'A' END, repeat('x', 50) FROM generate_series(1, 2000) n; ANALYZE",
+    );
+    copy_all(source, sink).succeeds();
+    sink.sql("ANALYZE");
+}
+
+fn disturbed(source: &Store, sink: &Store) {
+    copy_coded(source, sink);
+    let merge = || copy_all(source, sink).args(["--slice-rows=200"]).mode("incremental");
+    source
+        .sql("UPDATE p SET code = 'B'; INSERT INTO p VALUES (2, 'A'); UPDATE c SET code = 'A' WHERE id <= 3");
+    merge().succeeds();
+    assert_eq!(sink.list("SELECT code FROM c WHERE id <= 3"), ["A"; 3]);
+
+    sink.sql(
+        "ALTER TABLE c DROP CONSTRAINT c_code_fkey;
+         CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql
+           AS $$ BEGIN UPDATE c SET code = 'spoilt' WHERE id = 1; RETURN NULL; END $$;
+         CREATE TRIGGER spoil AFTER INSERT ON p FOR EACH ROW EXECUTE FUNCTION spoil()",
+    );
+    source.sql("INSERT INTO p VALUES (3, 'C')");
+    merge().args(["--table=p", "--table=c", "--order=listed"]).succeeds();
+    assert_eq!(sink.list("SELECT code FROM c WHERE id <= 3"), ["A"; 3]);
+}
+
+fn passed_on(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE s (id int PRIMARY KEY, code text UNIQUE, up text REFERENCES s (code) ON UPDATE CASCADE);
+         INSERT INTO s VALUES (1, 'a')",
+    );
+    copy(source, sink, "s").succeeds();
+    source.sql("UPDATE s SET code = 'old'; INSERT INTO s VALUES (2, 'a')");
+    copy(source, sink, "s").mode("incremental").fails_naming(&["--mode mirror"]);
+    copy(source, sink, "s").mode("mirror").succeeds();
+    assert_eq!(sink.list("SELECT code FROM s ORDER BY id"), ["old", "a"]);
+}
+
+fn open_transaction(source: &Store, sink: &Store) {
+    copy_coded(source, sink);
+    for mode in ["incremental", "mirror"] {
+        let before = ["--before-sql=BEGIN", "--before-sql=DELETE FROM c WHERE id < 10"];
+        copy(source, sink, "c")
+            .mode(mode)
+            .args(before)
+            .args(["--after-sql=COMMIT", "--slice-rows=200"])
+            .succeeds();
+        assert_eq!(sink.value("SELECT count(*) FROM c"), "2000");
+    }
 }

@@ -301,6 +301,12 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The columns that the source itself has left out, as the selection asked.
     pub left_out: Vec<String>,
+    /// The columns of its table that it does not deliver, for whatever reason.
+    pub unselected: Vec<String>,
+    /// By schema and name, the partitions and heirs whose rows it delivers too. Only where values are hidden.
+    pub members: Vec<(String, String)>,
+    /// Changes when its files do. A database's table has none.
+    pub version: Option<String>,
     /// Positions of the columns that are not a stored table's own under their own names, but come from a view,
     /// a query, an expression or an alias.
     pub untraced: Vec<usize>,

@@ -51,7 +51,7 @@ pub(crate) fn read(
     };
     let is_whole = loads.iter().any(|load| is_built(load) && is_matched(load));
     let may_leak =
-        |load: &Load<'_>| load.parts.iter().any(|part| masking::may_derive_from_masked(&part.relation));
+        |load: &Load<'_>| load.parts.iter().any(|part| masking::may_derive_from_masked(pipeline, part));
     let needing = loads.iter_mut().filter(|load| is_ordered || is_built(load) || may_leak(load));
     let mut relations: Vec<_> =
         needing.flat_map(|load| &mut load.parts).map(|part| &mut part.relation).collect();

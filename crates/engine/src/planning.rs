@@ -36,6 +36,8 @@ pub(crate) struct Load<'a> {
     pub found: Found,
     /// Whether a new table replaces one that is there, which `found` then leaves out.
     pub recreates: bool,
+    /// Whether the sink table has rows, even if it is to be recreated.
+    pub has_old_rows: bool,
     pub watermark: Advance,
     pub verdict: Verdict,
 }
@@ -181,6 +183,7 @@ impl<'a> Planning<'a> {
                         lookup,
                         found,
                         recreates: false,
+                        has_old_rows: false,
                         watermark: Advance::default(),
                         verdict: Verdict::default(),
                     });
@@ -217,6 +220,7 @@ impl<'a> Planning<'a> {
         )?;
         let mut matched = Vec::new();
         for (mut load, found) in loads.into_iter().zip(found) {
+            load.has_old_rows = found.table.as_ref().is_some_and(|table| table.has_rows);
             load.found = found;
             match self
                 .find_standing(&mut load)

@@ -194,8 +194,7 @@ impl Schedule<'_> {
         }
         self.rejects.sync()?;
         let load = &self.loads[position];
-        let has_rows = load.found.table.as_ref().is_some_and(|table| table.has_rows);
-        if transferred.rows() == 0 && has_rows && load.mode(self.pipeline).replaces() {
+        if transferred.rows() == 0 && load.has_old_rows && load.mode(self.pipeline).replaces() {
             return Err(Error::data("every row is rejected, so the old rows are kept")
                 .with_hint(format!("the reasons are in {}", self.rejects.summary().1.unwrap_or_default())));
         }

@@ -53,7 +53,7 @@ pub fn status(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel)
         running: is_running,
         ..Status::default()
     };
-    match status.read(&mut *sink, &id) {
+    match status.read(pipeline, &mut *sink, &id) {
         // A sink with one writer at a time may keep readers out too.
         Err(error) if is_running && error.kind() != ErrorKind::Cancelled => {
             status.notes.push(format!("its state cannot be read just now: {}", error.message()));
@@ -73,7 +73,7 @@ pub fn reset(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) 
         return Err(Error::usage(format!("the pipeline {} is running, or its sink is locked", id.pipeline))
             .with_hint("stop it or let it end, and reset it then"));
     }
-    let had_finished = finished::forget(&mut *sink, &id).map_err(in_sink)?;
+    let had_finished = finished::forget(pipeline, &mut *sink, &id.pipeline).map_err(in_sink)?;
     let (had_state, saved) = match sink.read_state(&id) {
         Ok(entries) => (!entries.is_empty(), Saved::new(entries)),
         Err(damage) if matches!(damage.kind(), ErrorKind::Data | ErrorKind::Server) => {
@@ -129,11 +129,12 @@ fn in_sink(error: Error) -> Error {
 }
 
 impl Status {
-    fn read(&mut self, sink: &mut dyn Sink, id: &StateId) -> Result<Saved> {
+    fn read(&mut self, pipeline: &Pipeline, sink: &mut dyn Sink, id: &StateId) -> Result<Saved> {
         self.masks = masking::remembered(sink, id)?;
-        let has_finished = finished::read(sink, id)?.is_some();
-        self.notes
-            .extend(has_finished.then(|| "its append ran to its end, so --resume adds nothing".to_owned()));
+        let has_finished = finished::read(pipeline, sink, &id.pipeline)?.is_some();
+        self.notes.extend(
+            has_finished.then(|| "its append ran to its end, so --resume does not repeat it".to_owned()),
+        );
         let saved = Saved::new(sink.read_state(id)?);
         self.has_state = has_finished || !saved.is_empty();
         self.interrupted = !self.running && saved.has_progress();

@@ -45,6 +45,12 @@ pub trait Session: Send + Sized + 'static {
         self.query(sql).map(drop)
     }
 
+    /// Commits the transaction that the user's SQL has left open, if any.
+    fn commit_for_user(&mut self) -> Result<()> {
+        // Without a transaction, a COMMIT by itself draws a warning.
+        self.execute("BEGIN").and_then(|()| self.execute("COMMIT"))
+    }
+
     /// Runs a query of ours that has few rows.
     fn query(&mut self, query: &str) -> Result<Vec<Row>>;
 }
@@ -81,6 +87,11 @@ pub trait Catalog: Session + crate::Designs {
     /// The tables and views with this name in any letter case: in a schema of that name in any case or,
     /// with no schema, those that an unqualified name would reach.
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>>;
+
+    /// The partitions and heirs of a table that has been described, at any depth, where they are tables too.
+    fn members(&mut self, _table: &TableId) -> Result<Vec<TableId>> {
+        Ok(Vec::new())
+    }
 
     /// Whether each of these tables exists.
     fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {

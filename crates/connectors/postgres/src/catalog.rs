@@ -246,6 +246,21 @@ impl Catalog for Postgres {
             .collect())
     }
 
+    fn members(&mut self, table: &TableId) -> Result<Vec<TableId>> {
+        let Storage { oid: root, has_children: true, .. } = self.storage_of(table) else {
+            return Ok(Vec::new());
+        };
+        let rows = self.query(&format!(
+            "WITH RECURSIVE tree(id) AS (SELECT {root}::oid UNION SELECT inhrelid FROM pg_inherits, tree WHERE inhparent = id) \
+             SELECT nspname, relname FROM tree JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace \
+             WHERE id <> {root}::oid"
+        ))?;
+        Ok(rows
+            .iter()
+            .map(|row| TableId { schema: text(row, 0).to_owned(), name: text(row, 1).to_owned() })
+            .collect())
+    }
+
     fn have_tables(&mut self, ids: &[TableId]) -> Result<Vec<bool>> {
         let names: Vec<String> =
             ids.iter().map(|id| format!("({}, {})", literal(&id.schema), literal(&id.name))).collect();

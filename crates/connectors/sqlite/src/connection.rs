@@ -105,10 +105,12 @@ impl Session for Connection {
     }
 
     fn execute_for_user(&mut self, sql: &str) -> Result<()> {
-        if !self.db.is_autocommit() {
-            self.execute("COMMIT")?;
-        }
+        self.commit_for_user()?;
         self.db.execute_batch(sql).map_err(|error| self.explain(error.into()))
+    }
+
+    fn commit_for_user(&mut self) -> Result<()> {
+        if self.db.is_autocommit() { Ok(()) } else { self.execute("COMMIT") }
     }
 
     fn query(&mut self, query: &str) -> Result<Vec<Row>> {

@@ -154,6 +154,8 @@ pub struct LoadPlan {
     pub is_repeatable: bool,
     /// Whether the sink can be sent [changes](Sending::Changes) by `key`.
     pub can_mend: bool,
+    /// Whether a cascade or a trigger that the run sets off may change its rows, so that an equal row may not stay so.
+    pub is_disturbed: bool,
     /// Where the keys of the rows to remove are written.
     pub removals: Option<Box<LoadPlan>>,
     /// What the user should know, such as triggers that will fire.
@@ -189,6 +191,7 @@ impl LoadPlan {
             continues: false,
             is_repeatable: true,
             can_mend: false,
+            is_disturbed: false,
             removals: None,
             notes: Vec::new(),
             chunks: None,

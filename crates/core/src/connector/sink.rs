@@ -130,7 +130,7 @@ pub trait Sink: Writer {
     /// The pipeline's saved state, to which all later changes apply.
     fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>>;
 
-    /// Runs the user's own statements, each committed by itself.
+    /// Runs the user's own statements, and commits any transaction that they leave open.
     fn run_sql(&mut self, statements: &[String]) -> Result<()>;
 
     /// Looks the tables up. Unless this is a rehearsal, it also keeps other runs away from them and restores

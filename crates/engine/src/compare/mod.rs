@@ -99,6 +99,13 @@ impl Verdict {
         Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
 
+    /// Gives sifting up if the rows that are equal now may not be so when the merge comes to them.
+    pub fn allow_for(&mut self, plan: &LoadPlan) {
+        if plan.is_disturbed && matches!(self, Verdict::Sifting) {
+            *self = Verdict::SendAll;
+        }
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self, Verdict::Pending | Verdict::Sifting)
     }
@@ -118,6 +125,8 @@ fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
         && pipeline.following.is_none()
         && pipeline.on_error == OnError::Stop
         && pipeline.load.staging.table.is_none()
+        // It may change what the writer's session sees, and the sink is read by another.
+        && pipeline.before_sql.is_empty()
         && chosen.selection.filter.is_none()
         && chosen.selection.watermark.is_none()
         && !load.is_finished()

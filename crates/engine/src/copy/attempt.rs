@@ -6,6 +6,7 @@ use rowferry_core::{
 };
 
 use crate::compare::{Comparing, Connections, Verdict};
+use crate::finished::Finished;
 use crate::follow::Handover;
 use crate::masking::Masks;
 use crate::planning::{Load, Planning};
@@ -30,6 +31,8 @@ struct Locked {
     masks: Masks,
     saved: Saved,
     resumes: bool,
+    /// An append that this run may be a repeat of.
+    last: Option<Finished>,
 }
 
 struct Planned<'l> {
@@ -50,11 +53,14 @@ fn in_source(error: Error) -> Error {
 impl Run<'_> {
     pub(super) fn attempt(&mut self, cancel: &Cancel) -> Result<()> {
         let (pipeline, everything) = (self.pipeline, TableCopy::default());
-        let (mut source, sink) = open(pipeline, self.connectors, cancel)?;
+        let (mut source, mut sink) = open(pipeline, self.connectors, cancel)?;
         let identity =
             if pipeline.following.is_some() { source.stream_identity() } else { source.identity() };
+        if identity.is_err() && finished::is_first_try(pipeline) {
+            finished::forget_by_command(pipeline, &mut *sink);
+        }
         let header = Header::new(pipeline, identity.map_err(in_source)?);
-        let Some(mut locked) = self.lock(sink, header)? else { return Ok(()) };
+        let mut locked = self.lock(sink, header)?;
         let chosen;
         (chosen, self.report.left_out) = match self.handover {
             Some(handover) => {
@@ -64,7 +70,7 @@ impl Run<'_> {
             None => selection::choose(pipeline, &everything, &mut |schema| source.list(schema))
                 .map_err(in_source)?,
         };
-        let planned = self.plan(chosen, source, &mut locked, cancel)?;
+        let Some(planned) = self.plan(chosen, source, &mut locked, cancel)? else { return Ok(()) };
         let Planned { loads, plan, .. } = &planned;
         self.report.describe(pipeline, &locked.header.name, loads, plan);
         for load in loads {
@@ -79,31 +85,27 @@ impl Run<'_> {
         }
     }
 
-    /// `None` if the state shows that nothing is left to do.
-    fn lock(&mut self, mut sink: Box<dyn Sink>, header: Header) -> Result<Option<Locked>> {
+    fn lock(&self, mut sink: Box<dyn Sink>, header: Header) -> Result<Locked> {
         let (pipeline, state_id) = (self.pipeline, header.state_id(self.pipeline));
         lock(pipeline, &mut *sink, &header, self.has_begun || self.handover.is_some())?;
         let last = finished::look_up(pipeline, &mut *sink, &header).map_err(in_sink)?;
         let masks = Masks::read(&mut *sink, &state_id).map_err(in_sink)?;
         let saved = Saved::new(sink.read_state(&state_id).map_err(in_sink)?);
         let resumes = pipeline.resume || self.owns_state;
-        if let Some(last) = last.filter(|_| !self.has_begun && !saved.has_progress()) {
-            self.report.pipeline = header.name;
-            self.report.notes.push(last.note());
-            return Ok(None);
-        }
+        let last = last.filter(|_| !self.has_begun && !saved.has_progress());
         saved.check(&header, resumes)?;
-        Ok(Some(Locked { sink, header, masks, saved, resumes }))
+        Ok(Locked { sink, header, masks, saved, resumes, last })
     }
 
-    /// Takes the snapshot, and decides what happens to each table. Only the user's SQL may write.
+    /// Takes the snapshot, and decides what happens to each table. Only the user's SQL may write rows.
+    /// `None` if the run would repeat a finished append.
     fn plan<'l>(
         &mut self,
         chosen: Vec<Chosen<'l>>,
         mut source: Box<dyn Source>,
-        Locked { sink, masks, saved, resumes, .. }: &mut Locked,
+        Locked { sink, header, masks, saved, resumes, last }: &mut Locked,
         cancel: &Cancel,
-    ) -> Result<Planned<'l>> {
+    ) -> Result<Option<Planned<'l>>> {
         let Self { pipeline, connectors, progress, handover, recheck, .. } = *self;
         let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
         let most_writers = pipeline.jobs.map_or(cores, usize::from);
@@ -112,6 +114,22 @@ impl Run<'_> {
         let (resumes, finished) = (*resumes, &self.finished);
         let mut planning = Planning { pipeline, saved, resumes, finished, most_writers, failed: Vec::new() };
         let loads = planning.describe(chosen, &mut *source, sink.traits())?;
+        let has_record = finished::is_needed(pipeline) && source.traits().is_repeatable;
+        self.appended = has_record.then(|| finished::tables(&loads));
+        if let Some(last) = last {
+            let Some(difference) = last.difference(&loads, &mut **sink).map_err(in_sink)? else {
+                last.report_in(&mut self.report);
+                self.report.failed = planning.failed;
+                return Ok(None);
+            };
+            self.report
+                .notes
+                .push(format!("this append has run to its end before, but {difference}, so it runs again"));
+            if pipeline.rehearsal.is_none() {
+                finished::forget(pipeline, &mut **sink, &header.name).map_err(in_sink)?;
+                sink.read_state(&header.state_id(pipeline)).map_err(in_sink)?;
+            }
+        }
         if pipeline.rehearsal.is_none() && !self.has_begun && !(resumes && saved.has_progress()) {
             sink.run_sql(&pipeline.before_sql).map_err(|error| error.context("the SQL to run before"))?;
         }
@@ -123,6 +141,9 @@ impl Run<'_> {
             load.verdict = Verdict::initial(pipeline, load)?;
         }
         let mut plan = planning.plan(&mut loads, &mut **sink)?;
+        for (load, plan) in loads.iter_mut().zip(&plan.loads) {
+            load.verdict.allow_for(plan);
+        }
         assumed::check_use(pipeline, &loads, &plan)?;
         masks.plan(pipeline, &loads, &plan, saved)?;
         self.may_repeat &= source.traits().is_repeatable && sink.traits().is_repeatable;
@@ -152,7 +173,7 @@ impl Run<'_> {
         handover.map_or(Ok(()), |handover| handover.adapt(&loads, &mut plan))?;
         self.report.add_omissions(&loads, &plan, routines);
         self.report.failed = planning.failed;
-        Ok(Planned { source, loads, plan, most_connections })
+        Ok(Some(Planned { source, loads, plan, most_connections }))
     }
 
     fn report_plan(&mut self, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
@@ -166,7 +187,7 @@ impl Run<'_> {
     fn carry_out(&mut self, planned: Planned<'_>, locked: Locked, cancel: &Cancel) -> Result<()> {
         let Self { pipeline, progress, rejects, handover, .. } = *self;
         let Planned { source, loads, plan, most_connections } = planned;
-        let Locked { sink, header, masks, saved, resumes } = locked;
+        let Locked { sink, header, masks, saved, resumes, .. } = locked;
         if self.writing.is_none() {
             self.report.count_earlier_rejects(&loads, &saved)?;
         }

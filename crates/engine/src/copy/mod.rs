@@ -17,12 +17,11 @@ use rowferry_core::{
 
 use crate::compare::Recheck;
 use crate::follow::Handover;
-use crate::masking;
 use crate::planning::Load;
 use crate::rejects::RejectsFile;
 use crate::retries::Retries;
 use crate::state::{Done, Header};
-use crate::{Comparison, Phase, Progress, Report};
+use crate::{Comparison, Phase, Progress, Report, finished, masking};
 
 /// Turns endpoints into connectors.
 pub trait Connectors: Sync {
@@ -70,6 +69,7 @@ pub(crate) fn copy_with(
         report: Report { description: pipeline.description.clone(), ..Report::default() },
         finished: HashMap::new(),
         unfinished: HashMap::new(),
+        appended: None,
         writing: None,
         has_begun: false,
         owns_state: handover.is_some(),
@@ -117,8 +117,15 @@ pub(crate) fn open(
     crate::assumed::check(pipeline)?;
     std::thread::scope(|scope| {
         let sink = scope.spawn(|| connectors.sink(&pipeline.sink, cancel));
-        let source = connectors.source(&pipeline.source, cancel).inspect_err(|_| cancel.cancel());
-        let sink = sink.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let source = connectors.source(&pipeline.source, cancel);
+        let must_forget = source.is_err() && finished::is_first_try(pipeline);
+        if source.is_err() && !must_forget {
+            cancel.cancel();
+        }
+        let mut sink = sink.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        if must_forget && let Ok(sink) = &mut sink {
+            finished::forget_by_command(pipeline, &mut **sink);
+        }
         let mut source = source.map_err(|error| error.context("source"))?;
         let sink = sink.map_err(|error| error.context("sink"))?;
         source.aim_at(crate::mapping::destination(pipeline, sink.traits()));
@@ -151,6 +158,8 @@ struct Run<'a> {
     finished: HashMap<String, Done>,
     /// The undo of each unit that was started and has not finished, by its first table's key.
     unfinished: HashMap<String, Unfinished>,
+    /// What an append reads. A pipe is not known to give the same rows again, and has none.
+    appended: Option<finished::Tables>,
     /// Present once an attempt has begun to write.
     writing: Option<Writing>,
     /// Whether an attempt has begun to compare or to write. A fault before that is not retried.

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
 
+use crate::finished::Finished;
 use crate::follow::Handover;
 use crate::planning::Load;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::Work;
-use crate::state::{self, Done, Saved};
+use crate::state::{self, Done, Header, Saved};
 use crate::{Failed, Phase, TableReport, finished, orphans, watermark};
 
 use super::{Run, Unfinished, adds_lasting_state, parallel_units};
@@ -73,9 +74,7 @@ impl Run<'_> {
             self.report.add_forgone(sink.take_forgone());
             self.may_repeat &= pipeline.after_sql.is_empty();
             sink.run_sql(&pipeline.after_sql).map_err(|error| error.context("the SQL to run after"))?;
-            let may_forget = keeps_state
-                && (!finished::is_needed(pipeline)
-                    || finished::record(sink, &header.state_id(pipeline), header).map_err(in_sink)?);
+            let may_forget = keeps_state && self.record_append(header, sink).map_err(in_sink)?;
             if may_forget {
                 if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
                     let settled = self.handover.map(Handover::settled);
@@ -94,6 +93,18 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Returns false if a record is needed, and the sink refuses it.
+    fn record_append(&self, header: &Header, sink: &mut dyn Sink) -> Result<bool> {
+        let Some(mut tables) = self.appended.clone() else { return Ok(true) };
+        for (key, table) in &mut tables {
+            table.has_rows = self.finished.get(key).is_some_and(|done| done.rows > 0);
+        }
+        let rejected_now: u64 = self.report.tables.iter().map(|table| table.rejected_rows).sum();
+        let (listed, file) = self.rejects.summary();
+        let rejected = listed.max(rejected_now + self.report.rejected_earlier);
+        finished::record(self.pipeline, sink, &Finished::new(self.pipeline, header, tables, (rejected, file)))
+    }
+
     /// These rows have been committed, and so has a watermark that would pass over them.
     fn reject_orphans(&mut self, schedule: &Schedule<'_>, sink: &mut dyn Sink) -> Result<()> {
         let forget = |writer: &mut dyn Writer, load: usize| match schedule.keeps_state {
@@ -101,6 +112,9 @@ impl Run<'_> {
             false => Ok(()),
         };
         for (load, count) in orphans::reject(schedule, &schedule.plan.orphans, sink, forget)? {
+            if let Some(done) = self.finished.get_mut(&schedule.loads[load].key) {
+                done.rows = done.rows.saturating_sub(count);
+            }
             let label = &schedule.plan.loads[load].label;
             if let Some(table) = self.report.tables.iter_mut().find(|table| table.sink == *label) {
                 table.rows = table.rows.saturating_sub(count);

@@ -102,7 +102,7 @@ impl Marks {
                     );
                     wanted.is_settled = false;
                 }
-                _ => wanted.is_settled = !has_rows,
+                _ => wanted.is_settled = !load.has_old_rows,
             }
             self.changed.push((self.place(label).to_owned(), wanted));
         }

@@ -3,6 +3,7 @@
 mod derived;
 mod known;
 mod marks;
+mod overlap;
 
 use std::collections::HashSet;
 
@@ -74,15 +75,12 @@ pub(crate) fn is_masked(pipeline: &Pipeline) -> bool {
 
 /// Fills in each relation's masks: its own entry's, then those of every wildcard entry that its name matches.
 pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> {
-    let wildcards = || {
-        let entries = pipeline.tables.include.iter();
-        entries.filter(|entry| !entry.masks.is_empty() && entry.selection.is_pattern())
-    };
     // By address, since entries may mask columns of the same name.
     let mut used: HashSet<*const Name> = HashSet::new();
     for part in loads.iter_mut().flat_map(|load| &mut load.parts) {
         let (own, selection, relation) = (part.chosen.entry, &part.chosen.selection, &mut part.relation);
-        let inherited: Vec<&TableCopy> = wildcards().filter(|entry| covers(entry, relation)).collect();
+        let inherited: Vec<&TableCopy> =
+            wildcards(pipeline).filter(|entry| covers(entry, relation)).collect();
         for (name, mask) in &own.masks {
             // One that a wildcard has too, as a default does, need only match in some table.
             let is_shared = inherited.iter().flat_map(|entry| &entry.masks).any(|(other, _)| other == name);
@@ -102,13 +100,18 @@ pub(crate) fn assign(pipeline: &Pipeline, loads: &mut [Load<'_>]) -> Result<()> 
             check_untraced(selection, relation, &kept)?;
         }
     }
-    match wildcards()
+    match wildcards(pipeline)
         .flat_map(|entry| &entry.masks)
         .find(|(name, _)| !used.contains(&std::ptr::from_ref(name)))
     {
         Some((name, _)) => Err(matches_nothing(name, "any table")),
+        None if is_masked(pipeline) => overlap::check(pipeline, loads),
         None => Ok(()),
     }
+}
+
+fn wildcards(pipeline: &Pipeline) -> impl Iterator<Item = &TableCopy> {
+    pipeline.tables.include.iter().filter(|entry| !entry.masks.is_empty() && entry.selection.is_pattern())
 }
 
 /// The same for a table as a log has it at some moment, when a mask's column may not be there.
@@ -130,12 +133,16 @@ pub(crate) fn describe(masking: &Masking) -> String {
 
 /// A query may read any table.
 fn covers(wildcard: &TableCopy, relation: &Relation) -> bool {
-    let fits = |pattern: Option<&Name>, name: &Option<String>| {
-        pattern.zip(name.as_ref()).is_none_or(|(pattern, name)| pattern.matches(name))
+    covers_table(wildcard, relation.schema.as_deref(), relation.table.as_deref())
+}
+
+fn covers_table(wildcard: &TableCopy, schema: Option<&str>, table: Option<&str>) -> bool {
+    let fits = |pattern: Option<&Name>, name: Option<&str>| {
+        pattern.zip(name).is_none_or(|(pattern, name)| pattern.matches(name))
     };
     let pattern = wildcard.selection.table.as_ref();
-    fits(pattern.map(|pattern| &pattern.table), &relation.table)
-        && fits(pattern.and_then(|pattern| pattern.schema.as_ref()), &relation.schema)
+    fits(pattern.map(|pattern| &pattern.table), table)
+        && fits(pattern.and_then(|pattern| pattern.schema.as_ref()), schema)
 }
 
 fn matches_nothing(name: &Name, place: &str) -> Error {

@@ -24,6 +24,8 @@ pub(super) struct Links {
     pub has_cycle: bool,
     /// Whether rows that break a key which is checked only after the load are rejected then.
     pub rejects_orphans: bool,
+    /// See [`LoadPlan::is_disturbed`](rowferry_core::LoadPlan::is_disturbed).
+    pub is_disturbed: bool,
     /// The tables of the unit that new ones replace.
     pub recreated: Rc<HashSet<TableId>>,
 }
@@ -85,7 +87,24 @@ pub(super) fn group(dialect: &impl Dialect, tasks: &[Task<'_>]) -> (Vec<Vec<usiz
 
     let mut links = vec![Links::default(); tasks.len()];
     groups.iter().for_each(|group| link(dialect, tasks, group, &mut links));
+    let with_triggers = tasks.iter().filter(|task| task.target.facts.has_triggers).count();
+    // A cascade may pass through tables outside the run, so it can reach any table that has a foreign key.
+    let has_cascade = tasks.iter().any(may_cascade);
+    for (links, facts) in links.iter_mut().zip(tasks.iter().map(|task| &task.target.facts)) {
+        links.is_disturbed =
+            with_triggers > usize::from(facts.has_triggers) || has_cascade && !facts.foreign_keys.is_empty();
+    }
     (groups, links)
+}
+
+/// Whether the load may change or delete values that a foreign key refers to.
+fn may_cascade(Task { request, target, .. }: &Task<'_>) -> bool {
+    let Some(table) = &target.table else { return false };
+    let keeps_keys = !(request.key_is_named || request.mode.replaces() || request.mode == Mode::Mirror);
+    let is_kept =
+        |name: &String| keeps_keys && table.key.iter().any(|&part| table.columns[part].name == *name);
+    let own = target.facts.foreign_keys.iter().filter(|key| key.parent == target.id);
+    own.chain(&target.facts.referenced_by).any(|key| !key.parent_columns.iter().all(is_kept))
 }
 
 /// Decides how one group's rows get past the keys among its tables.
@@ -139,6 +158,7 @@ fn link(dialect: &impl Dialect, tasks: &[Task<'_>], group: &[usize], links: &mut
         let dropped = std::mem::take(&mut links[position].dropped);
         let recreated = Rc::clone(&recreated);
         links[position] = Links {
+            is_disturbed: false,
             shares_transaction: is_shared,
             must_stage,
             dropped,

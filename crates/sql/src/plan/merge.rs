@@ -180,7 +180,8 @@ impl<D: Dialect> Planner<'_, D> {
         let (dialect, table, (assignments, differs)) = (self.dialect, &self.scope, self.changes());
         let has_two_joins = !assignments.is_empty() && self.request.mode != Mode::Missing;
         let is_bulk = self.request.is_large && matches!(self.request.sending, Sending::All);
-        let pays = has_two_joins && is_bulk && self.target.has_rows && differs != ALWAYS;
+        let pays =
+            has_two_joins && is_bulk && self.target.has_rows && differs != ALWAYS && !self.links.is_disturbed;
         let first =
             self.key_columns().next().filter(|_| pays && self.target.facts.rights.create_temporary)?;
         let (join, first) = (self.same_key("t", "s"), dialect.quote(&first.name));

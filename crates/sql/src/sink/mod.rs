@@ -148,7 +148,8 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn run_sql(&mut self, statements: &[String]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.writer.session()?.execute_for_user(statement))
+        statements.iter().try_for_each(|statement| self.writer.session()?.execute_for_user(statement))?;
+        if statements.is_empty() { Ok(()) } else { self.writer.session()?.commit_for_user() }
     }
 
     fn inspect(&mut self, tables: &[Lookup], rehearsal: bool) -> Result<Vec<Found>> {

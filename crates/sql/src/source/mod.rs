@@ -155,7 +155,14 @@ impl<S: Extract> SqlSource<S> {
             !table.is_view
                 && result.origin.is_some_and(|origin| name(origin) == result.column.name.to_lowercase())
         };
+        let is_delivered =
+            |position| results.iter().any(|result| result.origin == Some(position) && is_own(result));
+        let unselected = table.columns.iter().enumerate().filter(|(position, _)| !is_delivered(*position));
+        let lists_members = selection.hides_values && !(selection.own_rows_only && table.has_heirs);
+        let members = if lists_members { self.session.members(&table.id)? } else { Vec::new() };
         let mut relation = Relation {
+            unselected: unselected.map(|(_, column)| column.name.clone()).collect(),
+            members: members.into_iter().map(|id| (id.schema, id.name)).collect(),
             untraced: (0..results.len()).filter(|&position| !is_own(&results[position])).collect(),
             left_out: unwanted.map(|(_, column)| column.name.clone()).collect(),
             label: table.id.to_string(),

@@ -74,6 +74,21 @@ impl Input {
         !matches!(self.bytes, Bytes::Stream(_))
     }
 
+    /// Changes whenever the file or the object is replaced or written to.
+    pub fn version(&self) -> String {
+        let stamp = match &self.bytes {
+            Bytes::Open(Ranges { stored: Stored::Object(object, stat), .. }) => {
+                return format!("{} {} {:?}", object.identity(), stat.byte_count, stat.version);
+            }
+            Bytes::Open(Ranges { stored: Stored::File { file, .. }, .. }) => {
+                file.metadata().ok().as_ref().map(stamp)
+            }
+            Bytes::Resting(stamp) => *stamp,
+            Bytes::Stream(_) => None,
+        };
+        format!("{stamp:?}")
+    }
+
     /// Closes a file that was opened by its path. Each later reader opens it again, and fails if it has changed.
     pub fn rest(&mut self) {
         if let Bytes::Open(Ranges { stored: Stored::File { file, .. }, .. }) = &self.bytes {

@@ -134,7 +134,10 @@ impl Source for FileSource {
         for (position, selection) in selections.iter().enumerate() {
             self.cancel.check()?;
             let (relation, table) = match self.content.describe(selection, &self.endpoint, &self.cancel) {
-                Ok((relation, table)) => (Ok(Relation { position, ..relation }), Some(RwLock::new(table))),
+                Ok((relation, mut table)) => {
+                    let version = Some(table.version());
+                    (Ok(Relation { position, version, ..relation }), Some(RwLock::new(table)))
+                }
                 Err(error) => (Err(error), None),
             };
             relations.push(relation);

@@ -90,6 +90,12 @@ impl Table {
         reconcile(&self.files, &mut relation.columns)
     }
 
+    /// See [`Relation::version`].
+    pub fn version(&mut self) -> String {
+        let versions: Vec<String> = self.files.iter_mut().map(|file| file.reader.input().version()).collect();
+        rowferry_core::short_hash(versions.iter().map(String::as_str))
+    }
+
     /// Closes its files between reads.
     pub fn rest(&mut self) {
         self.files.iter_mut().for_each(|file| file.reader.input().rest());

@@ -34,7 +34,9 @@ pub fn parse(body: &[u8]) -> (Error, Option<CopyPlace>) {
             "28P01" => "check the user and the password".into(),
             "55P03" => "another session holds a lock on the table; run again when it has ended".into(),
             "23505" => {
-                "remove the duplicates, or use --mode incremental if the sink has those rows already".into()
+                "remove the duplicates, or use --mode incremental if the sink has those rows already, or \
+                 --mode mirror if a unique value has passed from one row to another"
+                    .into()
             }
             _ => return None,
         })
