@@ -83,7 +83,10 @@ impl Conclusion for Reset {
                 "Forgot the state of the pipeline {}. Its tables and rows are as they were.",
                 self.pipeline
             ),
-            false => format!("The pipeline {} has no saved state.", self.pipeline),
+            false => format!(
+                "The pipeline {} has no saved state. One with another selection is found by that, or by its --name.",
+                self.pipeline
+            ),
         };
         let released = self.released.iter().map(|what| format!("Removed {what} from the source."));
         Some(released.chain([forgotten]).collect::<Vec<_>>().join("\n"))

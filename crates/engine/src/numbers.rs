@@ -8,8 +8,13 @@ use crate::planning::{Load, Part, Planning};
 use crate::state::Saved;
 use crate::{Connectors, selection};
 
-/// `pipeline` is one that compares. Returns how many of the sink's columns have a counter.
-pub(crate) fn advance(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: &Cancel) -> Result<usize> {
+/// `pipeline` is one that compares. Returns how many of the sink's columns have a counter, and what the source has
+/// in the way of sequences that no column of its own accounts for.
+pub(crate) fn advance(
+    pipeline: &Pipeline,
+    connectors: &dyn Connectors,
+    cancel: &Cancel,
+) -> Result<(usize, Vec<String>)> {
     let in_source = |error: Error| error.context("source");
     let ((mut source, mut sink), everything) =
         (crate::copy::open(pipeline, connectors, cancel)?, TableCopy::default());
@@ -22,11 +27,17 @@ pub(crate) fn advance(pipeline: &Pipeline, connectors: &dyn Connectors, cancel: 
     let mut loads = planning.inspect(loads, &mut *source, &mut *sink)?;
     let mut relations: Vec<_> =
         loads.iter_mut().flat_map(|load| &mut load.parts).map(|part| &mut part.relation).collect();
-    source.design(&mut relations, false).map_err(in_source)?;
+    let mut others = source.design(&mut relations, true).map_err(in_source)?;
+    others.extend(
+        relations.iter().filter_map(|own| own.design.as_ref()).flat_map(|own| own.left_behind.clone()),
+    );
+    others.retain(|what| what.starts_with("sequence ") || what.starts_with("sharing of sequence "));
+    others.sort();
+    others.dedup();
     // Within one server, the snapshot's locks could hold up the sink.
     drop(source);
-    sink.advance_numbers(&loads.iter().map(next_numbers).collect::<Vec<_>>())
-        .map_err(|error| error.context("sink"))
+    let count = sink.advance_numbers(&loads.iter().map(next_numbers).collect::<Vec<_>>());
+    Ok((count.map_err(|error| error.context("sink"))?, others))
 }
 
 /// Of several shards, the furthest comes first.

@@ -13,6 +13,17 @@ pub fn register(topic: &mut Topic) {
         &[Engine::Postgres],
         a_journal_is_masked_and_renamed,
     );
+    topic.routes("a_journal_has_all_before_a_stop", &[Engine::MariaDb], &[Engine::Sqlite], |source, sink| {
+        accounts(source);
+        catch_up("audit", source, sink).succeeds();
+        source.sql("UPDATE accounts SET owner = 'b'; ALTER TABLE accounts MODIFY owner varchar(3)");
+        catch_up("audit", source, sink).fails_naming(&["--recopy", "truncation"]);
+        catch_up("audit", source, sink).args(["--recopy", "accounts"]).succeeds();
+        assert_eq!(
+            listed(sink, "SELECT _op, owner FROM accounts ORDER BY _seq"),
+            "update,b truncate,NULL insert,b"
+        );
+    });
     topic.routes("a_journal_refuses_cascades", &[Engine::MariaDb], &[Engine::Sqlite], |source, sink| {
         source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a int, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE)");
         catch_up("audit", source, sink).fails_naming(&["foreign key", "--ignore-cascades"]);

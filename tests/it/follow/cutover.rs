@@ -94,6 +94,7 @@ fn a_cutover_drains_a_stopped_pipeline(source: &Store, sink: &Store) {
     between("cutover", source, sink).fails_naming(&["no pipeline"]);
     drop(start(source, sink));
     source.sql("DELETE FROM items WHERE id > 1; ALTER TABLE tags ADD m int DEFAULT 3");
-    between("cutover", source, sink).succeeds().naming(&["everything was compared"]);
+    source.sql("CREATE SEQUENCE invoices");
+    between("cutover", source, sink).succeeds().naming(&["everything was compared", "invoices"]);
     assert_eq!(listed(sink, "SELECT count(*), (SELECT sum(m) FROM tags) FROM items"), "1,6");
 }

@@ -7,6 +7,30 @@ use super::{SOURCES, listed, log_whole_rows};
 pub fn register(topic: &mut Topic) {
     topic.routes("rows_move_through_a_filter", SOURCES, &[Engine::Postgres], rows_move_through_a_filter);
     topic.routes("masks_fail_closed", SOURCES, &[Engine::Postgres], masks_fail_closed);
+    topic.routes("a_fresh_copy_waits_where_columns_are_hidden", SOURCES, &[Engine::Postgres], |source, sink| {
+        source.sql("CREATE TABLE t (id int PRIMARY KEY, a varchar(9), mail varchar(9)); INSERT INTO t VALUES (1, 'x', 'secret')");
+        let sync = || catch_up("sync", source, sink).args(["--mask", "mail=null"]);
+        sync().succeeds();
+        source.sql(match source.family() {
+            Family::Postgres => "ALTER TABLE t RENAME mail TO b; ALTER TABLE t RENAME a TO mail; ALTER TABLE t RENAME b TO a",
+            _ => "ALTER TABLE t CHANGE mail a varchar(9), CHANGE a mail varchar(9)",
+        });
+        sync().fails_naming(&["--recopy", "masks"]);
+        assert_eq!(listed(sink, "SELECT * FROM t"), "1,x,NULL");
+    });
+    topic.routes(
+        "a_cascade_needs_its_computed_columns",
+        &[Engine::MariaDb],
+        &[Engine::Sqlite],
+        |source, sink| {
+            source.sql(
+                "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p int, \
+             g varchar(40) AS (sha1(p)) VIRTUAL, FOREIGN KEY (p) REFERENCES p (id) ON UPDATE CASCADE)",
+            );
+            catch_up("sync", source, sink).fails_naming(&["computed column g"]);
+            catch_up("sync", source, sink).args(["--exclude-column", "g"]).succeeds();
+        },
+    );
     topic.routes("shards_share_a_table", SOURCES, &[Engine::Postgres], shards_share_a_table);
 }
 

@@ -160,6 +160,11 @@ impl Designs for MySql {
             let rows = unless_refused(self.query(&query))?.unwrap_or_default();
             all.extend(rows.iter().map(|row| format!("{kind} {}", text(row, 0))));
         }
+        let sequences = self.query(
+            "SELECT table_name FROM information_schema.tables \
+             WHERE table_schema = DATABASE() AND table_type = 'SEQUENCE' ORDER BY 1",
+        )?;
+        all.extend(sequences.iter().map(|row| format!("sequence {}", text(row, 0))));
         Ok(all)
     }
 

@@ -207,7 +207,8 @@ impl Designs for Postgres {
         let rows = self.query(
             "SELECT what FROM (SELECT oid, 'routine ' || oid::regprocedure FROM pg_proc WHERE oid >= 16384 \
                UNION ALL SELECT seqrelid, 'sequence ' || seqrelid::regclass FROM pg_sequence \
-               WHERE NOT EXISTS (SELECT FROM pg_depend WHERE refobjid = seqrelid AND refclassid = 'pg_class'::regclass) \
+               WHERE NOT EXISTS (SELECT FROM pg_depend JOIN pg_attrdef f ON f.oid = objid WHERE refobjid = seqrelid \
+                                 AND refclassid = 'pg_class'::regclass AND pg_get_expr(adbin, adrelid) ~ '^nextval[(][^|+]*[)]$') \
                UNION ALL SELECT oid, 'extension ' || extname FROM pg_extension WHERE oid >= 16384) AS own(id, what) \
              WHERE id NOT IN (SELECT objid FROM pg_depend WHERE deptype IN ('e', 'i') AND objid >= 16384) ORDER BY 1",
         )?;

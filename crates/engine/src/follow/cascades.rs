@@ -22,7 +22,6 @@ pub(super) fn check(
                     && matches!(part.relation.masks.get(&position), None | Some(Masking::Hash(_)))
             })
         };
-        let sets_values = cascade.on_update.changes_rows() || cascade.on_delete != Action::Cascade;
         let is_filtered_by = |name: &String| part.filter().is_some() && table.needs_old.contains(name);
         let parent = tables.iter().find(|parent| parent.is(&cascade.parent));
         let is_whole = |parent: &Table<'_>| !parent.is_shard && parent.chosen.selection.filter.is_none();
@@ -30,7 +29,7 @@ pub(super) fn check(
             _ if !changes_rows => Some("this sink records only the changes that the log has"),
             _ if table.is_shard => Some("it shares its sink table with others"),
             _ if !cascade.columns.iter().all(arrives) => Some("a column of that key is left out or masked"),
-            _ if sets_values && cascade.columns.iter().any(is_filtered_by) => {
+            _ if sets_values(cascade) && cascade.columns.iter().any(is_filtered_by) => {
                 Some("its filter looks at that key")
             }
             _ if cascade.is_chained && !parent.is_some_and(is_whole) => {
@@ -48,5 +47,23 @@ pub(super) fn check(
             cascade.parent
         ))
         .with_hint("leave the table out, or go without those changes by --ignore-cascades")),
+    }
+}
+
+fn sets_values(cascade: &Cascade) -> bool {
+    cascade.on_update.changes_rows()
+        || cascade.on_delete.changes_rows() && cascade.on_delete != Action::Cascade
+}
+
+/// Refuses a computed column that the sink holds as plain values, which a cascade would leave as they were.
+pub(super) fn check_computed(part: &Part<'_>, definition: &Definition) -> Result<()> {
+    let mut columns = part.relation.columns.iter().zip(&part.names);
+    match columns.find(|(column, name)| column.generated && name.is_some()) {
+        Some((column, _)) if definition.cascades.iter().any(sets_values) => Err(Error::usage(format!(
+            "a cascade that the log omits may change the computed column {} of {}, which the sink does not compute",
+            column.name, part.relation.label
+        ))
+        .with_hint("leave it out with --exclude-column, or go without those changes by --ignore-cascades")),
+        _ => Ok(()),
     }
 }

@@ -105,6 +105,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
         let request = Request::read(sink, &header.state_id(pipeline)).map_err(in_sink)?;
         let saved = Saved::new(sink.read_state(&header.state_id(pipeline)).map_err(in_sink)?);
         saved.check(&header, true)?;
+        follower.has_run_before.set(!saved.is_empty());
         let stream = match StreamState::read(&saved)? {
             None if follower.has_started.get() => {
                 return Err(Error::usage("the pipeline's state is gone from the sink"));

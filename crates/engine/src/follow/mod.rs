@@ -51,6 +51,8 @@ struct Follower<'a> {
     rejects: &'a RejectsFile,
     /// Whether the state exists, and says what the user has asked to copy afresh.
     has_started: Cell<bool>,
+    /// Whether an earlier run has left a state.
+    has_run_before: Cell<bool>,
     /// Whether the stream has passed every table's snapshot, so that foreign keys can be built.
     is_past_snapshots: Cell<bool>,
     /// Tables that the stream has found to need a copy, until the state says so.
@@ -75,7 +77,7 @@ pub fn follow(
     let following = pipeline.following.as_ref().ok_or_else(|| Error::usage("this pipeline is a copy"))?;
     check_options(pipeline, following)?;
     let rejects = &RejectsFile::new(pipeline)?;
-    let (has_started, is_past_snapshots, to_replace) = Default::default();
+    let (has_started, has_run_before, is_past_snapshots, to_replace) = Default::default();
     let follower = Follower {
         pipeline,
         following,
@@ -83,6 +85,7 @@ pub fn follow(
         progress,
         rejects,
         has_started,
+        has_run_before,
         is_past_snapshots,
         to_replace,
     };
@@ -100,11 +103,29 @@ pub fn follow(
         Err(_) if cancel.is_cancelled() && progress.phase() == Phase::Following && !following.until_idle => {
             Ok(report)
         }
-        outcome => outcome.map(|()| report),
+        Err(error) => Err(follower.with_name(error, &report.pipeline)),
+        Ok(()) => Ok(report),
     }
 }
 
 impl Follower<'_> {
+    /// A changed selection makes another pipeline, unless the name is given.
+    fn with_name(&self, error: Error, name: &str) -> Error {
+        let Some(hint) = error.hint().filter(|_| self.pipeline.name.is_none()) else { return error };
+        let more = match self.has_started.get() || self.has_run_before.get() {
+            true if ["leave", "--exclude", "--rename"].iter().any(|word| hint.contains(word)) => {
+                format!("to go on with another selection, add --name {name}")
+            }
+            false if hint.contains("--mode") => {
+                "if a stream with another selection has filled it, go on with that one's --name instead"
+                    .to_owned()
+            }
+            _ => return error,
+        };
+        let hint = format!("{hint}; {more}");
+        error.with_hint(hint)
+    }
+
     fn run(&self, cancel: &Cancel) -> Result<()> {
         let retry = self.pipeline.retry;
         // When the faults began that no commit has followed, and the number of commits then.

@@ -281,6 +281,9 @@ impl<'a, 't> Draft<'a, 't> {
 
 /// Refuses columns that cannot be kept in step.
 pub(super) fn check_columns(setting: Setting<'_>, part: &Part<'_>, definition: &Definition) -> Result<()> {
+    if setting.changes_rows() && !setting.following.ignores_cascades {
+        cascades::check_computed(part, definition)?;
+    }
     let is_sent = |name: &&String| {
         part.relation
             .columns

@@ -184,6 +184,15 @@ impl<'a> Router<'a> {
         part
     }
 
+    /// Whether a column of the table may be masked or left out.
+    pub fn hides_columns(&self, table: usize) -> bool {
+        let Setting { pipeline, sink, .. } = self.setting;
+        let part = self.definitions[table]
+            .as_ref()
+            .and_then(|own| self.tables[table].part(pipeline, own, sink).ok());
+        part.is_none_or(|part| !part.relation.masks.is_empty() || part.names.contains(&None))
+    }
+
     fn has_changed_all_over(&mut self, table: usize) {
         self.delivery.changed.iter_mut().for_each(|changed| changed.add_whole(&self.tables[table].sink_key));
     }

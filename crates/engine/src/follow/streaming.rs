@@ -126,13 +126,13 @@ impl Streaming<'_, '_> {
                     && self.router.setting.changes_rows()
                 {
                     return self
-                        .copy_afresh(table, "it was emptied, and shares its sink table with others")
+                        .copy_afresh(table, "it was emptied, and shares its sink table with others", feed)
                         .map(Some);
                 }
                 self.router.change(table, change.op, block.row(change.before), block.row(change.after))?;
                 return Ok(None);
             }
-            Event::Table(table, news) => return self.hear(self.followed[table], *news),
+            Event::Table(table, news) => return self.hear(self.followed[table], *news, feed),
             Event::TablesChanged if (self.has_new_tables)()? => {
                 return self.salvage(feed).map(|()| Some(Next::Epoch));
             }
@@ -169,9 +169,12 @@ impl Streaming<'_, '_> {
         Ok(None)
     }
 
-    fn hear(&mut self, table: usize, news: News) -> Result<Option<Next>> {
-        self.pace.has_news |=
-            !matches!(&news, News::Defined(definition) if definition.alterations.is_empty());
+    fn hear(&mut self, table: usize, news: News, feed: &Feed<'_>) -> Result<Option<Next>> {
+        self.pace.has_news |= match &news {
+            News::Defined(definition) => !definition.alterations.is_empty(),
+            News::NeedsCopy(_) => false,
+            News::Bookmark(_) | News::Dropped => true,
+        };
         match news {
             News::Defined(definition) => {
                 let state = &self.router.tables[table].state;
@@ -183,7 +186,7 @@ impl Streaming<'_, '_> {
                 }
             }
             News::Bookmark(bookmark) => self.router.state(table).bookmark = Some(bookmark),
-            News::NeedsCopy(reason) => return self.copy_afresh(table, &reason).map(Some),
+            News::NeedsCopy(reason) => return self.copy_afresh(table, &reason, feed).map(Some),
             News::Dropped => {
                 let drops = self.follower.following.follows_drops
                     && self.router.setting.changes_rows()
@@ -245,7 +248,8 @@ impl Streaming<'_, '_> {
     }
 
     /// Ends the epoch so that the next one replaces the table's rows, where they are known to be the source's.
-    fn copy_afresh(&mut self, table: usize, reason: &str) -> Result<Next> {
+    fn copy_afresh(&mut self, table: usize, reason: &str, feed: &Feed<'_>) -> Result<Next> {
+        self.salvage(feed)?;
         self.ask_for_copy(table, reason)?;
         let reason = format!("cascades tie it to {}", self.router.tables[table].state.table());
         for other in self.router.chained_with(table) {
@@ -262,11 +266,24 @@ impl Streaming<'_, '_> {
             _ => false,
         };
         let name = own.state.table();
-        if self.follower.following.kind != FollowKind::Sync || !owns_rows {
+        let effect = match () {
+            _ if !self.router.setting.changes_rows() && self.follower.following.kind != FollowKind::Sync => {
+                Some("records a truncation and the rows that it has now, in place of its changes since")
+            }
+            _ if self.follower.following.kind != FollowKind::Sync || !owns_rows => {
+                Some("replaces all rows of its sink table")
+            }
+            // Names are all that a fresh copy has to go by, and they may have moved.
+            _ if self.router.hides_columns(table) => Some(
+                "copies it afresh; first see that its masks and left-out columns still name the right ones",
+            ),
+            _ => None,
+        };
+        if let Some(effect) = effect {
             return Err(Error::data(format!(
                 "the log does not tell what became of the rows of {name}: {reason}"
             ))
-            .with_hint(format!("go on with --recopy {name}, which replaces all rows of its sink table")));
+            .with_hint(format!("go on with --recopy {name}, which {effect}")));
         }
         let note = format!("{name} is copied afresh: {reason}");
         self.follower.progress.change_stream(|report| report.note(note));

@@ -97,7 +97,13 @@ pub fn cutover(
         false => "everything was compared, as no verify has passed while the pipeline ran".to_owned(),
     });
     if !report.is_incomplete() {
-        let count = numbers::advance(&stream.pipeline, connectors, cancel)?;
+        let (count, others) = numbers::advance(&stream.pipeline, connectors, cancel)?;
+        if !others.is_empty() {
+            report.notes.push(format!(
+                "not carried over, and yours to set up before the sink is used: {}",
+                others.join(", ")
+            ));
+        }
         report.notes.push(format!("columns whose next number is now beyond the source's last: {count}"));
         report.notes.push(
             "the sink can take over; then stop the pipeline, and release it with rowferry reset".to_owned(),
