@@ -1,9 +1,13 @@
 """Times each tool on the same backlogs, and checks its sink after each."""
 
+import itertools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
-from process import Command, Failure, Usage, output, say
+from process import Command, Failure, Usage, output, redirect, say
 from report import ABSENT, run_cells, verdict
 from rounds import Result
 from stores import MariaDb, Postgres, Server
@@ -25,6 +29,7 @@ class Entrant:
     """Applies all that the source has by now."""
     after: Callable[[], object]
     leave: Callable[[], object]
+    writes: bool = True
     runs: list[Usage] = field(default_factory=list)
 
     @property
@@ -86,8 +91,30 @@ def replica(workload: Workload, source: MariaDb, sink: MariaDb) -> Entrant:
     )
 
 
+def floors(rig: Rig, workload: Workload, source: Server, server: Server) -> list[Entrant]:
+    """What each server alone needs, for the stock client's fastest way."""
+    if isinstance(source, MariaDb) and isinstance(workload, SingleRows):
+        return []
+    sink, numbers = fresh(server, "floor"), itertools.count()
+    workload.create(sink)
+
+    def apply() -> Command:
+        return workload.net_effect(source, sink, next(numbers), rig.logs)
+
+    entrants = [Entrant("Floor: sink alone", sink, apply, lambda: None, lambda: None)]
+    if isinstance(source, Postgres):
+        source.query("SELECT pg_create_logical_replication_slot('floor', 'pgoutput')")
+        options = "'proto_version', '1', 'publication_names', 'native'"
+        peek = f"pg_logical_slot_peek_binary_changes('floor', NULL, NULL, {options})"
+        read = redirect(source.command(f"COPY (SELECT data FROM {peek}) TO STDOUT (FORMAT binary)"), Path(os.devnull))
+        advance = partial(source.query, "SELECT pg_replication_slot_advance('floor', pg_current_wal_lsn())")
+        drop = partial(source.query, "SELECT pg_drop_replication_slot('floor')")
+        entrants.append(Entrant("Floor: source alone", sink, lambda: read, advance, drop, writes=False))
+    return entrants
+
+
 def hold(rig: Rig, workload: Workload, server: Server, rounds: int | None) -> list[Entrant]:
-    """Returns the native tool, Rowferry within the engine, and Rowferry to the other engine."""
+    """Returns the native tool, Rowferry within the engine, Rowferry to the other engine, and any floors."""
     source = fresh(server, workload.name)
     workload.create(source)
     same, other = (rig.sink.postgres, rig.sink.mariadb)[:: 1 if isinstance(source, Postgres) else -1]
@@ -97,6 +124,7 @@ def hold(rig: Rig, workload: Workload, server: Server, rounds: int | None) -> li
         assert isinstance(source, MariaDb)
         native = replica(workload, source, fresh(rig.sink.mariadb, workload.name))
     entrants = [native, *(rowferry(rig, source, fresh(sink, "ours")) for sink in (same, other))]
+    entrants += floors(rig, workload, source, same)
     for number in range(rounds or 3):
         workload.write(source, number)
         expected = source.query(*workload.checks)
@@ -105,7 +133,7 @@ def hold(rig: Rig, workload: Workload, server: Server, rounds: int | None) -> li
             case = f"{workload.name} {title(source)} {title(entrant.sink)} {entrant.tool}"
             usage = rig.measure(entrant.command(), case)
             entrant.after()
-            if (found := entrant.sink.query(*workload.checks)) != expected:
+            if entrant.writes and (found := entrant.sink.query(*workload.checks)) != expected:
                 raise Failure(f"{case}: the sink has {found!r}, and the source {expected!r}")
             entrant.runs.append(usage)
             say(f"{case:52} {usage.wall_seconds:7.3f} s {usage.cpu_seconds:7.3f} s CPU {usage.rss_mib:5.0f} MiB")
@@ -121,7 +149,9 @@ def rows(rig: Rig, scale: float, rounds: int | None) -> list[list[str]]:
     for workload in (SingleRows(scale), Bulk(scale)):
         sources = (rig.source.postgres, rig.source.mariadb)
         contests = [hold(rig, workload, source, rounds) for source in sources]
-        for source, (native, same, other), (_, into_other, _) in zip(sources, contests, contests[::-1], strict=True):
+        for source, (native, same, other, *rest), (_, into_other, *_) in zip(
+            sources, contests, contests[::-1], strict=True
+        ):
             native_seconds, same_seconds, other_seconds, into_other_seconds = (
                 entrant.result.usage.wall_seconds for entrant in (native, same, other, into_other)
             )
@@ -141,7 +171,7 @@ def rows(rig: Rig, scale: float, rounds: int | None) -> list[list[str]]:
                     verdict(f"within {ACROSS_ENGINES:g}x", other_seconds <= within * ACROSS_ENGINES),
                 ),
             ]
-            for entrant, ratio, target in judged:
+            for entrant, ratio, target in [*judged, *((floor, ABSENT, "") for floor in rest)]:
                 cells = run_cells(entrant.result)
                 cells[3:] = [ABSENT, ABSENT] if entrant is native else cells[3:]
                 table.append(

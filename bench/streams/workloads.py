@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
-from stores import Postgres, Server
+from process import Command, output, redirect
+from stores import MariaDb, Postgres, Server, literal
 from tables import LINEITEM
 
 
@@ -28,6 +30,11 @@ def loop(server: Server, count: int, body: str) -> None:
         server.query("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
 
 
+def dump(source: Server, query: str, path: Path) -> str:
+    output(redirect(source.command(f"COPY ({query}) TO STDOUT (FORMAT binary)"), path))
+    return f"FROM {literal(path)} (FORMAT binary)"
+
+
 @dataclass(frozen=True)
 class Workload(ABC):
     scale: float
@@ -47,6 +54,10 @@ class Workload(ABC):
     def write(self, server: Server, number: int) -> None:
         """Makes the backlog of one round."""
 
+    @abstractmethod
+    def net_effect(self, source: Server, sink: Server, number: int, folder: Path) -> Command:
+        """Puts the rows that the round has left into files, and returns the stock client's way to apply those."""
+
 
 class SingleRows(Workload):
     name, title = "single", "300,000 single-row transactions"
@@ -65,9 +76,26 @@ class SingleRows(Workload):
         if isinstance(server, Postgres):
             server.query("ALTER TABLE history REPLICA IDENTITY FULL", "VACUUM ANALYZE")
 
+    def _accounts(self, number: int) -> list[str]:
+        return [f"(g * {step} + {number}) % {self.count(1_000_000)} + 1" for step in (7919, 10007)]
+
+    def net_effect(self, source: Server, sink: Server, number: int, folder: Path) -> Command:
+        count = self.count(100_000)
+        keys = " UNION ".join(f"SELECT {key} FROM {series(source, 1, count)}" for key in self._accounts(number))
+        accounts = dump(source, f"SELECT * FROM accounts WHERE aid IN ({keys}) ORDER BY aid", folder / "accounts")
+        history = dump(source, f"SELECT * FROM history ORDER BY ctid DESC LIMIT {count}", folder / "history")
+        return sink.command(
+            "BEGIN",
+            f"\\copy history {history}",
+            "CREATE TEMPORARY TABLE s (LIKE accounts)",
+            f"\\copy s {accounts}",
+            "ANALYZE s",
+            "UPDATE accounts a SET bid = s.bid, abalance = s.abalance, filler = s.filler FROM s WHERE a.aid = s.aid",
+            "COMMIT",
+        )
+
     def write(self, server: Server, number: int) -> None:
-        account_count = self.count(1_000_000)
-        first, second = (f"(g * {step} + {number}) % {account_count} + 1" for step in (7919, 10007))
+        first, second = self._accounts(number)
         loop(
             server,
             self.count(100_000),
@@ -86,6 +114,13 @@ class Bulk(Workload):
 
     def create(self, server: Server) -> None:
         server.create(LINEITEM)
+
+    def net_effect(self, source: Server, sink: Server, number: int, folder: Path) -> Command:
+        rows, path = f"SELECT * FROM lineitem WHERE l_orderkey >= {number * 5 * self.count(10_000)}", folder / "rows"
+        if isinstance(sink, MariaDb):
+            output(redirect(source.command(rows), path))
+            return sink.load_data(LINEITEM, path)
+        return sink.command(f"\\copy lineitem {dump(source, rows, path)}")
 
     def write(self, server: Server, number: int) -> None:
         size = self.count(10_000)
