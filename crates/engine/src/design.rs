@@ -97,12 +97,22 @@ pub(crate) fn fit<'a>(
             || losses.into_iter().any(|loss| may_alter(loss, column.kind()));
         is_plain(part, &column.name).then_some((column.name.as_str(), Placed { position, is_altered }))
     };
+    let parent = |reference| match is_held(pipeline, reference) {
+        true => Err("until the cutover, as the sink's user cannot keep its actions from repeating changes"),
+        false => parent(part, reference, loads, homes),
+    };
     Some(Fit {
         design,
         columns: copied.enumerate().filter_map(place).collect(),
         is_merged: is_merged(load),
-        parents: design.references.iter().map(|reference| parent(part, reference, loads, homes)).collect(),
+        parents: design.references.iter().map(parent).collect(),
     })
+}
+
+/// Whether the foreign key waits for a stream's cutover.
+pub(crate) fn is_held(pipeline: &Pipeline, reference: &Reference) -> bool {
+    pipeline.following.as_ref().is_some_and(|following| following.holds_acting_keys)
+        && (reference.on_delete.changes_rows() || reference.on_update.changes_rows())
 }
 
 fn is_merged(load: &Load<'_>) -> bool {

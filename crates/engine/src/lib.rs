@@ -18,7 +18,6 @@ mod follow;
 mod funnel;
 mod mapping;
 mod masking;
-mod numbers;
 mod orphans;
 mod planning;
 mod pool;

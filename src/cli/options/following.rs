@@ -91,6 +91,7 @@ impl FollowArguments {
             ignores_cascades: self.ignore_cascades,
             recopy: self.recopy.clone(),
             unmasked: self.unmasked.clone(),
+            holds_acting_keys: false,
             journal,
             metrics: self.metrics,
         }))

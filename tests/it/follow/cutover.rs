@@ -2,11 +2,26 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rowferry_testkit::{Engine, Family, Running, Store, Topic, between, catch_up};
+use rowferry_testkit::{Engine, Family, Running, Store, Topic, between, catch_up, rowferry};
 
 use super::{SINKS, SOURCES, listed};
 
 pub fn register(topic: &mut Topic) {
+    topic.routes(
+        "acting_keys_wait_for_the_cutover",
+        &[Engine::Postgres],
+        &[Engine::Postgres],
+        acting_keys_wait_for_the_cutover,
+    );
+    topic.routes("a_verify_of_a_part_spares_nothing", &[Engine::MariaDb], &[Engine::Postgres], |source, sink| {
+        source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1)");
+        let named = |command| between(command, source, sink).args(["--name", "n"]);
+        named("sync").args(["--until-idle"]).succeeds();
+        sink.sql("DELETE FROM b");
+        named("verify").args(["--table", "a"]).succeeds();
+        named("cutover").args(["--table", "a"]).fails_naming(&["other tables"]);
+        named("cutover").finish().exited(3);
+    });
     topic.routes("verify_sees_through_the_lag", SOURCES, &[Engine::Postgres], verify_sees_through_the_lag);
     topic.routes("a_cutover_checks_what_has_changed", SOURCES, SINKS, a_cutover_checks_what_has_changed);
     topic.routes(
@@ -97,4 +112,26 @@ fn a_cutover_drains_a_stopped_pipeline(source: &Store, sink: &Store) {
     source.sql("CREATE SEQUENCE invoices");
     between("cutover", source, sink).succeeds().naming(&["everything was compared", "invoices"]);
     assert_eq!(listed(sink, "SELECT count(*), (SELECT sum(m) FROM tags) FROM items"), "1,6");
+}
+
+/// The sink's user may not turn foreign keys off, and the log has the changes of the source's own.
+fn acting_keys_wait_for_the_cutover(source: &Store, sink: &Store) {
+    let user = sink.add_user("plain-password");
+    sink.sql(&format!("GRANT ALL ON SCHEMA public TO {}", user.user));
+    source.sql(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p ON UPDATE CASCADE); \
+         ALTER TABLE c REPLICA IDENTITY FULL; INSERT INTO p VALUES (2); INSERT INTO c VALUES (2), (2)",
+    );
+    let run =
+        |command: &str| rowferry().args([command, &source.endpoint(""), &user.to_string(), "--until-idle"]);
+    run("sync").succeeds().naming(&["until the cutover"]);
+    source.sql("UPDATE p SET id = 7");
+    run("cutover").succeeds();
+    assert_eq!(listed(sink, "SELECT p FROM c"), "7 7");
+    assert_eq!(
+        listed(sink, "SELECT confupdtype, convalidated::int FROM pg_constraint WHERE contype = 'f'"),
+        "c,1"
+    );
+    source.sql("UPDATE p SET id = 8");
+    run("sync").fails_naming(&["made twice"]);
 }

@@ -31,6 +31,25 @@ pub fn register(topic: &mut Topic) {
             catch_up("sync", source, sink).args(["--exclude-column", "g"]).succeeds();
         },
     );
+    topic.routes("old_rows_must_be_as_new_ones", &[Engine::MariaDb], &[Engine::Postgres], |source, sink| {
+        source.sql("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1)");
+        let sync = || catch_up("sync", source, sink).args(["--name", "n"]);
+        sync().succeeds();
+        sync().args(["--mask", "v=null"]).fails_naming(&["--recopy"]);
+        source.sql("UPDATE t SET v = 2");
+        sync().args(["--exclude-column", "v"]).succeeds();
+        sync().fails_naming(&["left out", "--recopy"]);
+        sync().args(["--recopy", "t"]).succeeds();
+        assert_eq!(listed(sink, "SELECT * FROM t"), "1,2");
+    });
+    topic.routes("a_named_key_must_stay_unique", &[Engine::MariaDb], &[Engine::Postgres], |source, sink| {
+        source
+            .sql("CREATE TABLE t (id int PRIMARY KEY, k int NOT NULL); INSERT INTO t VALUES (1, 1), (2, 2)");
+        catch_up("sync", source, sink).args(["--key", "k"]).succeeds();
+        source.sql("UPDATE t SET k = k + 1");
+        catch_up("sync", source, sink).args(["--key", "k"]).fails_naming(&["named key"]);
+        assert_eq!(listed(sink, "SELECT * FROM t ORDER BY id"), "1,1 2,2");
+    });
     topic.routes("shards_share_a_table", SOURCES, &[Engine::Postgres], shards_share_a_table);
 }
 

@@ -301,6 +301,15 @@ fn status_and_reset(source: &Store, sink: &Store) {
     sync(source, sink).mode("complete").fails_naming(&["no position", "reset"]);
     between("reset", source, sink).succeeds();
     assert_eq!(slots(source), "0,0");
+    if sink.family() == Family::Sqlite {
+        let run = |command: &str| {
+            rowferry().in_folder(&sink.path("")).args([command, &source.endpoint(""), "sqlite:gone.db"])
+        };
+        run("sync").args(["--until-idle"]).succeeds();
+        std::fs::remove_file(sink.path("gone.db")).unwrap();
+        run("reset").succeeds();
+        assert_eq!(slots(source), "0,0");
+    }
 }
 
 /// On a sink whose DDL commits, the first part of the transaction is committed early, and must not come twice.

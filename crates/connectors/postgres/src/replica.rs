@@ -18,7 +18,9 @@ const FACTS: &str = "\
     SELECT EXISTS (SELECT FROM pg_trigger, role WHERE tgrelid IN (TABLE tree) AND NOT tgisinternal \
                    AND tgenabled::text IN ('A', letter)) \
         OR EXISTS (SELECT FROM pg_rewrite, role WHERE ev_class = $1 AND ev_enabled::text IN ('A', letter)), \
-           EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND NOT indimmediate)";
+           EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND NOT indimmediate), \
+           EXISTS (SELECT FROM pg_constraint, role WHERE conrelid = $1 AND contype = 'f' AND letter = 'O' \
+                   AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd')))";
 
 impl Replica for Postgres {
     fn act_as_replica(&mut self, is_on: bool) -> Result<bool> {
@@ -36,7 +38,12 @@ impl Replica for Postgres {
     fn replica_facts(&mut self, table: &Table, _: &LoadFacts) -> Result<ReplicaFacts> {
         let row = self.row(&FACTS.replace("$1", &self.storage_of(&table.id).oid.to_string()))?;
         let address = ["tableoid", "ctid"].map(str::to_owned).into();
-        Ok(ReplicaFacts { fires_triggers: is_true(&row, 0), defers_uniqueness: is_true(&row, 1), address })
+        Ok(ReplicaFacts {
+            fires_triggers: is_true(&row, 0),
+            defers_uniqueness: is_true(&row, 1),
+            is_set_by_parents: is_true(&row, 2),
+            address,
+        })
     }
 
     fn count_all(&mut self, statements: &[&str]) -> Result<Vec<u64>> {

@@ -44,7 +44,13 @@ fn table_id(name: String) -> TableId {
 impl Catalog for Connection {
     fn identity(&mut self) -> Result<String> {
         let path = &self.settings.path;
-        Ok(format!("sqlite {}", path.canonicalize().as_ref().unwrap_or(path).display()))
+        // A file that is not there has the identity that it had, or will have.
+        let in_folder =
+            || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        Ok(format!(
+            "sqlite {}",
+            path.canonicalize().ok().or_else(in_folder).as_ref().unwrap_or(path).display()
+        ))
     }
 
     fn list_tables(&mut self, schema: Option<&str>) -> Result<Vec<Listed>> {

@@ -24,6 +24,8 @@ pub struct ChangeTraits {
     pub is_transactional: bool,
     /// Whether a table can be created or altered inside a transaction.
     pub has_transactional_ddl: bool,
+    /// Whether its foreign keys act on the changes, because the user may not turn them off.
+    pub checks_foreign_keys: bool,
     /// How long changes wait for a commit unless the user says otherwise; zero where commits are cheap.
     pub flush_interval: Duration,
 }

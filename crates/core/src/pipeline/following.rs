@@ -46,6 +46,9 @@ pub struct Following {
     pub recopy: Vec<TableName>,
     /// Columns that may go unmasked, though they are new to a pipeline with masks.
     pub unmasked: Vec<Name>,
+    /// Whether foreign keys with actions are left out of created tables, as they would repeat logged changes. The engine
+    /// fills it in.
+    pub holds_acting_keys: bool,
     pub journal: JournalNames,
     /// Where to serve Prometheus metrics.
     pub metrics: Option<SocketAddr>,

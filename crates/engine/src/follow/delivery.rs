@@ -1,10 +1,10 @@
 //! Gathers converted changes, applies them, and commits them with the state that they lead to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rowferry_core::change::{Begin, ChangeWriter, Changes, Event, Op, Row};
 use rowferry_core::value::Timestamp;
-use rowferry_core::{Rejected, Result, StateChange, failpoint};
+use rowferry_core::{Error, Rejected, Result, StateChange, failpoint};
 
 use super::changed::Changed;
 use super::journal::Transaction;
@@ -24,6 +24,8 @@ pub(super) struct Delivery<'a> {
     marks_transactions: bool,
     /// Of the sink tables that are open, by their numbers.
     pub labels: BTreeMap<usize, String>,
+    /// Those whose key is the user's, and that have only the source's rows: two rows with one key are no conflict.
+    pub must_be_unique: BTreeSet<usize>,
     pub transaction: Transaction,
     /// The last number given to a row of a journal.
     pub sequence: i64,
@@ -59,6 +61,7 @@ impl<'a> Delivery<'a> {
             progress,
             marks_transactions,
             labels: BTreeMap::new(),
+            must_be_unique: BTreeSet::new(),
             transaction: Transaction::default(),
             sequence: checkpoint.sequence,
             buffer: Changes::default(),
@@ -154,6 +157,15 @@ impl<'a> Delivery<'a> {
         let mut reject =
             |target, statement: &str, rejected| rejects.add_change(&labels[&target], statement, rejected);
         for applied in self.writer.apply(&self.buffer, &mut reject).map_err(|error| error.context("sink"))? {
+            if applied.present > 0 && self.must_be_unique.contains(&applied.table) {
+                return Err(Error::data(format!(
+                    "table {}: two rows have had the same values in the named key",
+                    self.labels[&applied.table]
+                ))
+                .with_hint(
+                    "name a key that is unique after every single change, or none, and use --recopy",
+                ));
+            }
             self.counts(applied.table).add(&Counts {
                 present: applied.present,
                 missing: applied.missing,

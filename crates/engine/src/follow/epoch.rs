@@ -190,7 +190,8 @@ impl<'e, 'a> Epoch<'e, 'a> {
                 )));
             }
         }
-        registering::review(*setting, tables, &to_replace, &self.saved)
+        registering::review(*setting, tables, &to_replace, &self.saved)?;
+        registering::review_columns(*setting, tables, &self.readiness.definitions)
     }
 
     /// Makes the checks of a copy, so that a start which cannot work leaves nothing at the source.
@@ -345,6 +346,7 @@ impl<'e, 'a> Epoch<'e, 'a> {
     fn run_copy(&self, rehearsal: Option<Rehearsal>, cancel: &Cancel) -> Result<Report> {
         let Follower { pipeline, following, connectors, progress, rejects, .. } = *self.follower;
         let mut pipeline = Pipeline { rehearsal, resume: false, ..pipeline.clone() };
+        pipeline.following.iter_mut().for_each(|own| own.holds_acting_keys = self.traits.checks_foreign_keys);
         pipeline.read.is_bookmarked = following.kind == FollowKind::Sync;
         if self.stream.is_settled || self.known.iter().any(|table| table.standing == Standing::Following) {
             pipeline.before_sql.clear();

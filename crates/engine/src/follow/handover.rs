@@ -95,15 +95,23 @@ impl<'a> Handover<'a> {
 
     /// Checks the masks, and comes before any row is read.
     pub fn admit(&self, loads: &mut [Load<'_>]) -> Result<()> {
-        for part in loads.iter_mut().filter(|load| !load.is_finished()).flat_map(|load| &mut load.parts) {
+        let to_do = loads.iter_mut().filter(|load| !load.is_finished());
+        for (is_created, part) in
+            to_do.flat_map(|load| std::iter::repeat(load.found.table.is_none()).zip(&mut load.parts))
+        {
             if self.is_without_rows() {
                 (part.relation.estimated_rows, part.relation.estimated_bytes) = (Some(0), Some(0));
             }
             let state = &self.table(part)?.0.state;
             let columns = check_masks(self.setting.pipeline, state, part)?;
-            self.copied
-                .lock()
-                .insert(state.key(), TableState { standing: Standing::Following, columns, ..state.clone() });
+            let mut references = part.relation.design.iter().flat_map(|design| &design.references);
+            let lacks_keys = is_created
+                && !self.is_without_rows()
+                && references.any(|key| crate::design::is_held(self.setting.pipeline, key));
+            self.copied.lock().insert(
+                state.key(),
+                TableState { standing: Standing::Following, columns, lacks_keys, ..state.clone() },
+            );
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ mod state;
 mod status;
 mod streaming;
 mod tables;
+mod takeover;
 mod verifying;
 
 use std::cell::{Cell, RefCell};

@@ -153,3 +153,38 @@ pub(super) fn review(
     }
     Ok(())
 }
+
+/// Refuses a change to the masks or the columns after which the sink's old rows would not be as its new ones.
+pub(super) fn review_columns(
+    setting: Setting<'_>,
+    tables: &mut [Table<'_>],
+    definitions: &[Option<Definition>],
+) -> Result<()> {
+    for (table, definition) in tables.iter_mut().zip(definitions) {
+        // What cannot be mapped as it is now is refused when the stream comes to that.
+        let Some(mut part) =
+            definition.as_ref().and_then(|own| table.part(setting.pipeline, own, setting.sink).ok())
+        else {
+            continue;
+        };
+        let state = &mut table.state;
+        if state.standing.waits_for_rows() || !setting.changes_rows() {
+            state.left_out.clear();
+        }
+        for (column, name) in part.relation.columns.iter().zip(&mut part.names) {
+            if name.is_none() {
+                state.left_out.insert(column.name.clone());
+            } else if state.left_out.contains(&column.name) {
+                return Err(Error::usage(format!(
+                    "the column {} of {} has been left out, so the sink lacks its changes",
+                    column.name,
+                    state.table()
+                ))
+                .with_hint(format!("copy the table afresh with --recopy {}", state.table())));
+            }
+            name.take_if(|_| state.columns.as_ref().is_some_and(|known| !known.contains_key(&column.name)));
+        }
+        tables::check_masks(setting.pipeline, state, &part)?;
+    }
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rowferry_core::change::{Alteration, Definition, Op, OwnedRow, Row};
-use rowferry_core::{Error, Kind, Rejected, Result};
+use rowferry_core::{Error, FollowKind, Kind, Mode, Rejected, Result};
 
 use super::delivery::Delivery;
 use super::route::{Draft, Route, Setting};
@@ -156,6 +156,14 @@ impl<'a> Router<'a> {
         let opened = draft.with_request(|request| delivery.writer.open_table(target, request))?;
         self.progress.change_stream(|report| opened.notes.iter().for_each(|note| report.note(note.clone())));
         let route = draft.into_route(opened)?;
+        let (own, kind) = (&self.tables[table], self.setting.following.kind);
+        let mode = own.chosen.entry.mode.unwrap_or(self.setting.pipeline.load.mode);
+        if own.chosen.entry.key.is_some()
+            && kind == FollowKind::Sync
+            && (mode == Mode::Fresh || mode.replaces())
+        {
+            delivery.must_be_unique.insert(target);
+        }
         delivery.labels.insert(target, route.label.clone());
         self.signatures.insert(target, route.signature.clone());
         self.routes[table] = Some(route);

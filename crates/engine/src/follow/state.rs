@@ -7,7 +7,7 @@
 //! | a source table | `followed` | Its [`TableState`] |
 //! | a sink table | `progress done at` | The bookmarks of a finished snapshot, until the whole copy has succeeded |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rowferry_core::change::SourceTable;
 use rowferry_core::{FollowKind, Result, StateChange};
@@ -79,6 +79,10 @@ pub(super) struct TableState {
     pub bookmark: Option<String>,
     /// Once the pipeline has masks: the columns that the sink holds, each with its mask or with nothing.
     pub columns: Option<BTreeMap<String, String>>,
+    /// The columns that have been left out since its rows were copied, so that the sink lacks their changes.
+    pub left_out: BTreeSet<String>,
+    /// Whether its sink table was created without some foreign keys, which wait for the cutover.
+    pub lacks_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

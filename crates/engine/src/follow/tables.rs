@@ -81,6 +81,8 @@ pub(super) fn choose<'a>(
             standing: Standing::ToCopy,
             bookmark: None,
             columns: None,
+            left_out: Default::default(),
+            lacks_keys: false,
         });
         let (sink_name, sink_key, target, is_shard, needs_old) = Default::default();
         let (is_known, exists) = (stored.is_some(), existing.contains(&name));

@@ -8,11 +8,12 @@ use rowferry_core::{Cancel, Error, FollowKind, Following, Pipeline, Rehearsal, R
 
 use super::changed::{Changed, Request};
 use super::state::{Checkpoint, Standing, StreamState, TableState};
+use super::takeover;
 use crate::compare::Recheck;
 use crate::copy::{Purpose, copy_with};
 use crate::rejects::RejectsFile;
-use crate::state::{Header, Saved};
-use crate::{Comparison, Connectors, Phase, Progress, Report, numbers};
+use crate::state::{Header, Saved, hash_selection};
+use crate::{Comparison, Connectors, Phase, Progress, Report};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A stream lets go of its lock for a moment between two epochs.
@@ -39,6 +40,9 @@ pub fn verify(
             stream.id.pipeline
         ))
         .with_hint("copy the tables that differ afresh, by running it with --recopy"));
+    }
+    if !stream.is_whole {
+        return stream.look(Recheck::everything());
     }
     let verification = Some(RandomState::new().hash_one(()));
     let asked = stream.request(|request| (request.verification, request.has_passed) = (verification, false));
@@ -70,6 +74,13 @@ pub fn cutover(
         Error::usage("the sink has no pipeline of these tables that follows changes")
             .with_hint("give the arguments of its sync, or its --name")
     })?;
+    if !stream.is_whole {
+        return Err(Error::usage(format!(
+            "the pipeline {} has other tables, columns or filters",
+            stream.id.pipeline
+        ))
+        .with_hint("give the arguments of its sync"));
+    }
     let (drained, drained_at) = (stream.drain(pipeline)?, Instant::now());
     let request = Request::read(&mut *stream.sink, &stream.id)?;
     let saved = stream.saved()?;
@@ -97,14 +108,12 @@ pub fn cutover(
         false => "everything was compared, as no verify has passed while the pipeline ran".to_owned(),
     });
     if !report.is_incomplete() {
-        let (count, others) = numbers::advance(&stream.pipeline, connectors, cancel)?;
-        if !others.is_empty() {
-            report.notes.push(format!(
-                "not carried over, and yours to set up before the sink is used: {}",
-                others.join(", ")
-            ));
-        }
-        report.notes.push(format!("columns whose next number is now beyond the source's last: {count}"));
+        report.notes.extend(takeover::prepare(
+            &stream.pipeline,
+            &TableState::read_all(&saved)?,
+            connectors,
+            cancel,
+        )?);
         report.notes.push(
             "the sink can take over; then stop the pipeline, and release it with rowferry reset".to_owned(),
         );
@@ -122,6 +131,8 @@ struct Stream<'a> {
     sink: Box<dyn Sink>,
     id: StateId,
     capture_name: String,
+    /// Whether the selection is the pipeline's own, and not some other that goes by its name.
+    is_whole: bool,
 }
 
 impl<'a> Stream<'a> {
@@ -146,7 +157,17 @@ impl<'a> Stream<'a> {
             )));
         }
         pipeline.following = Some(Following { kind: state.kind(), ..following });
-        Ok(Some(Self { pipeline, connectors, progress, cancel, sink, id, capture_name: state.capture }))
+        let is_whole = state.selection == hash_selection(&pipeline);
+        Ok(Some(Self {
+            is_whole,
+            pipeline,
+            connectors,
+            progress,
+            cancel,
+            sink,
+            id,
+            capture_name: state.capture,
+        }))
     }
 
     fn saved(&mut self) -> Result<Saved> {

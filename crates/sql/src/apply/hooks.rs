@@ -11,6 +11,8 @@ pub struct ReplicaFacts {
     pub fires_triggers: bool,
     /// Whether a unique key of it may let a duplicate in for a while.
     pub defers_uniqueness: bool,
+    /// Whether a foreign key of it will set its values when a parent changes.
+    pub is_set_by_parents: bool,
     /// The columns, hidden ones perhaps, that tell any two of its rows apart; none if the engine has no such thing.
     pub address: Vec<String>,
 }

@@ -36,13 +36,16 @@ use crate::plan::Target;
 use crate::sink::SqlWriter;
 use crate::{Dialect, Load};
 
-pub(crate) fn traits(dialect: &impl Dialect) -> ChangeTraits {
-    ChangeTraits {
+pub(crate) fn traits(session: &mut impl Load) -> Result<ChangeTraits> {
+    let checks_foreign_keys = !session.act_as_replica(true)?;
+    session.act_as_replica(false)?;
+    Ok(ChangeTraits {
         shape: Shape::Tables,
         is_transactional: true,
-        has_transactional_ddl: dialect.features().transactional_ddl,
+        has_transactional_ddl: session.dialect().features().transactional_ddl,
+        checks_foreign_keys,
         flush_interval: Duration::ZERO,
-    }
+    })
 }
 
 /// How much is checked beforehand.

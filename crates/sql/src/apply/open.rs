@@ -109,6 +109,14 @@ impl<S: Load> Applier<'_, S> {
             replica,
         };
         check(&opened)?;
+        if opened.replica.is_set_by_parents && !opened.has_key && !opened.is_journal {
+            return Err(Error::usage(format!(
+                "{id} has no key, so the changes that its foreign keys make would be made twice"
+            ))
+            .with_hint(
+                "drop those foreign keys until the cutover, or let the user SET session_replication_role",
+            ));
+        }
         let notes = self.notes(&opened);
         Ok((opened, OpenTable { label: id.to_string(), columns, notes }))
     }

@@ -236,7 +236,7 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {
-        Ok((apply::traits(&self.writer.dialect), self.writer.session()?.identity()?))
+        Ok((apply::traits(self.writer.session()?)?, self.writer.session()?.identity()?))
     }
 
     fn change_writer(&mut self, options: &ApplyOptions) -> Result<Box<dyn ChangeWriter + '_>> {

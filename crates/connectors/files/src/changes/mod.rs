@@ -34,6 +34,7 @@ pub const TRAITS: ChangeTraits = ChangeTraits {
     shape: Shape::Journal,
     is_transactional: true,
     has_transactional_ddl: true,
+    checks_foreign_keys: false,
     flush_interval: Duration::from_secs(60),
 };
 

@@ -241,6 +241,7 @@ impl Sink for MongoSink {
             shape: Shape::Tables,
             is_transactional: false,
             has_transactional_ddl: false,
+            checks_foreign_keys: false,
             flush_interval: Duration::ZERO,
         };
         Ok((traits, format!("mongodb {}/{}", server.facts.name, server.name())))
