@@ -85,6 +85,20 @@ pub(crate) fn fit<'a>(
 ) -> Option<Fit<'a>> {
     let part = &load.parts[0];
     let design = part.relation.design.as_deref().filter(|_| gets_design(pipeline, load))?;
+    let parent = |reference| match is_held(pipeline, reference) {
+        true => Err("until the cutover, as the sink's user cannot keep its actions from repeating changes"),
+        false => parent(part, reference, loads, homes),
+    };
+    Some(Fit {
+        design,
+        columns: placed(pipeline, part),
+        is_merged: is_merged(load),
+        parents: design.references.iter().map(parent).collect(),
+    })
+}
+
+/// The copied columns, by their names at the source.
+pub(crate) fn placed<'a>(pipeline: &Pipeline, part: &'a Part<'_>) -> HashMap<&'a str, Placed> {
     let copied = part
         .relation
         .columns
@@ -97,16 +111,7 @@ pub(crate) fn fit<'a>(
             || losses.into_iter().any(|loss| may_alter(loss, column.kind()));
         is_plain(part, &column.name).then_some((column.name.as_str(), Placed { position, is_altered }))
     };
-    let parent = |reference| match is_held(pipeline, reference) {
-        true => Err("until the cutover, as the sink's user cannot keep its actions from repeating changes"),
-        false => parent(part, reference, loads, homes),
-    };
-    Some(Fit {
-        design,
-        columns: copied.enumerate().filter_map(place).collect(),
-        is_merged: is_merged(load),
-        parents: design.references.iter().map(parent).collect(),
-    })
+    copied.enumerate().filter_map(place).collect()
 }
 
 /// Whether the foreign key waits for a stream's cutover.

@@ -26,6 +26,22 @@ impl Replica for MySql {
     fn is_locked_out(error: &Error) -> bool {
         error.code() == Some("1205")
     }
+
+    fn breaks_constraint(error: &Error) -> bool {
+        matches!(error.code(), Some("3819" | "4025"))
+    }
+
+    /// A column that numbers new rows must stay in an index.
+    fn drop_key(&mut self, table: &Table) -> Result<Option<String>> {
+        let first = table.key.first().map(|&part| &table.columns[part]);
+        let numbered = first.filter(|column| matches!(column.kind(), Kind::Int { .. }));
+        let index = numbered.map(|column| format!(", ADD INDEX ({})", self.dialect.quote(&column.name)));
+        Ok(Some(format!(
+            "ALTER TABLE {} DROP PRIMARY KEY{}",
+            self.dialect.table(&table.id),
+            index.unwrap_or_default()
+        )))
+    }
 }
 
 impl ChangeSyntax for MySqlDialect {
@@ -98,6 +114,12 @@ impl ChangeSyntax for MySqlDialect {
             declared.is_geometry() || ["text", "blob", "json"].iter().any(|end| declared.name.ends_with(end))
         };
         self.server.is_mariadb || !Declared::of(&column.column_type).is_some_and(is_large)
+    }
+
+    /// MODIFY also ends its numbering, and its habit of taking the time of each update.
+    fn drop_default(&self, table: &TableId, column: &Column) -> Option<[Vec<String>; 2]> {
+        let (table, name) = (self.table(table), self.quote(&column.name));
+        Some([Vec::new(), vec![format!("ALTER TABLE {table} MODIFY {name} {} NULL", column.column_type)]])
     }
 
     fn retype(&self, table: &TableId, column: &Column, is_key: bool) -> Vec<String> {

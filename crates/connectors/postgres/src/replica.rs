@@ -8,7 +8,7 @@ use rowferry_sql::{
 use crate::catalog::literal;
 use crate::dialect::PostgresDialect;
 use crate::protocol::{row_count, tag};
-use crate::session::{Postgres, is_true};
+use crate::session::{Postgres, is_true, text};
 use crate::types::{base_oid, oid};
 
 /// About the table whose oid is `$1`, and its partitions. A trigger or a rule fires always, or in one role.
@@ -59,6 +59,20 @@ impl Replica for Postgres {
 
     fn is_locked_out(error: &Error) -> bool {
         error.code() == Some("55P03")
+    }
+
+    fn breaks_constraint(error: &Error) -> bool {
+        matches!(error.code(), Some("23503" | "23514" | "23P01"))
+    }
+
+    fn drop_key(&mut self, table: &Table) -> Result<Option<String>> {
+        let oid = self.storage_of(&table.id).oid;
+        let names = self
+            .query(&format!("SELECT conname FROM pg_constraint WHERE conrelid = {oid} AND contype = 'p'"))?;
+        let table = PostgresDialect.table(&table.id);
+        Ok(names.first().map(|row| {
+            format!("ALTER TABLE {table} DROP CONSTRAINT {}", PostgresDialect.quote(text(row, 0)))
+        }))
     }
 
     /// From the last to the first, so that each can go before the one that follows it.
@@ -141,17 +155,18 @@ impl ChangeSyntax for PostgresDialect {
         }
     }
 
+    fn drop_default(&self, table: &TableId, column: &Column) -> Option<[Vec<String>; 2]> {
+        let alter = format!("ALTER TABLE {} ALTER {}", self.table(table), self.quote(&column.name));
+        Some([vec![format!("{alter} DROP IDENTITY IF EXISTS"), format!("{alter} DROP DEFAULT")], Vec::new()])
+    }
+
     fn retype(&self, table: &TableId, column: &Column, is_key: bool) -> Vec<String> {
-        let (table, name, new) = (self.table(table), self.quote(&column.name), &column.column_type);
+        let (name, new) = (self.quote(&column.name), &column.column_type);
         let change = match is_key {
             true => format!("ALTER {name} TYPE {new} USING CAST({name}::text AS {new})"),
             false => format!("ALTER {name} DROP NOT NULL, ALTER {name} TYPE {new} USING NULL"),
         };
-        let alter = format!("ALTER TABLE {table}");
-        vec![
-            format!("{alter} ALTER {name} DROP IDENTITY IF EXISTS"),
-            format!("{alter} ALTER {name} DROP DEFAULT"),
-            format!("{alter} {change}"),
-        ]
+        let change = format!("ALTER TABLE {} {change}", self.table(table));
+        self.drop_default(table, column).into_iter().flatten().flatten().chain([change]).collect()
     }
 }

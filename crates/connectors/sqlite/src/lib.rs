@@ -8,6 +8,7 @@ mod dialect;
 mod estimate;
 mod file;
 mod read;
+mod redefine;
 mod replica;
 mod run_lock;
 mod settings;

@@ -64,6 +64,14 @@ impl Replica for Connection {
         statements.iter().map(|statement| self.execute(statement).map(|()| self.db.changes())).collect()
     }
 
+    fn breaks_constraint(error: &Error) -> bool {
+        error.code().and_then(|code| code.parse().ok()) == Some(ffi::SQLITE_CONSTRAINT_CHECK)
+    }
+
+    fn redefine(&mut self, table: &TableId, column: &str, clause: &str) -> Result<Vec<String>> {
+        self.edit_column(table, column, clause)
+    }
+
     fn is_locked_out(error: &Error) -> bool {
         let code = error.code().and_then(|code| code.parse::<i32>().ok());
         code.is_some_and(|code| matches!(code & 0xff, ffi::SQLITE_BUSY | ffi::SQLITE_INTERRUPT))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Alteration, Changes, OwnedRow};
-use crate::design::Action;
+use crate::design::{Action, Fit};
 use crate::{Column, LoadOptions, OnConflict, Rejected, Relation, Result, SinkTable, StateChange, TableName};
 
 /// What a sink makes of changes.
@@ -66,7 +66,10 @@ pub struct TableRequest<'a> {
     pub fill: &'a dyn Fn(usize, &Column) -> Result<OwnedRow>,
     /// Whether its rows are about to be replaced, and its columns may have changed in any way. The sink then makes
     /// the table fit: it adds columns, changes types that cannot hold the source's, and lets others be NULL.
+    /// The columns that the sink table computes are then requested too, and it must compute them as the source does now.
     pub refits: bool,
+    /// If it refits, and the source computes any of its columns.
+    pub fit: Option<Fit<'a>>,
     /// Those of its foreign keys along which the sink must carry on a parent's matching changes.
     pub cascades: Vec<SinkCascade>,
 }
@@ -86,7 +89,8 @@ pub struct SinkCascade {
 pub struct OpenTable {
     /// Names it in messages and reports.
     pub label: String,
-    /// For each requested column, the name and type in which the writer must get it.
+    /// For each requested column, the name and type in which the writer must get it. After a refit, one that the
+    /// sink table still computes is marked as generated, and changes must leave it out.
     pub columns: Vec<Column>,
     /// What the user should know, such as triggers that will fire.
     pub notes: Vec<String>,

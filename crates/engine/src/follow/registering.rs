@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rowferry_core::change::{Capture, Definition, Readiness, SourceTable};
 use rowferry_core::{Error, FollowKind, Result};
 
-use super::route::{Setting, check_columns};
+use super::route::{Setting, check_collations, check_columns};
 use super::state::Standing;
 use super::tables::{self, Table, masks_by_column};
 use super::{cascades, journal};
@@ -83,6 +83,7 @@ pub(super) fn admit(
             definition,
             (setting.changes_rows(), following.ignores_cascades),
         )?;
+        check_collations(setting, &part, definition, None)?;
         let is_copied = setting.changes_rows() && !filled.contains(&table.target);
         let standing = match (following.kind, novelty) {
             (FollowKind::Sync, _) if is_copied => Standing::ToCopy,

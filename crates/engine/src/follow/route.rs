@@ -3,6 +3,7 @@
 use rowferry_core::change::{
     Alteration, ChangeWriter, Definition, OpenTable, OwnedRow, RowConverter, Shape, SinkCascade, TableRequest,
 };
+use rowferry_core::design::Fit;
 use rowferry_core::{
     Column, Error, FollowKind, Following, Kind, LoadPlan, Name, Pipeline, Result, SinkTable, SinkTraits,
     Value,
@@ -14,7 +15,7 @@ use super::state::Standing;
 use super::tables::Table;
 use crate::filter::Filter;
 use crate::planning::{Part, intake};
-use crate::{design, mapping};
+use crate::{design, mapping, masking};
 
 /// What decides how any table's changes are put to the sink.
 #[derive(Clone, Copy)]
@@ -54,6 +55,8 @@ pub(super) struct Draft<'a, 't> {
     pub part: Part<'a>,
     alterations: Vec<Alteration>,
     cascades: Vec<SinkCascade>,
+    /// The columns that the sink table computes, and may no longer once it is refitted.
+    recomputed: Vec<String>,
     applies_cascades: bool,
 }
 
@@ -69,11 +72,15 @@ impl<'a, 't> Draft<'a, 't> {
         let ignores = setting.following.ignores_cascades;
         let applies_cascades =
             cascades::check(tables, (table, &part), definition, (setting.changes_rows(), ignores))?;
-        let (alterations, cascades) = Default::default();
-        let mut draft = Self { setting, table, definition, part, alterations, cascades, applies_cascades };
+        let (alterations, cascades, recomputed) = Default::default();
+        let mut draft =
+            Self { setting, table, definition, part, alterations, cascades, recomputed, applies_cascades };
         match writer.look_up(table.sink_name.as_ref())? {
             _ if !setting.sink.typed || setting.shape != Shape::Tables => {}
-            Some(existing) => draft.match_columns(&existing)?,
+            Some(existing) => {
+                draft.match_columns(&existing)?;
+                check_collations(setting, &draft.part, definition, Some(&existing))?;
+            }
             None if setting.following.kind == FollowKind::Sync
                 && table.state.standing == Standing::Following =>
             {
@@ -100,8 +107,8 @@ impl<'a, 't> Draft<'a, 't> {
         let find = |names: &[String], name: &Name| -> Result<Option<String>> {
             Ok(name.find(names.iter().map(String::as_str), case)?.map(|position| names[position].clone()))
         };
-        let is_computed =
-            |name: &str| existing.columns.iter().any(|column| column.generated && column.name == name);
+        let computed = existing.columns.iter().filter(|column| column.generated);
+        let mut computed: Vec<String> = computed.map(|column| column.name.clone()).collect();
         for alteration in &self.definition.alterations {
             let (Alteration::Added(column)
             | Alteration::Dropped(column)
@@ -126,7 +133,7 @@ impl<'a, 't> Draft<'a, 't> {
             let altered = match alteration {
                 _ if is_done => continue,
                 Alteration::Added(_) => Alteration::Added(name),
-                Alteration::Widened(_) if is_computed(&name) => continue,
+                Alteration::Widened(_) if computed.contains(&name) => continue,
                 Alteration::Widened(_) => Alteration::Widened(name),
                 Alteration::Renamed { to, .. } if let Some(to) = self.wanted_name(to) => {
                     if to.stored(case) == name {
@@ -142,12 +149,25 @@ impl<'a, 't> Draft<'a, 't> {
             {
                 names.push(new.clone());
             }
+            match &altered {
+                Alteration::Added(name) => computed.retain(|other| other != name),
+                Alteration::Renamed { from, to } => {
+                    computed.retain(|other| other != to);
+                    computed.iter_mut().filter(|name| *name == from).for_each(|name| name.clone_from(to));
+                }
+                _ => {}
+            }
             self.alterations.push(altered);
         }
         for position in 0..self.part.names.len() {
             let Some(wanted) = self.wanted_name(&self.part.relation.columns[position].name) else { continue };
             self.part.names[position] = match find(&names, &wanted)? {
-                Some(name) => Some(name).filter(|name| !is_computed(name)),
+                Some(name) if !computed.contains(&name) => Some(name),
+                Some(name) if self.refits() && self.may_send(position)? => {
+                    self.recomputed.push(name.clone());
+                    Some(name)
+                }
+                Some(_) => None,
                 None if self.refits() || existing.columns.is_empty() => Some(wanted.stored(case)),
                 None if !self.setting.changes_rows() => {
                     self.alterations.push(Alteration::Added(wanted.stored(case)));
@@ -163,6 +183,26 @@ impl<'a, 't> Draft<'a, 't> {
             };
         }
         Ok(())
+    }
+
+    /// Whether a column that the sink has computed so far may get the source's values, which no mask has had to hide.
+    fn may_send(&self, position: usize) -> Result<bool> {
+        let (relation, unmasked) = (&self.part.relation, &self.setting.following.unmasked);
+        let Column { name, generated, .. } = &relation.columns[position];
+        let derived = masking::derived_from_masked(self.setting.pipeline, &self.part);
+        if derived.is_empty() || relation.masks.contains_key(&position) {
+            return Ok(true);
+        }
+        if *generated {
+            return Ok(!derived.contains(&name.as_str()));
+        }
+        if unmasked.iter().any(|own| own.matches(name)) {
+            return Ok(true);
+        }
+        Err(Error::usage(format!(
+            "the sink computes the column {name}, but the source does not, and it has no mask"
+        ))
+        .with_hint("give it a mask, leave it out, or accept it as it is with --unmasked"))
     }
 
     pub fn alters(&self) -> bool {
@@ -226,6 +266,12 @@ impl<'a, 't> Draft<'a, 't> {
             alterations: self.alterations.clone(),
             fill: &|position, column| self.fill(position, column),
             refits: self.refits(),
+            fit: self.part.relation.design.as_deref().filter(|_| self.refits()).map(|design| Fit {
+                design,
+                columns: design::placed(pipeline, &self.part),
+                is_merged: self.table.is_shard,
+                parents: Vec::new(),
+            }),
             cascades: self.cascades.clone(),
         };
         if is_journal {
@@ -258,7 +304,12 @@ impl<'a, 't> Draft<'a, 't> {
         RowConverter::new(intake(self.setting.pipeline, part, &plan))
     }
 
-    pub fn into_route(self, OpenTable { label, mut columns, .. }: OpenTable) -> Result<Route> {
+    pub fn into_route(mut self, OpenTable { label, mut columns, .. }: OpenTable) -> Result<Route> {
+        for computed in
+            columns.extract_if(.., |column| column.generated && self.recomputed.contains(&column.name))
+        {
+            self.part.names.iter_mut().for_each(|name| drop(name.take_if(|name| *name == computed.name)));
+        }
         let (requested, key) =
             mapping::requested_columns(self.setting.pipeline, &self.part.relation, &self.part.names);
         let own: Vec<Column> =
@@ -277,6 +328,42 @@ impl<'a, 't> Draft<'a, 't> {
                 .collect(),
         })
     }
+}
+
+/// Refuses a cascade that the log omits if the sink could miss rows that the source's collation finds. Without the
+/// sink table, only its engine is looked at.
+pub(super) fn check_collations(
+    setting: Setting<'_>,
+    part: &Part<'_>,
+    definition: &Definition,
+    existing: Option<&SinkTable>,
+) -> Result<()> {
+    let compares_alike = |(name, collation): &&(String, String)| {
+        let position = part.relation.columns.iter().position(|column| column.name == *name);
+        let Some(position) = position.filter(|position| !part.relation.masks.contains_key(position)) else {
+            return false;
+        };
+        let mut columns = existing.into_iter().flat_map(|table| &table.columns);
+        let spelt = |text: &str| text.replace("utf8mb3_", "utf8_");
+        match columns.find(|column| Some(&column.name) == part.names[position].as_ref()) {
+            Some(column) => spelt(&column.column_type.to_string()).ends_with(&spelt(collation)),
+            None => part.relation.columns[position].column_type.native_in(setting.sink.engine).is_some(),
+        }
+    };
+    for cascade in definition.cascades.iter().filter(|_| !setting.following.ignores_cascades) {
+        if let Some((column, collation)) = cascade.loose_columns.iter().find(|own| !compares_alike(own)) {
+            return Err(Error::usage(format!(
+                "the log omits what the foreign key of {} to {} does to its rows, and the sink cannot find them all: \
+                 it does not compare {column} by {collation}, under which texts that differ may be equal",
+                part.relation.label, cascade.parent
+            ))
+            .with_hint(
+                "leave the table out, or say --ignore-cascades: a cascade then reaches only the rows that spell the \
+                 key just as their parent does",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses columns that cannot be kept in step.

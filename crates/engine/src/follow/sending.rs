@@ -34,7 +34,13 @@ pub(super) fn send(
     };
     let options = ReadOptions { is_bookmarked: true, ..pipeline.read.clone() };
     let described = source.describe(&tables.iter().map(selection).collect::<Vec<_>>(), &options);
-    let relations: Vec<Relation> = described.and_then(|all| all.into_iter().collect()).map_err(in_source)?;
+    let mut relations: Vec<Relation> =
+        described.and_then(|all| all.into_iter().collect()).map_err(in_source)?;
+    let mut computing: Vec<&mut Relation> =
+        relations.iter_mut().filter(|own| own.columns.iter().any(|column| column.generated)).collect();
+    if router.setting.changes_rows() && !computing.is_empty() {
+        source.design(&mut computing, false).map_err(in_source)?;
+    }
     let bookmarks = source.bookmarks(&relations.iter().collect::<Vec<_>>()).map_err(in_source)?;
     progress.expect(
         relations.iter().filter_map(|relation| relation.estimated_rows).reduce(u64::saturating_add),

@@ -41,7 +41,7 @@ pub(super) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> 
 }
 
 /// The masked columns, and those that are computed from them in any number of steps.
-fn derived_from_masked<'a>(pipeline: &Pipeline, part: &'a Part<'_>) -> Vec<&'a str> {
+pub(crate) fn derived_from_masked<'a>(pipeline: &Pipeline, part: &'a Part<'_>) -> Vec<&'a str> {
     let columns = part.relation.design.iter().flat_map(|design| &design.columns);
     let mut others: Vec<(&str, Vec<String>)> = columns
         .filter_map(|column| Some((column.name.as_str(), words(&column.generated.as_ref()?.text))))

@@ -7,7 +7,7 @@ mod overlap;
 
 use std::collections::HashSet;
 
-pub(crate) use derived::may_derive_from_masked;
+pub(crate) use derived::{derived_from_masked, may_derive_from_masked};
 use marks::Marks;
 pub use marks::RememberedMask;
 pub(crate) use marks::remembered;

@@ -26,6 +26,9 @@ pub(super) struct Altering {
     /// Enum columns, and the labels that their types must have.
     pub labels: Vec<(Column, Vec<String>)>,
     pub statements: Vec<String>,
+    /// The columns that no foreign key can stay on meanwhile.
+    pub unsettled: Vec<String>,
+    pub drops_key: bool,
 }
 
 pub(super) struct Alterer<'a, S> {
@@ -58,6 +61,13 @@ impl<'a, S: Load> Alterer<'a, S> {
 
         let alter = format!("ALTER TABLE {}", dialect.table(&table.id));
         let (mut altering, mut renames, mut additions) = (Altering::default(), Vec::new(), Vec::new());
+        if self.has_outlived_key(&columns)
+            && let Some(statement) = self.session.drop_key(table)?
+        {
+            altering.statements.push(statement);
+            altering.unsettled.extend(table.key.iter().map(|&part| table.columns[part].name.clone()));
+            altering.drops_key = true;
+        }
         for column in &columns {
             let position =
                 request.columns.iter().position(|source| source.name == column.name && !column.is_gone);
@@ -92,7 +102,37 @@ impl<'a, S: Load> Alterer<'a, S> {
         for (column, position) in additions {
             altering.statements.extend(self.add(&alter, column, position, &columns)?);
         }
+        if altering.drops_key && self.can_add_key() {
+            let key = dialect.list(request.key.iter().map(|&part| request.columns[part].name.as_str()));
+            altering.statements.push(format!("{alter} ADD PRIMARY KEY ({key})"));
+        }
         Ok(altering)
+    }
+
+    /// Whether the primary key would refuse rows that the source now allows. One that the sink fills by itself stays.
+    fn has_outlived_key(&self, columns: &[Tracked<'_>]) -> bool {
+        let (request, table) = (self.request, self.table);
+        let mut own = table.key.iter().map(|&part| &table.columns[part]);
+        let is_requested = |old: &Column| request.columns.iter().any(|source| source.name == old.name);
+        let is_in_key = |&part: &usize| own.clone().any(|old| old.name == request.columns[part].name);
+        let is_implied = !request.key.is_empty() && request.key.iter().all(is_in_key);
+        let is_lost = own.clone().any(|old| !is_requested(old) && !old.has_default);
+        let is_replaced = !request.key.is_empty() && !is_implied && own.all(is_requested);
+        !request.is_journal
+            && !table.key.is_empty()
+            && (table.key.iter().any(|&part| is_gone(columns, &table.columns[part]))
+                || request.refits && (is_lost || is_replaced))
+    }
+
+    /// Where DDL commits, the old rows are still there, and only a key that takes in the old one is sure to hold.
+    fn can_add_key(&self) -> bool {
+        let (request, table) = (self.request, self.table);
+        let new = || request.key.iter().map(|&part| &request.columns[part].name);
+        let holds = table.key.iter().all(|&part| new().any(|name| *name == table.columns[part].name))
+            && new().all(|name| table.columns.iter().any(|old| old.name == *name && !old.nullable));
+        request.refits
+            && !request.key.is_empty()
+            && (self.session.dialect().features().transactional_ddl || holds)
     }
 
     fn drops(&self) -> bool {
@@ -143,7 +183,8 @@ impl<'a, S: Load> Alterer<'a, S> {
         let dialect = self.session.dialect().clone();
         let (table, name) = (dialect.table(&self.table.id), dialect.quote(&old.name));
         let values = format!("SELECT 1 FROM {table} WHERE {name} IS NOT NULL LIMIT 1");
-        Ok(can_hold(old, source, &added_type(self.session, source)?)
+        Ok(!old.generated
+            && can_hold(old, source, &added_type(self.session, source)?)
             && (self.request.is_journal || self.session.query(&values)?.is_empty()))
     }
 
@@ -172,6 +213,19 @@ impl<'a, S: Load> Alterer<'a, S> {
         Ok(statements)
     }
 
+    /// Has a column with a default get NULL from now on, and keep its values.
+    fn retire(&mut self, old: &Column) -> Result<Vec<String>> {
+        let (dialect, id) = (self.session.dialect().clone(), &self.table.id);
+        let loosen = match old.nullable {
+            true => Vec::new(),
+            false => self.session.alter_column(id, old, &Column { nullable: true, ..old.clone() })?,
+        };
+        if let Some([before, after]) = dialect.drop_default(id, old) {
+            return Ok([before, loosen, after].concat());
+        }
+        Ok([self.session.redefine(id, &old.name, "")?, loosen].concat())
+    }
+
     /// Makes a column hold the source's at `position`, or NULL if the source no longer has it.
     fn fit(
         &mut self,
@@ -181,10 +235,14 @@ impl<'a, S: Load> Alterer<'a, S> {
         out: &mut Altering,
     ) -> Result<()> {
         let (dialect, request, table) = (self.session.dialect().clone(), self.request, self.table);
-        let is_key = table.key.iter().any(|&part| table.columns[part].name == old.name);
+        let is_key = !out.drops_key && table.key.iter().any(|&part| table.columns[part].name == old.name);
         let mut new = old.clone();
         match position {
             _ if old.generated => {}
+            None if column.is_gone && old.has_default && !is_key => {
+                out.statements.extend(self.retire(old)?);
+                return Ok(());
+            }
             None => new.nullable |= !is_key && (column.is_gone || column.may_be_narrow && !old.has_default),
             Some(_) if !column.may_be_narrow => {}
             Some(position) => {
@@ -205,12 +263,18 @@ impl<'a, S: Load> Alterer<'a, S> {
                         self.session.adopt_types(&mut [&mut source])?;
                         new.column_type =
                             dialect.created_types(&[source], if is_key { &[0] } else { &[] })?.remove(0);
+                        out.unsettled.push(old.name.clone());
                         out.statements.extend(dialect.retype(&table.id, &new, is_key));
                         return Ok(());
                     }
                     _ => new.column_type = widened(&dialect, old, source, is_key)?.unwrap_or(new.column_type),
                 }
             }
+        }
+        // Where constraints are statements of their own, a key can join texts of any two lengths.
+        let is_free = dialect.style().layout == Layout::Separate && matches!(old.kind(), Kind::Text { .. });
+        if new.column_type.native != old.column_type.native && !is_free {
+            out.unsettled.push(old.name.clone());
         }
         if new.nullable != old.nullable || new.column_type.native != old.column_type.native {
             out.statements.extend(self.session.alter_column(&table.id, old, &new)?);
@@ -270,6 +334,10 @@ impl<'a, S: Load> Alterer<'a, S> {
             }
         })
     }
+}
+
+fn is_gone(columns: &[Tracked<'_>], old: &Column) -> bool {
+    columns.iter().any(|column| column.is_gone && column.stored.is_some_and(|own| own.name == old.name))
 }
 
 fn find(columns: &[Tracked<'_>], name: &str) -> Option<usize> {

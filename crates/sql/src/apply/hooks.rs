@@ -31,6 +31,20 @@ pub trait Replica: Session {
     /// Whether a statement gave up waiting for another session's lock.
     fn is_locked_out(error: &Error) -> bool;
 
+    /// Whether a row broke a constraint other than a unique key or NOT NULL.
+    fn breaks_constraint(error: &Error) -> bool;
+
+    /// The statement that drops the table's primary key; `None` if the engine has none.
+    fn drop_key(&mut self, _table: &Table) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The statements that put this clause, or none, in the place of a column's default or expression. The name is not
+    /// quoted. Only with [`Layout::Fixed`](crate::Layout::Fixed), and for an expression only while the table is empty.
+    fn redefine(&mut self, _table: &TableId, column: &str, _clause: &str) -> Result<Vec<String>> {
+        Err(Error::usage(format!("cannot redefine the column {column}")))
+    }
+
     /// Adds the missing labels to the column's type, and commits. Only with [`ChangeSyntax::HAS_ENUM_TYPES`].
     fn add_labels(&mut self, column: &Column, _labels: &[String]) -> Result<()> {
         Err(Error::usage(format!("the type of column {} takes no new labels", column.name)))
@@ -121,6 +135,12 @@ pub trait ChangeSyntax: Dialect {
     /// Whether a column of this type can be added with a constant default, which can then be taken away.
     fn fills_by_default(&self, _column: &Column) -> bool {
         true
+    }
+
+    /// Statements for before and after a column is made to take NULL, so that it gets NULL where it is given nothing.
+    /// `None` if it must be [redefined](Replica::redefine).
+    fn drop_default(&self, _table: &TableId, _column: &Column) -> Option<[Vec<String>; 2]> {
+        None
     }
 
     /// Gives a column a type that its old values need not fit. Only a key's values must be kept.

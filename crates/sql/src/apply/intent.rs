@@ -60,6 +60,12 @@ impl Intents {
         self.saved.contains_key(&table.to_string())
     }
 
+    /// Whether statements of an earlier run wait to be [resumed](Self::resume).
+    pub fn is_under_way(&self, table: &TableId) -> bool {
+        let intent = self.saved.get(&table.to_string());
+        intent.is_some_and(|intent| !intent.alterations.is_empty() && !intent.statements.is_empty())
+    }
+
     /// Finishes what an earlier run began for the first of these alterations, and returns their number.
     pub fn resume<S: Load>(
         &mut self,

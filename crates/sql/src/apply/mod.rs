@@ -6,6 +6,8 @@
 //! a unique value, it is applied in halves, and at worst change by change. Only a single change is ever at fault.
 
 mod alter;
+mod aside;
+mod computed;
 mod hooks;
 mod intent;
 mod link;
@@ -67,6 +69,7 @@ pub(crate) struct Applier<'a, S: Load> {
     /// The table that was looked up last, until anything is written.
     seen: Option<(TableName, Target, Option<SinkTable>)>,
     intents: intent::Intents,
+    aside: aside::KeysAside,
 }
 
 fn opened(tables: &[Option<Opened>], number: usize) -> Result<&Opened> {
@@ -78,6 +81,7 @@ impl<'a, S: Load> Applier<'a, S> {
     pub fn new(writer: &'a mut SqlWriter<S>, options: &ApplyOptions) -> Result<Self> {
         let intents = intent::Intents::read(writer)?;
         Ok(Self {
+            aside: aside::KeysAside::read(writer)?,
             link: Link::new(writer)?,
             options: options.clone(),
             tables: Vec::new(),
@@ -162,10 +166,17 @@ impl<'a, S: Load> Applier<'a, S> {
             Op::Delete => error.context(format!("cannot delete the {label}")),
             Op::DeleteMatching | Op::UpdateMatching => error.context("cannot follow a foreign key's action"),
         };
+        let dropping = format!(
+            "if the source has dropped that constraint, drop it from {} at the sink too, and run again",
+            table.table.id
+        );
         if self.link.dialect.is_duplicate(&error) {
-            error = error.with_hint(
-                "the sink has another row with this unique value, or with a key that only the source tells from this one",
-            );
+            error = error.with_hint(format!(
+                "the sink has another row with this unique value, or with a key that only the source tells from this \
+                 one; {dropping}; if it has a new primary key, go on with --recopy"
+            ));
+        } else if S::breaks_constraint(&error) {
+            error = error.with_hint(dropping);
         }
         if !self.options.skips_changes {
             return Err(error.context(&table.table.id));
@@ -220,7 +231,8 @@ impl<S: Load> ChangeWriter for Applier<'_, S> {
         let state = [self.intents.take_fulfilled(), state.to_vec()].concat();
         self.link.begin();
         self.link.add_all(self.link.writer.state_statements(&state));
-        self.link.commit().map_err(Self::patient)
+        self.link.commit().map_err(Self::patient)?;
+        self.aside.restore(&mut self.link, &self.intents)
     }
 
     fn roll_back(&mut self) -> Result<()> {

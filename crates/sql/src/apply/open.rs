@@ -9,10 +9,10 @@ use rowferry_core::{
 
 use super::alter::{Alterer, Altering};
 use super::table::Opened;
-use super::{Applier, ChangeSyntax};
+use super::{Applier, ChangeSyntax, computed};
 use crate::catalog::no_such_table;
 use crate::plan::{self, Target, Task};
-use crate::{Dialect, Load, Table, create};
+use crate::{Dialect, ForeignKey, Load, Table, create};
 
 impl<S: Load> Applier<'_, S> {
     pub(super) fn target(&mut self, name: Option<&TableName>) -> Result<(Target, Option<SinkTable>)> {
@@ -43,9 +43,15 @@ impl<S: Load> Applier<'_, S> {
         let (target, _) = self.target(request.name)?;
         match &target.table {
             None => self.create(target, request)?,
-            Some(table) => self
-                .alter(table, request)
-                .map_err(|error| error.context(format!("cannot alter {}", table.id)))?,
+            Some(table) => self.alter(table, request).map_err(|error| {
+                let error = error.context(format!("cannot alter {}", table.id));
+                match error.hint() {
+                    None if !error.is_transient() => error.with_hint(
+                        "remove what is in the way at the sink, or alter the table there as the source's was, and run again",
+                    ),
+                    _ => error,
+                }
+            })?,
         }
         let (Target { id, table, facts, .. }, _) = self.target(request.name)?;
         let table = table.ok_or_else(|| Error::usage(format!("{id} has just been dropped")))?;
@@ -54,8 +60,9 @@ impl<S: Load> Applier<'_, S> {
             let session = writer.session()?;
             Ok((session.designs(&[&table])?.remove(0), session.replica_facts(&table, &facts)?))
         })?;
+        let is_key = |name: &String| request.key.iter().any(|&part| request.columns[part].name == *name);
         let column = |source: &Column| match table.columns.iter().find(|column| column.name == source.name) {
-            Some(Column { generated: true, name, .. }) => {
+            Some(Column { generated: true, name, .. }) if !request.refits || is_key(name) => {
                 Err(Error::usage(format!("{id} computes its column {name}")))
             }
             Some(column) => {
@@ -63,11 +70,14 @@ impl<S: Load> Applier<'_, S> {
                 Ok(Column { column_type, ..column.clone() })
             }
             // The stream is about to give the alterations that a killed run has made.
-            None if self.intents.has(&id) && request.alterations.is_empty() => Ok(source.clone()),
+            None if self.intents.has(&id) && request.alterations.is_empty() => {
+                Ok(Column { generated: false, ..source.clone() })
+            }
             None => Err(Error::usage(format!("{id} has no column {}", source.name))
                 .with_hint("add it, or have it added with --on-drift alter")),
         };
-        let columns: Vec<Column> = request.columns.iter().map(column).collect::<Result<_>>()?;
+        let answered: Vec<Column> = request.columns.iter().map(column).collect::<Result<_>>()?;
+        let columns: Vec<Column> = answered.iter().filter(|column| !column.generated).cloned().collect();
         let position = |name: &String| columns.iter().position(|column| column.name == *name);
 
         let plain = design.indexes.iter().filter(|index| index.filter.is_none() && !index.parts.is_empty());
@@ -76,7 +86,7 @@ impl<S: Load> Applier<'_, S> {
             .collect();
         indexes.push((true, table.key.iter().map(|&part| position(&table.columns[part].name)).collect()));
         indexes.retain(|(_, parts)| !parts.is_empty());
-        let key = &request.key;
+        let key: Vec<usize> = request.key.iter().filter_map(|&part| position(&answered[part].name)).collect();
         let in_key = |parts: &[Option<usize>]| {
             parts.iter().take_while(|part| part.is_some_and(|part| key.contains(&part))).count()
         };
@@ -118,7 +128,7 @@ impl<S: Load> Applier<'_, S> {
             ));
         }
         let notes = self.notes(&opened);
-        Ok((opened, OpenTable { label: id.to_string(), columns, notes }))
+        Ok((opened, OpenTable { label: id.to_string(), columns: answered, notes }))
     }
 
     fn notes(&self, table: &Opened) -> Vec<String> {
@@ -137,7 +147,11 @@ impl<S: Load> Applier<'_, S> {
                 format!("{id} has no index on the source's key, so each group of changes will scan it"),
             ),
         ];
-        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+        notes
+            .into_iter()
+            .filter_map(|(applies, note)| applies.then_some(note))
+            .chain(self.aside.notes(id))
+            .collect()
     }
 
     /// As a copy would, with its columns, their types and its key.
@@ -152,30 +166,8 @@ impl<S: Load> Applier<'_, S> {
         };
         let design = request.relation.design.as_deref().map(types_alone);
         let fit = |design| Fit { design, columns: Default::default(), is_merged: false, parents: Vec::new() };
-        let strategy = Some(Strategy::ThroughIndexes);
-        let options = LoadOptions { strategy, analyze: false, drift: Drift::Stop, ..request.options.clone() };
-        let load = LoadRequest {
-            table: 0,
-            relation: request.relation,
-            is_large: false,
-            columns: request.columns.clone(),
-            key: request.key.clone(),
-            key_is_named: false,
-            types: request.types.clone(),
-            fit: design.as_ref().map(fit),
-            recreates: false,
-            mode: Mode::Append,
-            options: &options,
-            standing: Standing::New,
-            sending: Sending::All,
-            filter: None,
-            key_is_unique: true,
-            wants_resumable: false,
-            may_share_unit: false,
-            most_writers: 1,
-            has_company: false,
-            skips_rows: false,
-        };
+        let options = load_options(request);
+        let load = load_request(request, design.as_ref().map(fit), &options);
         // With no rows to load, it needs no twin.
         target.facts.rights.manage_tables = false;
         let id = target.id.clone();
@@ -204,9 +196,49 @@ impl<S: Load> Applier<'_, S> {
             return Ok(Altering::default());
         }
         let follows_drops = self.options.follows_drops;
-        self.link.look(|writer| {
-            Alterer { session: writer.session()?, table, request, follows_drops }.plan(alterations)
-        })
+        let (mut table, mut recomputing) = (table.clone(), computed::Recomputing::default());
+        let is_computed =
+            |source: &Column| table.columns.iter().any(|old| old.generated && old.name == source.name);
+        if request.refits && request.columns.iter().any(is_computed) {
+            let blueprint = self.blueprint(request)?;
+            recomputing = self
+                .link
+                .look(|writer| computed::plan(writer.session()?, &mut table, request, &blueprint))?;
+        }
+        let mut altering = self.link.look(|writer| {
+            Alterer { session: writer.session()?, table: &table, request, follows_drops }.plan(alterations)
+        })?;
+        altering.statements = [recomputing.before, altering.statements, recomputing.after].concat();
+        altering.unsettled.extend(recomputing.remade);
+        Ok(altering)
+    }
+
+    /// The table as a copy would create it, but that all its columns take NULL.
+    fn blueprint(&mut self, request: &TableRequest<'_>) -> Result<create::Blueprint> {
+        let (options, mut target) = (load_options(request), self.target(request.name)?.0);
+        let mut load = load_request(request, request.fit.clone(), &options);
+        load.columns.iter_mut().for_each(|column| column.nullable = true);
+        target.table = None;
+        let mut tasks = [Task { request: load, target, own_staging: None, blueprint: None }];
+        self.link.look(|writer| create::prepare(writer.session()?, &mut tasks))?;
+        Ok(tasks[0].blueprint.take().expect("a table that is missing gets a blueprint"))
+    }
+
+    /// Drops the foreign keys that would hold up the table's alteration. Returns whether its rows can then be deleted
+    /// with no effect on others.
+    fn set_keys_aside(&mut self, request: &TableRequest<'_>, unsettled: &[String]) -> Result<bool> {
+        let facts = self.target(request.name)?.0.facts;
+        let is_unsettled = |columns: &[String]| columns.iter().any(|column| unsettled.contains(column));
+        let own = facts.foreign_keys.iter().filter(|key| {
+            is_unsettled(&key.child_columns) || key.parent == key.child && is_unsettled(&key.parent_columns)
+        });
+        let others = facts.referenced_by.iter().filter(|key| is_unsettled(&key.parent_columns));
+        let keys: Vec<ForeignKey> =
+            own.chain(others).filter(|_| self.link.dialect.enforces_foreign_keys()).cloned().collect();
+        let drops = self.aside.add(&mut self.link, &keys)?;
+        self.define(drops)?;
+        let is_dropped = |key: &ForeignKey| is_unsettled(&key.parent_columns) && key.droppable().is_some();
+        Ok(!self.link.checks_foreign_keys || facts.referenced_by.iter().all(is_dropped))
     }
 
     fn alter(&mut self, table: &Table, request: &TableRequest<'_>) -> Result<()> {
@@ -220,16 +252,26 @@ impl<S: Load> Applier<'_, S> {
             self.seen = None;
             table = self.target(request.name)?.0.table.unwrap_or(table);
         }
-        let Altering { labels, statements } =
+        let Altering { labels, mut statements, unsettled, .. } =
             self.plan_altering(&table, request, &request.alterations[made..])?;
         for (column, labels) in labels {
             self.expect_no_transaction()?;
             self.link.session()?.add_labels(&column, &labels)?;
         }
+        if ddl_commits && !statements.is_empty() {
+            self.expect_no_transaction()?;
+        }
+        self.aside.is_due |= request.refits || !request.alterations.is_empty() || !statements.is_empty();
+        let is_free = self.set_keys_aside(request, &unsettled)?;
+        // The old rows need not fit the new types, expressions or key.
+        if request.refits && is_free && !ddl_commits && !statements.is_empty() {
+            let scope = table.scope(&self.link.dialect, request.relation.own_rows_only);
+            statements.insert(0, format!("DELETE FROM {scope}"));
+        }
         if statements.is_empty() || !ddl_commits {
             return self.define(statements);
         }
-        self.expect_no_transaction()?;
+        self.seen = None;
         self.intents.carry_out(&mut self.link, &table.id, &request.alterations, statements)
     }
 
@@ -275,6 +317,41 @@ impl<S: Load> Applier<'_, S> {
                 .with_hint("copy the table afresh with --recopy")),
             false => Ok(()),
         }
+    }
+}
+
+fn load_options(request: &TableRequest<'_>) -> LoadOptions {
+    let strategy = Some(Strategy::ThroughIndexes);
+    LoadOptions { strategy, analyze: false, drift: Drift::Stop, ..request.options.clone() }
+}
+
+/// A copy of no rows to a new table.
+fn load_request<'a>(
+    request: &TableRequest<'a>,
+    fit: Option<Fit<'a>>,
+    options: &'a LoadOptions,
+) -> LoadRequest<'a> {
+    LoadRequest {
+        table: 0,
+        relation: request.relation,
+        is_large: false,
+        columns: request.columns.clone(),
+        key: request.key.clone(),
+        key_is_named: false,
+        types: request.types.clone(),
+        fit,
+        recreates: false,
+        mode: Mode::Append,
+        options,
+        standing: Standing::New,
+        sending: Sending::All,
+        filter: None,
+        key_is_unique: true,
+        wants_resumable: false,
+        may_share_unit: false,
+        most_writers: 1,
+        has_company: false,
+        skips_rows: false,
     }
 }
 

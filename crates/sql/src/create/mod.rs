@@ -14,6 +14,7 @@ use std::collections::HashSet;
 
 use expression::{Context, Sort, Term};
 use names::Names;
+pub(crate) use references::key_definition;
 use rowferry_core::design::{Expression, Fit, Omission};
 use rowferry_core::{Column, Forgone, LoadRequest, Orphans, Result, Standing, Step, StepKind};
 pub(crate) use types::named_type;

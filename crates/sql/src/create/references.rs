@@ -10,7 +10,7 @@ use rowferry_core::{Column, Kind, Orphans, Step, StepKind};
 use super::names::{self, Names};
 use super::{COLUMN_CHANGES, MERGED, NO_EQUIVALENT, refused, run};
 use crate::plan::{self, Task};
-use crate::{Dialect, ForeignKey, Layout};
+use crate::{Dialect, ForeignKey, Layout, TableId};
 
 /// A transaction keeps locks on both tables of each key, and servers have room for some thousands.
 const KEYS_PER_TRANSACTION: usize = 200;
@@ -267,23 +267,32 @@ impl<'a> Key<'a> {
     }
 
     fn definition(&self, dialect: &impl Dialect, reference: &Reference) -> String {
-        let (layout, id) = (dialect.style().layout, &self.parent.target.id);
-        let parent = if layout == Layout::Fixed { dialect.quote(&id.name) } else { dialect.table(id) };
         let [columns, parent_columns] =
             [&self.columns, &self.parent_columns].map(|names| dialect.list(names.iter().copied()));
-        let mut definition = format!("FOREIGN KEY ({columns}) REFERENCES {parent} ({parent_columns})");
-        if reference.matches_fully && layout == Layout::Separate {
-            definition += " MATCH FULL";
-        }
-        for (event, action) in [("UPDATE", reference.on_update), ("DELETE", reference.on_delete)] {
-            if action != Action::Nothing {
-                definition += &format!(" ON {event} {}", action.words());
-            }
-        }
-        if reference.is_deferrable && layout != Layout::Clauses {
-            definition +=
-                if reference.is_deferred { " DEFERRABLE INITIALLY DEFERRED" } else { " DEFERRABLE" };
-        }
-        definition
+        key_definition(dialect, reference, &columns, (&self.parent.target.id, &parent_columns))
     }
+}
+
+/// What follows a foreign key's name. The lists of columns are quoted.
+pub(crate) fn key_definition(
+    dialect: &impl Dialect,
+    reference: &Reference,
+    columns: &str,
+    (id, parent_columns): (&TableId, &str),
+) -> String {
+    let layout = dialect.style().layout;
+    let parent = if layout == Layout::Fixed { dialect.quote(&id.name) } else { dialect.table(id) };
+    let mut definition = format!("FOREIGN KEY ({columns}) REFERENCES {parent} ({parent_columns})");
+    if reference.matches_fully && layout == Layout::Separate {
+        definition += " MATCH FULL";
+    }
+    for (event, action) in [("UPDATE", reference.on_update), ("DELETE", reference.on_delete)] {
+        if action != Action::Nothing {
+            definition += &format!(" ON {event} {}", action.words());
+        }
+    }
+    if reference.is_deferrable && layout != Layout::Clauses {
+        definition += if reference.is_deferred { " DEFERRABLE INITIALLY DEFERRED" } else { " DEFERRABLE" };
+    }
+    definition
 }

@@ -16,7 +16,7 @@ use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Forgone, Found, LoadPlan, LoadRequest, Lookup, Mode, Orphans,
     Reject, Rejected, Result, RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
-pub(crate) use state::INTENT;
+pub(crate) use state::{INTENT, SET_ASIDE};
 pub(crate) use writer::SqlWriter;
 use writer::{Locked, another_run};
 
@@ -75,7 +75,9 @@ impl<S: Load> SqlSink<S> {
     /// The sink's own entries, and the engine's.
     fn read_entries(&mut self, select: &str) -> Result<(Vec<Entry>, Vec<Entry>)> {
         let entries = self.writer.session()?.query(select)?.into_iter().map(state::entry);
-        Ok(entries.filter(|entry| entry.name != INTENT).partition(|entry| entry.name == state::WRITERS))
+        Ok(entries
+            .filter(|entry| ![INTENT, SET_ASIDE].contains(&&*entry.name))
+            .partition(|entry| entry.name == state::WRITERS))
     }
 
     /// Saves the names of new locks for so many further writers, if there is a state.

@@ -16,6 +16,9 @@ pub(super) const WRITERS: &str = "writers";
 /// The entry that says how a table is being altered, which the engine never sees either.
 pub(crate) const INTENT: &str = "altering";
 
+/// The same for the foreign keys that are to be added again.
+pub(crate) const SET_ASIDE: &str = "keys set aside";
+
 /// The key holds a hash of the table's name, since engines limit a key's length and may ignore letter case.
 pub(super) fn create(dialect: &impl Dialect, table: &TableId) -> String {
     let text = dialect.long_text();

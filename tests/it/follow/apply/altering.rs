@@ -21,6 +21,28 @@ pub fn register(topic: &mut Topic) {
         Engine::MYSQL,
         altered_once,
     );
+    topic.routes("apply_refit_follows_expressions", &[Engine::MariaDb], ENGINES, expressions_change);
+    topic.routes("apply_refit_keeps_unlogged_columns_computed", POSTGRES, ENGINES, unlogged_columns);
+    topic.routes(
+        "apply_refit_follows_set_expression",
+        &[Engine::PostgresRecent],
+        POSTGRES,
+        an_expression_is_set,
+    );
+    topic.routes(
+        "apply_refit_widens_a_referenced_key",
+        &[Engine::Postgres, Engine::MariaDb],
+        ENGINES,
+        a_referenced_key_is_widened,
+    );
+    topic.routes("apply_refit_replaces_the_primary_key", POSTGRES, &ENGINES[..3], the_primary_key_changes);
+    topic.routes(
+        "apply_refit_takes_a_dropped_default_away",
+        POSTGRES,
+        ENGINES,
+        a_dropped_column_has_no_default,
+    );
+    topic.routes("apply_refit_names_a_dropped_check", POSTGRES, ENGINES, a_dropped_check_is_named);
 }
 
 fn sync(source: &Store, sink: &Store) -> Run {
@@ -91,6 +113,107 @@ fn new_labels_are_followed(source: &Store, sink: &Store) {
     if sink.family() == Family::Postgres {
         assert_eq!(listed(sink, "SELECT id FROM t ORDER BY a"), "2 3 1");
     }
+}
+
+fn expressions_change(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, g int AS (id * 2) VIRTUAL, h int AS (id + 1) STORED, UNIQUE (h));
+         INSERT INTO t (id) VALUES (1)",
+    );
+    sync(source, sink).succeeds();
+    for change in [
+        "ALTER TABLE t MODIFY g int AS (id * 3) VIRTUAL; INSERT INTO t (id) VALUES (2)",
+        "ALTER TABLE t RENAME COLUMN g TO x; INSERT INTO t (id) VALUES (3)",
+        "ALTER TABLE t MODIFY h int; UPDATE t SET h = id + 70",
+        "ALTER TABLE t DROP x; ALTER TABLE t ADD x int; INSERT INTO t (id, h, x) VALUES (4, 5, 6)",
+    ] {
+        source.sql(change);
+        sync(source, sink).succeeds();
+        assert_in_step(source, sink, &source.read("t").columns.join(", "));
+    }
+    assert!(sink.try_sql("INSERT INTO t (id, h) VALUES (9, 5)").is_err());
+}
+
+fn unlogged_columns(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, h int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)");
+    sync(source, sink).succeeds();
+    sync(source, sink).args(["--recopy", "t"]).succeeds();
+    for change in [
+        "ALTER TABLE t DROP h, ADD h int GENERATED ALWAYS AS (id * 3) STORED",
+        "INSERT INTO t VALUES (2)",
+        "ALTER TABLE t ALTER h DROP EXPRESSION; INSERT INTO t VALUES (3, 99)",
+    ] {
+        source.sql(change);
+        sync(source, sink).succeeds();
+        assert_in_step(source, sink, "id, h");
+    }
+}
+
+fn an_expression_is_set(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)");
+    sync(source, sink).succeeds();
+    source.sql("ALTER TABLE t ALTER g SET EXPRESSION AS (id * 3)");
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, g");
+}
+
+fn a_referenced_key_is_widened(source: &Store, sink: &Store) {
+    let key = "ALTER TABLE t ADD CONSTRAINT up FOREIGN KEY (p) REFERENCES p (id)";
+    source.sql(&format!(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, p int); {key};
+         INSERT INTO p VALUES (1); INSERT INTO t VALUES (1, 1)"
+    ));
+    sync(source, sink).succeeds();
+    let widen = match source.family() {
+        Family::Postgres => {
+            "ALTER TABLE p ALTER id TYPE bigint; ALTER TABLE t ALTER p TYPE bigint".to_owned()
+        }
+        _ => format!(
+            "ALTER TABLE t DROP FOREIGN KEY up; ALTER TABLE p MODIFY id bigint; ALTER TABLE t MODIFY p bigint; {key}"
+        ),
+    };
+    source.sql(&format!(
+        "{widen}; DELETE FROM t; DELETE FROM p; INSERT INTO p VALUES (5000000000); INSERT INTO t VALUES (2, 5000000000)"
+    ));
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, p");
+    assert!(sink.family() == Family::Sqlite || sink.try_sql("INSERT INTO t VALUES (3, 3)").is_err());
+    if sink.family() == Family::Postgres {
+        assert_eq!(
+            sink.value("SELECT count(*) FROM pg_constraint WHERE conname = 'up' AND convalidated"),
+            "1"
+        );
+    }
+}
+
+fn the_primary_key_changes(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, k int NOT NULL); INSERT INTO t VALUES (1, 1)");
+    sync(source, sink).succeeds();
+    source.sql("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, k); INSERT INTO t VALUES (1, 2)");
+    sync(source, sink).fails_naming(&["new primary key", "--recopy"]);
+    sync(source, sink).args(["--recopy", "t"]).succeeds();
+    assert_eq!(sink.key("t"), ["id", "k"]);
+    source.sql("ALTER TABLE t REPLICA IDENTITY FULL; ALTER TABLE t DROP id; INSERT INTO t VALUES (3)");
+    sync(source, sink).succeeds();
+    assert_eq!(listed(sink, "SELECT id, k FROM t ORDER BY k"), "1,1 1,2 NULL,3");
+}
+
+fn a_dropped_column_has_no_default(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL DEFAULT 0 UNIQUE, b text DEFAULT 'x', c serial);
+         INSERT INTO t VALUES (1, 1, 'b')",
+    );
+    sync(source, sink).succeeds();
+    source.sql("ALTER TABLE t DROP a, DROP b, DROP c; INSERT INTO t VALUES (2), (3)");
+    sync(source, sink).succeeds();
+    assert_eq!(listed(sink, "SELECT a, b, c FROM t ORDER BY id"), "1,b,1 NULL,NULL,NULL NULL,NULL,NULL");
+}
+
+fn a_dropped_check_is_named(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a int CONSTRAINT small CHECK (a < 9))");
+    sync(source, sink).succeeds();
+    source.sql("ALTER TABLE t DROP CONSTRAINT small; INSERT INTO t VALUES (1, 10)");
+    sync(source, sink).fails_naming(&["small", "if the source has dropped that constraint"]);
 }
 
 /// Each run is killed just after a statement, or just before its second one.

@@ -94,6 +94,7 @@ impl Direct<'_> {
             alterations: Vec::new(),
             fill: &|_, _| Ok(OwnedRow::default()),
             refits: false,
+            fit: None,
             cascades: cascades.to_vec(),
         };
         self.writer.open_table(number, &request).unwrap().notes

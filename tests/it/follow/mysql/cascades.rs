@@ -12,6 +12,32 @@ pub fn register(topic: &mut Topic) {
         &[Engine::Sqlite],
         cascades_come_from_other_tables,
     );
+    topic.routes(
+        "binlog_cascades_by_a_loose_key_end_right",
+        &[Engine::MariaDb],
+        &[Engine::MariaDb, Engine::Sqlite],
+        by_a_loose_key,
+    );
+}
+
+fn by_a_loose_key(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE p (id varchar(5) PRIMARY KEY) COLLATE utf8mb4_general_ci; \
+         CREATE TABLE c (id int PRIMARY KEY, p varchar(5), FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE) \
+         COLLATE utf8mb4_general_ci; \
+         INSERT INTO p VALUES ('a'), ('b'); INSERT INTO c VALUES (1, 'a'), (2, 'A'), (3, 'a '), (4, 'b')",
+    );
+    let is_alike = sink.engine == source.engine;
+    if !is_alike {
+        catch_up("sync", source, sink).fails_naming(&["utf8mb4_general_ci", "--ignore-cascades"]);
+    }
+    for change in ["SELECT 1", "DELETE FROM p WHERE id = 'a'"] {
+        source.sql(change);
+        catch_up("sync", source, sink)
+            .args(if is_alike { &[][..] } else { &["--ignore-cascades"] })
+            .succeeds();
+    }
+    assert_eq!(sink.list("SELECT id FROM c ORDER BY id").join(" "), if is_alike { "4" } else { "2 3 4" });
 }
 
 fn cascades_reach_the_sink(source: &Store, sink: &Store) {
@@ -45,8 +71,8 @@ fn cascades_come_from_other_tables(source: &Store, sink: &Store) {
         assert_same(source, sink, &["child"]);
     };
     follow(
-        "CREATE TABLE parent (x int, y varchar(5), PRIMARY KEY (x, y)); \
-         CREATE TABLE child (id int PRIMARY KEY, y varchar(5), x int, \
+        "CREATE TABLE parent (x int, y char(5) COLLATE utf8mb4_bin, PRIMARY KEY (x, y)); \
+         CREATE TABLE child (id int PRIMARY KEY, y char(5) COLLATE utf8mb4_bin, x int, \
          FOREIGN KEY (x, y) REFERENCES parent (x, y) ON DELETE CASCADE ON UPDATE CASCADE); \
          INSERT INTO parent VALUES (1, 'a'), (1, 'b'), (2, 'a'), (3, 'a'), (4, 'a'), (5, 'a'); \
          INSERT INTO child SELECT ROW_NUMBER() OVER (), y, x FROM parent",

@@ -71,6 +71,16 @@ pub struct Field {
 }
 
 impl Field {
+    /// Its collation, if that can call two of its values equal. A CHAR has no trailing spaces to ignore.
+    fn loose_collation(&self) -> Option<&str> {
+        let Declared { name, collation, .. } = Declared::parse(&self.declaration);
+        let is_exact = |collation: &&str| {
+            collation.ends_with("_bin")
+                && (name == "char" || collation.contains("_nopad_") || collation.contains("_0900_"))
+        };
+        collation.filter(|collation| matches!(name, "char" | "varchar") && !is_exact(collation))
+    }
+
     pub fn labels(&self) -> Vec<Option<String>> {
         let declared = || Declared::parse(&self.declaration).labels().into_iter().map(Some).collect();
         self.sure_labels.clone().unwrap_or_else(declared)
@@ -172,7 +182,11 @@ impl Shape {
             above.on_delete.action() == Action::Cascade && key.on_delete.acts()
                 || rekeys && key.on_update.acts() && above.columns.iter().any(is_target)
         };
+        let positions = self.positions(&key.columns).unwrap_or_default();
         Cascade {
+            loose_columns: (positions.into_iter().map(|position| &self.fields[position]))
+                .filter_map(|field| Some((field.name.clone(), field.loose_collation()?.to_owned())))
+                .collect(),
             is_chained: parent.is_some_and(|parent| parent.foreign_keys.iter().any(passes_on)),
             columns: self.spelt(&key.columns),
             parent: SourceTable { schema: key.parent.schema.clone(), name: key.parent.table.clone() },

@@ -1,0 +1,150 @@
+//! Foreign keys that are dropped while one of their tables is altered.
+//!
+//! The two ends of a key change one after the other, so neither their types nor their rows need match in between.
+//! The state keeps each key until the sink has taken it back, which is tried after every such change and every start.
+
+use rowferry_core::{Entry, Error, Result, StateChange, Writer};
+use serde::{Deserialize, Serialize};
+
+use super::intent::Intents;
+use super::link::Link;
+use crate::create::key_definition;
+use crate::sink::{SET_ASIDE, SqlWriter};
+use crate::{Ddl, Dialect, ForeignKey, Layout, Load, TableId};
+
+#[derive(Serialize, Deserialize)]
+struct Key {
+    name: String,
+    /// The schema and the name.
+    child: (String, String),
+    parent: (String, String),
+    /// Any one of them adds it.
+    additions: Vec<String>,
+    validation: Option<String>,
+}
+
+pub(super) struct KeysAside {
+    keys: Vec<Key>,
+    /// Whether the sink may take one now that it did not before.
+    pub is_due: bool,
+}
+
+impl KeysAside {
+    pub fn read<S: Load>(writer: &mut SqlWriter<S>) -> Result<Self> {
+        let entry = Writer::entries(writer)?.into_iter().flatten().find(|entry| entry.name == SET_ASIDE);
+        let keys = entry.map(|entry| serde_json::from_str(&entry.value)).transpose().map_err(|_| {
+            Error::usage("foreign keys were set aside by another release")
+                .with_hint("run that release until it has caught up")
+        })?;
+        Ok(Self { keys: keys.unwrap_or_default(), is_due: true })
+    }
+
+    /// Records the keys, and returns the statements that drop them.
+    pub fn add<S: Load>(&mut self, link: &mut Link<'_, S>, keys: &[ForeignKey]) -> Result<Vec<String>> {
+        let (dialect, mut drops) = (link.dialect.clone(), Vec::new());
+        let is_separate = dialect.style().layout == Layout::Separate;
+        for key in keys.iter().filter(|key| !is_separate || key.droppable().is_some()) {
+            let designs = link.look(|writer| {
+                let tables = writer.session()?.tables(std::slice::from_ref(&key.child))?;
+                writer.session()?.designs(&tables.iter().collect::<Vec<_>>())
+            })?;
+            let mut references = designs.iter().flat_map(|design| &design.references);
+            let Some(own) = references.find(|own| own.name == key.name) else { continue };
+            let (alter, name) =
+                (format!("ALTER TABLE {}", dialect.table(&key.child)), dialect.quote(&key.name));
+            let drop =
+                format!("{alter} DROP {} {name}", if is_separate { "CONSTRAINT" } else { "FOREIGN KEY" });
+            if drops.contains(&drop) {
+                continue;
+            }
+            drops.push(drop);
+            let [columns, parent_columns] = [&own.columns, &own.parent_columns]
+                .map(|names| dialect.list(names.iter().map(String::as_str)));
+            let definition = key_definition(&dialect, own, &columns, (&key.parent, &parent_columns));
+            let add = format!("{alter} ADD CONSTRAINT {name} {definition}");
+            let [child, parent] = [&key.child, &key.parent].map(|id| (id.schema.clone(), id.name.clone()));
+            let earlier = self.keys.iter().position(|own| own.child == child && own.name == key.name);
+            let validation = earlier.and_then(|position| self.keys.remove(position).validation);
+            let is_validated = is_separate && !own.is_unchecked;
+            self.keys.push(Key {
+                name: key.name.clone(),
+                child,
+                parent,
+                // A partitioned table may take no key that is not checked at once.
+                additions: is_separate.then(|| format!("{add} NOT VALID")).into_iter().chain([add]).collect(),
+                validation: is_validated
+                    .then(|| format!("{alter} VALIDATE CONSTRAINT {name}"))
+                    .or(validation),
+            });
+        }
+        if !drops.is_empty() && dialect.features().transactional_ddl {
+            link.begin();
+            link.add_all(link.writer.state_statements(&[self.state()]));
+        } else if !drops.is_empty() {
+            Writer::record(link.writer, &[self.state()])?;
+        }
+        Ok(drops)
+    }
+
+    /// What the user should know of the keys from and to a table.
+    pub fn notes(&self, table: &TableId) -> impl Iterator<Item = String> {
+        let own = self.keys.iter().filter(move |key| [id(&key.child), id(&key.parent)].contains(table));
+        own.map(|Key { name, child, .. }| {
+            format!(
+                "the foreign key {name} of {} is set aside until the types and rows at its ends match",
+                id(child)
+            )
+        })
+    }
+
+    /// Puts back those that the sink takes. No transaction may be open.
+    pub fn restore<S: Load>(&mut self, link: &mut Link<'_, S>, intents: &Intents) -> Result<()> {
+        let is_altered =
+            |key: &Key| [&key.child, &key.parent].iter().any(|end| intents.is_under_way(&id(end)));
+        if !self.is_due || self.keys.is_empty() || self.keys.iter().any(is_altered) {
+            return Ok(());
+        }
+        self.is_due = false;
+        for position in (0..self.keys.len()).rev() {
+            if self.keys[position].restore(link.session()?)? {
+                self.keys.remove(position);
+            }
+        }
+        Writer::record(link.writer, &[self.state()])
+    }
+
+    fn state(&self) -> StateChange {
+        if self.keys.is_empty() {
+            return StateChange::Forget { table: Some(String::new()), prefix: SET_ASIDE };
+        }
+        let value = serde_json::to_string(&self.keys).expect("texts have a JSON form");
+        StateChange::Put(Entry { table: String::new(), name: SET_ASIDE.to_owned(), value })
+    }
+}
+
+impl Key {
+    /// Returns whether nothing is left to do.
+    fn restore(&self, session: &mut impl Load) -> Result<bool> {
+        if session.have_tables(&[id(&self.child), id(&self.parent)])?.contains(&false) {
+            return Ok(true);
+        }
+        let tables = session.tables(&[id(&self.child)])?;
+        let facts = session.load_facts(&tables)?;
+        let mut is_there =
+            facts.iter().flat_map(|facts| &facts.foreign_keys).any(|key| key.name == self.name);
+        let mut is_taken = |statement: &str| match session.execute(statement) {
+            Err(error) if error.is_transient() => Err(error),
+            outcome => {
+                Ok(outcome.inspect_err(|error| tracing::debug!("{statement}: {}", error.message())).is_ok())
+            }
+        };
+        for addition in &self.additions {
+            is_there = is_there || is_taken(addition)?;
+        }
+        Ok(is_there && self.validation.as_deref().map_or(Ok(true), is_taken)?)
+    }
+}
+
+fn id((schema, name): &(String, String)) -> TableId {
+    TableId { schema: schema.clone(), name: name.clone() }
+}
