@@ -75,6 +75,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("digits_that_sqlite_would_drop", &[Postgres], &[Sqlite], digits_that_sqlite_would_drop);
     topic.routes("allowed_zero_dates_get_a_nullable_column", &[MariaDb], &[Postgres], nullable_zero_dates);
     topic.routes("text_that_postgres_would_cut", &[Sqlite], &[Postgres], text_that_postgres_would_cut);
+    topic.routes("fields_in_another_order", &[Postgres], &[Postgres], fields_in_another_order);
     topic.routes("rows_that_a_trigger_holds_back", &[Sqlite], &[Postgres, Sqlite], held_back_by_a_trigger);
     topic.routes("an_update_that_a_trigger_cancels", &[Sqlite], &[Postgres, Sqlite], cancelled_update);
     topic.routes("rows_that_a_rule_or_a_partition_drops", &[Sqlite], &[Postgres], dropped_out_of_sight);
@@ -172,6 +173,9 @@ fn text_that_postgres_would_cut(source: &Store, sink: &Store) {
         ("\"char\"", "2", "200"),
         ("price[]", "{1.23}", "{1.2345}"),
         ("real[]", "{0.1}", "{0.123456789012}"),
+        ("float8[]", "{0.1,NaN,9.007199254740992e+15}", "{9007199254740993}"),
+        ("time[]", "{10:00:00}", r#"{"2020-01-01 10:00:00"}"#),
+        ("timetz", "10:00:00-02", "2020-01-01 10:00:00-02"),
         ("money[]", "{$1.23}", "{1.234}"),
         ("varchar(2)[]", r#"{"a ",NULL}"#, r#"{"ab "}"#),
         ("timestamp[]", r#"{"2020-01-01 10:00:00"}"#, r#"{"2020-01-01 10:00:00+02"}"#),
@@ -191,6 +195,21 @@ fn text_that_postgres_would_cut(source: &Store, sink: &Store) {
         copy(source, sink, "misfits").succeeds();
         sink.sql("ALTER TABLE misfits ALTER victim TYPE text");
         sink.assert_holds(&victims(Type::Text, &[["4711", fits]]));
+    }
+}
+
+fn fields_in_another_order(source: &Store, sink: &Store) {
+    sink.sql("CREATE TYPE pair AS (b int, a int)");
+    source.sql("CREATE TYPE pair AS (a int, b int)");
+    for (own, value) in [("pair", "(1,2)"), ("pair[]", r#"{"(1,2)"}"#)] {
+        let create = format!("CREATE TABLE misfits (id int PRIMARY KEY, victim {own})");
+        source.sql(&format!("{create}; INSERT INTO misfits VALUES (4711, '{value}')"));
+        copy(source, sink, "misfits").fails_naming(&["victim", "another order"]);
+        sink.sql(&create);
+        copy(source, sink, "misfits").fails_naming(&["victim", "another order"]);
+        for store in [source, sink] {
+            store.sql("DROP TABLE misfits");
+        }
     }
 }
 

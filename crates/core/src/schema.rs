@@ -190,6 +190,8 @@ pub struct TypeFacts {
     /// Present if a source's text is not in UTF-8, though the source cannot tell.
     pub charset: Option<crate::Charset>,
     pub shape: Option<Arc<Shape>>,
+    /// The declared parts of an SQL array, range or composite. Only a composite's have names.
+    pub members: Vec<Column>,
 }
 
 impl Deref for ColumnType {
@@ -215,6 +217,7 @@ impl ColumnType {
             wire: None,
             charset: None,
             shape: None,
+            members: Vec::new(),
         }))
     }
 

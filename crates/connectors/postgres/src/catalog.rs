@@ -7,6 +7,7 @@ use rowferry_sql::{Catalog, Dialect, LoadFacts, Rights, Row, Session, Table, Tab
 
 use crate::ENGINE;
 use crate::dialect::PostgresDialect;
+use crate::nested::guarding_fields;
 use crate::session::{Postgres, is_true, number, text};
 use crate::types::{self, oid};
 
@@ -151,7 +152,7 @@ impl Postgres {
         if type_oid < oid::FIRST_UNSTABLE {
             let mut column_type = types::built_in(type_oid, modifier, name);
             if name.ends_with("[]") || name.ends_with("range") {
-                column_type.limits.guard = self.members_guard(type_oid, modifier)?;
+                self.add_members(&mut column_type, type_oid, modifier)?;
             }
             return Ok(column_type);
         }
@@ -178,7 +179,7 @@ impl Postgres {
                 let is_portable = sort == "b" && is_true(&row, 5);
                 let binary_form = is_portable.then(|| format!("type {} {modifier}", text(&row, 4)));
                 let mut column_type = types::user_defined(Kind::Other, name, binary_form);
-                column_type.limits.guard = self.members_guard(type_oid, modifier)?;
+                self.add_members(&mut column_type, type_oid, modifier)?;
                 if is_true(&row, 6) {
                     column_type.shape = types::list_of(types::for_kind(&Kind::TEXT));
                 }
@@ -335,7 +336,8 @@ impl Catalog for Postgres {
                     if (type_oid == oid::MONEY || type_oid >= oid::FIRST_UNSTABLE)
                         && !name.ends_with(')') =>
                 {
-                    column.column_type = self.column_type(type_oid, -1, &name)?;
+                    let own = self.column_type(type_oid, -1, &name)?;
+                    column.column_type = guarding_fields(&column.column_type, own);
                 }
                 _ => {}
             }

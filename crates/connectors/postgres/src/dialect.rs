@@ -5,7 +5,7 @@ use rowferry_core::design::NameLimit;
 use rowferry_core::{Case, Column, ColumnType, Error, Kind, Result};
 use rowferry_sql::{Dialect, Features, TableId};
 
-use crate::{ENGINE, types};
+use crate::{ENGINE, nested, types};
 
 #[derive(Clone, Copy)]
 pub struct PostgresDialect;
@@ -44,7 +44,7 @@ impl Dialect for PostgresDialect {
             }
             _ => {}
         }
-        delivered
+        nested::guarding_fields(source, delivered)
     }
 
     /// Where equality is missing or looks past a difference (1.0 and 1.00, 0 and -0), the stored bytes decide.

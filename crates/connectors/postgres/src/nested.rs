@@ -1,27 +1,29 @@
 //! Arrays, ranges and composites travel as text. Their guard takes that apart, and asks each member's own.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use rowferry_core::{Guard, Kind, Result, Value};
+use rowferry_core::convert::Refusal;
+use rowferry_core::{Column, ColumnType, Kind, Result, Value};
 use rowferry_sql::Session;
 
 use crate::parsed::{self, on_text};
 use crate::session::{Postgres, number, text};
 use crate::types::{base_oid, oid};
 
-/// The sort of container, and each member's type. An array's modifier is its element's.
+/// The sort of container, and each member's type and name. An array's modifier is its element's.
 const MEMBERS: &str = "\
-    SELECT sort, member, modifier, format_type(member, modifier) FROM ( \
-      SELECT 'array', oid, $2, 0 FROM pg_type WHERE typarray = $1 \
-      UNION ALL SELECT 'range', rngsubtype, -1, 0 FROM pg_range r \
+    SELECT sort, member, modifier, format_type(member, modifier), name FROM ( \
+      SELECT 'array', oid, $2, 0, '' FROM pg_type WHERE typarray = $1 \
+      UNION ALL SELECT 'range', rngsubtype, -1, 0, '' FROM pg_range r \
       WHERE $1 IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid) \
-      UNION ALL SELECT 'row', atttypid, atttypmod, attnum FROM pg_attribute \
+      UNION ALL SELECT 'row', atttypid, atttypmod, attnum, attname::text FROM pg_attribute \
       WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = $1) AND attnum > 0 AND NOT attisdropped \
-    ) AS members(sort, member, modifier, place) ORDER BY place";
+    ) AS members(sort, member, modifier, place, name) ORDER BY place";
 
 impl Postgres {
-    /// `None` if the type has no members, or none that the server could change.
-    pub fn members_guard(&mut self, type_oid: u32, modifier: i32) -> Result<Option<Guard>> {
+    /// Gives a type its members and, if the server could change any, their guard.
+    pub fn add_members(&mut self, own: &mut ColumnType, type_oid: u32, modifier: i32) -> Result<()> {
         let members = self.query(
             &MEMBERS.replace("$1", &format!("{type_oid}::oid")).replace("$2", &modifier.to_string()),
         )?;
@@ -35,28 +37,46 @@ impl Postgres {
                 }
                 _ => parsed::as_member(&member),
             });
+            own.members.push(Column::new(text(row, 4), member));
         }
         if guards.iter().all(Option::is_none) {
-            return Ok(None);
+            return Ok(());
         }
         let split = match text(&members[0], 0) {
             "array" => elements,
             "range" => bounds,
             _ => fields,
         };
-        Ok(Some(on_text(move |whole| {
+        own.limits.guard = Some(on_text(move |whole| {
             let mut pairs = split(whole.trim_ascii()).into_iter().zip(guards.iter().cycle());
             pairs.try_for_each(|(member, guard)| match guard {
                 Some(guard) if !member.is_empty() => guard(Value::Text(&unquoted(member))),
                 _ => Ok(()),
             })
-        })))
+        }));
+        Ok(())
     }
 
     /// The decimal mark that the server's locale wants in `money` as text.
     pub fn money_point(&mut self) -> Result<String> {
         Ok(text(&self.row("SELECT substring(1.5::money::text FROM '1(.)5')")?, 0).to_owned())
     }
+}
+
+/// The sink's type, refusing every value if a composite's fields, which go by position, would land in others.
+pub fn guarding_fields(source: &ColumnType, mut sink: ColumnType) -> ColumnType {
+    if misplaces_fields(source, &sink) {
+        let refusal = Refusal::new("has its fields in another order than the sink's type of that column");
+        sink.limits.guard = Some(Arc::new(move |_| Err(refusal)));
+    }
+    sink
+}
+
+fn misplaces_fields(source: &ColumnType, sink: &ColumnType) -> bool {
+    source.members.iter().zip(&sink.members).any(|(from, to)| {
+        from.name != to.name && sink.members.iter().any(|other| other.name == from.name)
+            || misplaces_fields(&from.column_type, &to.column_type)
+    })
 }
 
 /// An array may start with its bounds, as in `[0:1]={…}`.

@@ -19,12 +19,11 @@ pub fn on_text(check: impl Fn(&[u8]) -> Result<(), Refusal> + Send + Sync + 'sta
 pub fn as_member(member: &ColumnType) -> Option<Guard> {
     Some(match member.kind {
         Kind::Date => moment(0, Moment::Day),
-        Kind::Time { precision } | Kind::Timestamp { precision } => {
-            moment(precision.into(), Moment::WithoutZone)
-        }
+        Kind::Time { precision } => time_of_day(precision.into(), Moment::WithoutZone),
+        Kind::Timestamp { precision } => moment(precision.into(), Moment::WithoutZone),
         Kind::Instant { precision } => moment(precision.into(), Moment::WithZone),
         Kind::Text { max_chars: None, .. } if member.limits.max_bytes.is_none() => return None,
-        Kind::Text { .. } | Kind::Decimal { .. } | Kind::Float32 => {
+        Kind::Text { .. } | Kind::Decimal { .. } | Kind::Float32 | Kind::Float64 => {
             let (column, is_text) =
                 (Column::new("", member.clone()), matches!(member.kind, Kind::Text { .. }));
             on_text(move |text| {
@@ -75,6 +74,18 @@ pub fn moment(second_digits: usize, sort: Moment) -> Guard {
             _ if sort == Moment::Day && has_field_after(text, DAY_FIELD) => Err(TOO_FINE),
             _ => Ok(()),
         }
+    })
+}
+
+/// The server would drop a date. SQLite's functions put a bare time on 2000-01-01, so that day adds nothing to it.
+pub fn time_of_day(second_digits: usize, sort: Moment) -> Guard {
+    let as_moment = moment(second_digits, sort);
+    on_text(move |text| {
+        let mut before_minutes = text.iter().take_while(|&&byte| byte != b':');
+        if before_minutes.any(|&byte| byte == b'-') && !text.trim_ascii().starts_with(b"2000-01-01") {
+            return Err(Refusal::new("has a date, which the server would drop"));
+        }
+        as_moment(Value::Text(text))
     })
 }
 

@@ -183,7 +183,7 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
             _ => Ok(()),
         })),
         oid::CHAR => Some(Arc::new(parsed::fits_one_byte)),
-        oid::TIMETZ => Some(parsed::moment(second_digits, Moment::WithZone)),
+        oid::TIMETZ => Some(parsed::time_of_day(second_digits, Moment::WithZone)),
         oid::INTERVAL => Some(parsed::interval(second_digits, name)),
         _ => None,
     }
