@@ -25,8 +25,10 @@ pub fn register(topic: &mut Topic) {
     );
     topic.routes("foreign_keys", sqlite, &[Engine::Postgres, Engine::MariaDb], foreign_keys);
     let servers = &[Engine::Postgres, Engine::MariaDb, Engine::MySql];
-    topic.routes("orphans_of_a_table_itself", sqlite, servers, orphans_of_a_table_itself);
-    topic.routes("orphans_beside_old_rows", sqlite, servers, orphans_beside_old_rows);
+    let checked = &[Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::Sqlite];
+    topic.routes("orphans_of_another_table", sqlite, typed, orphans_of_another_table);
+    topic.routes("orphans_of_a_table_itself", sqlite, checked, orphans_of_a_table_itself);
+    topic.routes("orphans_beside_old_rows", sqlite, checked, orphans_beside_old_rows);
     topic.routes("orphans_in_a_cycle", sqlite, servers, orphans_in_a_cycle);
     topic.routes("orphans_in_created_tables", sqlite, servers, orphans_in_created_tables);
     topic.routes("orphans_in_created_tables", &[Engine::Postgres], sqlite, orphans_in_created_tables);
@@ -257,16 +259,39 @@ fn orphans_beside_old_rows(source: &Store, sink: &Store) {
         sink.sql("DELETE FROM items; INSERT INTO items VALUES (1, NULL, 9, 9), (2, 1, 9, 9)");
         skipping(source, sink).mode(mode).finish().exited(3);
         assert_eq!(rejected_ids(source), rejected, "{mode}");
-        let rows =
-            sink.list("SELECT CONCAT_WS(' ', id, COALESCE(parent, 0), amount, own) FROM items ORDER BY id");
-        assert_eq!(rows.join(", "), expected, "{mode}");
+        let rows = sink.query("SELECT id, COALESCE(parent, 0), amount, own FROM items ORDER BY id");
+        assert_eq!(rows.iter().map(|row| row.join(" ")).collect::<Vec<_>>().join(", "), expected, "{mode}");
     }
     sink.assert_schema(&schema);
-    if sink.family() == Family::MySql {
-        sink.sql("SET foreign_key_checks = 0; INSERT INTO items VALUES (8, 99, 0, 0)");
+    if sink.family() != Family::Postgres {
+        let unchecked =
+            if sink.family() == Family::MySql { "SET foreign_key_checks" } else { "PRAGMA foreign_keys" };
+        sink.sql(&format!("{unchecked} = 0; INSERT INTO items VALUES (8, 99, 0, 0)"));
         skipping(source, sink).mode("append").fails_naming(&["finds no row", "99"]);
         assert_eq!(sink.value("SELECT parent FROM items WHERE id = 8"), "99");
     }
+}
+
+fn orphans_of_another_table(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE a (id integer PRIMARY KEY); CREATE TABLE b (id integer PRIMARY KEY, a integer REFERENCES a);
+         CREATE TABLE c (id integer PRIMARY KEY, b integer REFERENCES b);
+         INSERT INTO a VALUES (1); INSERT INTO b VALUES (2, 1); INSERT INTO c VALUES (3, 2)",
+    );
+    copy_all(source, sink).succeeds();
+    source.sql("INSERT INTO b VALUES (4, 99); INSERT INTO c VALUES (5, 4)");
+    let check = |mode: &str, drift: &str| {
+        let options =
+            ["--on-drift", drift, "--on-error=skip-row", "--rejects", &source.path("rejects.jsonl")];
+        copy_all(source, sink).mode(mode).args(options).finish().exited(3);
+        assert_eq!(rejected_ids(source), [4, 5], "{mode}");
+        assert_eq!(sink.list("SELECT id FROM b UNION ALL SELECT id FROM c ORDER BY 1"), ["2", "3"]);
+    };
+    check("complete", "stop");
+    check("incremental", "stop");
+    source.sql("ALTER TABLE a ADD n integer");
+    check("complete", "recreate");
+    assert!(!accepts(sink, "INSERT INTO b VALUES (6, 99)"));
 }
 
 /// Team 2 has a bad value. It has member 20, who leads team 3, which has member 30.

@@ -134,6 +134,8 @@ pub struct LoadFacts {
     pub indexes: Vec<Rebuildable>,
     /// The table's own foreign keys.
     pub foreign_keys: Vec<ForeignKey>,
+    /// Its own foreign keys that nothing checks during a load: the engine never does, or their parent is recreated.
+    pub idle_keys: Vec<ForeignKey>,
     /// The foreign keys of other tables that refer to it.
     pub referenced_by: Vec<ForeignKey>,
     pub has_triggers: bool,
@@ -158,6 +160,7 @@ impl LoadFacts {
             rights,
             indexes: Vec::new(),
             foreign_keys: Vec::new(),
+            idle_keys: Vec::new(),
             referenced_by: Vec::new(),
             has_triggers: false,
             hides_conflicts: false,

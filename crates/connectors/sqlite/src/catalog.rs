@@ -31,6 +31,7 @@ struct Definitions {
     /// Names and statements, in the order of their making.
     indexes: Vec<(String, String)>,
     has_triggers: bool,
+    foreign_keys: Vec<ForeignKey>,
     referenced_by: Vec<ForeignKey>,
 }
 
@@ -248,7 +249,15 @@ impl Connection {
             }
         }
         for key in self.references()? {
-            all.entry(key.parent.name.to_ascii_lowercase()).or_default().referenced_by.push(key);
+            let [child, parent] = [&key.child, &key.parent].map(|id| id.name.to_ascii_lowercase());
+            // A key may name a table or a primary key that is not there.
+            let has_parent = all.get(&parent).is_some_and(|parent| !parent.table.is_empty());
+            if has_parent && key.parent_columns.iter().all(|name| !name.is_empty()) {
+                all.entry(child.clone()).or_default().foreign_keys.push(key.clone());
+            }
+            if child != parent {
+                all.entry(parent).or_default().referenced_by.push(key);
+            }
         }
         Ok(all)
     }
@@ -268,6 +277,7 @@ impl Connection {
             referenced_by: (definitions.referenced_by.into_iter())
                 .map(|key| ForeignKey { parent: id.clone(), ..key })
                 .collect(),
+            idle_keys: definitions.foreign_keys,
             has_triggers: definitions.has_triggers,
             hides_conflicts: words.contains(&"CONFLICT")
                 && (words.contains(&"IGNORE") || words.contains(&"REPLACE")),
@@ -334,13 +344,13 @@ impl Connection {
         Ok(indexes.into_iter().map(rebuildable).collect())
     }
 
-    /// All foreign keys from one table to another, with the parent's name as the child spells it.
+    /// All foreign keys, with the parent's name as the child spells it.
     fn references(&self) -> Result<Vec<ForeignKey>> {
         let parts: Vec<[String; 5]> = self.records(
             "SELECT child.name, part.id, part.\"table\", part.\"from\", \
                coalesce(part.\"to\", (SELECT name FROM pragma_table_info(part.\"table\") WHERE pk = part.seq + 1)) \
              FROM main.sqlite_schema AS child, pragma_foreign_key_list(child.name) AS part \
-             WHERE child.type = 'table' AND child.name <> part.\"table\" COLLATE NOCASE \
+             WHERE child.type = 'table' \
              ORDER BY child.name, part.id, part.seq",
         )?;
         let foreign_key = |parts: &[[String; 5]]| {

@@ -45,13 +45,14 @@ pub(super) fn forget_old_tables(dialect: &impl Dialect, tasks: &mut [Task<'_>]) 
             if has_rows && child.target.has_rows && !is_new {
                 return Err(refuse("and keeps its old rows"));
             }
-            let keys = &mut child.target.facts.foreign_keys;
+            let LoadFacts { foreign_keys: keys, idle_keys, .. } = &mut child.target.facts;
             if dialect.suspend_foreign_keys().is_some() {
                 // The child's rows are checked before the twin takes the name.
                 let own = keys.iter_mut().filter(|own| own.name == key.name);
                 own.for_each(|own| own.parent = OwnTable::Twin.id(&key.parent));
             } else if key.droppable().is_some() {
                 keys.retain(|own| own.name != key.name);
+                idle_keys.extend(key.rebuild.is_some().then(|| key.clone()));
             } else if dialect.enforces_foreign_keys() {
                 return Err(refuse("which cannot be dropped and added again"));
             }

@@ -133,7 +133,9 @@ fn link(dialect: &impl Dialect, tasks: &[Task<'_>], group: &[usize], links: &mut
         };
     let recreated: Rc<HashSet<TableId>> =
         Rc::new(members().filter(|task| task.request.recreates).map(|task| task.target.id.clone()).collect());
-    let has_late_keys = keys().any(|(_, child, parent)| parent >= child) || suspends && !recreated.is_empty();
+    let has_late_keys = keys().any(|(_, child, parent)| parent >= child)
+        || suspends && !recreated.is_empty()
+        || members().any(|task| !task.target.facts.idle_keys.is_empty());
     let rejects_orphans = has_late_keys
         && members().all(|task| task.request.skips_rows)
         && (suspends || keys().all(|(key, ..)| key.rebuild.is_some()));

@@ -10,8 +10,8 @@ use crate::{Dialect, ForeignKey};
 impl<'a, D: Dialect> Planner<'a, D> {
     fn late_keys(&self) -> impl Iterator<Item = &'a ForeignKey> + use<'a, D> {
         let (links, suspends) = (self.links, self.dialect.suspend_foreign_keys().is_some());
-        let keys = self.target.facts.foreign_keys.iter();
-        keys.filter(move |key| links.rejects_orphans && (suspends || links.drops(key)))
+        let keys = self.target.facts.foreign_keys.iter().filter(move |key| suspends || links.drops(key));
+        keys.chain(&self.target.facts.idle_keys).filter(move |_| links.rejects_orphans)
     }
 
     fn changes_old_rows(&self) -> bool {
@@ -25,8 +25,10 @@ impl<'a, D: Dialect> Planner<'a, D> {
         }
         let keeps_rows = self.target.has_rows && !self.request.mode.replaces();
         for key in self.late_keys() {
-            // Where keys can be suspended, an old row may break one already, and would pass for a new one.
-            if keeps_rows && self.dialect.suspend_foreign_keys().is_some() {
+            // Where keys need not be checked, an old row may break one already, and would pass for a new one.
+            if keeps_rows
+                && (self.dialect.suspend_foreign_keys().is_some() || !self.dialect.enforces_foreign_keys())
+            {
                 self.steps.open.push(find_orphan(self.dialect, key));
             }
             self.steps.orphans.push(orphans(self.dialect, key, 0, &self.plan.columns));
