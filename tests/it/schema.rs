@@ -19,6 +19,9 @@ pub fn register(topic: &mut Topic) {
     topic.routes("long_names", &[Engine::Sqlite], &[Engine::Postgres, Engine::MySql], long_names);
     topic.routes("chosen_types", postgres, THREE, chosen_types);
     topic.routes("drift", postgres, THREE, drift);
+    topic.routes("drift_of_any_sort_recreates", postgres, &FOUR[..2], any_drift_recreates);
+    topic.routes("drift_widens_what_postgres_has", postgres, postgres, postgres_is_widened);
+    topic.routes("drift_widens_what_mysql_has", &[Engine::MariaDb], &FOUR[1..3], mysql_is_widened);
     topic.routes("a_parent_is_recreated", postgres, FOUR, parent_is_recreated);
     topic.routes("enum_labels_are_added", &[Engine::Postgres, Engine::MySql], &FOUR[..3], enum_labels);
     topic.routes("what_the_sink_refuses_is_listed", &[Engine::Sqlite], postgres, refusals_are_listed);
@@ -285,6 +288,58 @@ fn drift(source: &Store, sink: &Store) {
     with("complete", "recreate").succeeds();
     assert_eq!(sink.read("t").cells, [["2", "long", "2020-01-02", "5"]]);
     assert_eq!(sink.tables(), ["t"]);
+}
+
+fn any_drift_recreates(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, a varchar(3)[], v int, old int, b bool, c timestamptz,
+           d time, e uuid, f numeric, g jsonb, h inet, i bit(3), j real, k bytea); INSERT INTO t VALUES (1, 1)",
+    );
+    let with = |mode: &str| copy_all(source, sink).mode(mode).args(["--on-drift=recreate"]);
+    copy_all(source, sink).succeeds();
+    with("incremental").succeeds();
+    for (change, column, value) in [
+        ("ALTER n DROP NOT NULL; UPDATE t SET n = NULL", "COALESCE(n, 7)", "7"),
+        ("ALTER a TYPE varchar(9)[]; UPDATE t SET a = '{abcdefg}'", "a", "{abcdefg}"),
+        ("ALTER v TYPE text; UPDATE t SET v = 'word'", "v", "word"),
+        ("DROP old", "id", "1"),
+    ] {
+        source.sql(&format!("ALTER TABLE t {change}"));
+        with("complete").succeeds();
+        assert_eq!(sink.value(&format!("SELECT {column} FROM t")), value);
+    }
+    assert!(!accepts(sink, "SELECT t.old FROM t"));
+}
+
+fn postgres_is_widened(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id serial PRIMARY KEY, n int NOT NULL, a varchar(3)[], m mood[]);
+         INSERT INTO t (n) VALUES (1)",
+    );
+    copy_all(source, sink).succeeds();
+    source.sql("ALTER TYPE mood ADD VALUE 'high'");
+    source.sql(
+        "ALTER TABLE t ALTER id TYPE bigint, ALTER n DROP NOT NULL, ALTER a TYPE varchar(9)[];
+         INSERT INTO t VALUES (5000000000, NULL, '{abcdefg}', '{high}')",
+    );
+    copy_all(source, sink).mode("incremental").args(["--on-drift=alter"]).succeeds();
+    assert_eq!(sink.list("SELECT a, m FROM t WHERE n IS NULL"), ["{abcdefg}", "{high}"]);
+    assert_eq!(sink.value("SELECT nextval('t_id_seq')"), "5000000001");
+}
+
+fn mysql_is_widened(source: &Store, sink: &Store) {
+    let create = "CREATE TABLE t (id int PRIMARY KEY, v varchar(9) DEFAULT 'x', e enum('a'), body text,
+        at timestamp NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP) CHARSET latin1";
+    source.sql(create);
+    sink.sql(&format!("{create}; INSERT INTO t (id, v) VALUES (1, 'é')"));
+    source.sql(
+        "ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4; ALTER TABLE t MODIFY at timestamp(6) NULL, MODIFY e enum('a', 'ж');
+         INSERT INTO t VALUES (2, '😀', 'ж', '😀', '2020-01-02 03:04:05.678901')",
+    );
+    copy_all(source, sink).mode("append").args(["--on-drift=alter"]).succeeds();
+    sink.sql("INSERT INTO t (id) VALUES (3)");
+    assert_eq!(sink.list("SELECT v FROM t ORDER BY id"), ["é", "😀", "x"]);
+    assert_eq!(sink.list("SELECT e, body, MICROSECOND(at) FROM t WHERE id = 2"), ["ж", "😀", "678901"]);
 }
 
 fn parent_is_recreated(source: &Store, sink: &Store) {

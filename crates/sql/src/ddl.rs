@@ -98,6 +98,18 @@ pub trait Ddl {
         created.clone()
     }
 
+    /// The type that an existing column gets for a source's values, if it needs another. `wide` is what their
+    /// kinds alone call for; an engine adds what only its declarations tell, such as a character set.
+    fn altered_type(
+        &self,
+        _old: &ColumnType,
+        _source: &ColumnType,
+        wide: Option<ColumnType>,
+        _is_key: bool,
+    ) -> Option<ColumnType> {
+        wide
+    }
+
     /// What follows the type of a generated column.
     fn generated(&self, expression: &str, is_virtual: bool, nullable: bool) -> String {
         let (storage, not_null) =

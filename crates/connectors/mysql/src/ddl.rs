@@ -54,6 +54,16 @@ impl Ddl for MySqlDialect {
         })
     }
 
+    fn altered_type(
+        &self,
+        old: &ColumnType,
+        source: &ColumnType,
+        wide: Option<ColumnType>,
+        is_key: bool,
+    ) -> Option<ColumnType> {
+        types::altered(old, source, wide, is_key, &self.server)
+    }
+
     fn number_from(&self, table: &TableId, _: &str, _: Identity, next: i128) -> Option<String> {
         (next > 0).then(|| format!("ALTER TABLE {} AUTO_INCREMENT = {next}", self.table(table)))
     }

@@ -195,13 +195,38 @@ impl Designs for MySql {
         let rest = rest.ok_or_else(|| {
             Error::usage(format!("cannot alter column {} of {id}", old.name)).with_hint("alter it yourself")
         })?;
-        let rest = if new.nullable && !old.nullable {
-            rest.replacen(" NOT NULL", " NULL", 1)
-        } else {
-            rest.to_owned()
-        };
-        Ok(vec![format!("ALTER TABLE {table} MODIFY {name} {new_type}{}", rest.trim_end_matches(','))])
+        let mut rest = rest.trim_end_matches(',').to_owned();
+        if new.nullable && !old.nullable {
+            rest = rest.replacen(" NOT NULL", " NULL", 1);
+        }
+        let [old_collation, new_collation] = [old, new]
+            .map(|column| Declared::of(&column.column_type).and_then(|declared| declared.collation));
+        if old_collation != new_collation {
+            let clause = new_collation.map(|name| format!(" COLLATE {name}")).unwrap_or_default();
+            rest = clause + without(without(&rest, " CHARACTER SET "), " COLLATE ");
+        }
+        // MySQL wants its clock read to as many digits as the column has.
+        if let (Some(from), Some(to)) = (clock(old), clock(new)) {
+            for clause in [" DEFAULT", " ON UPDATE"] {
+                rest = rest.replacen(&format!("{clause} {from}"), &format!("{clause} {to}"), 1);
+            }
+        }
+        Ok(vec![format!("ALTER TABLE {table} MODIFY {name} {new_type}{rest}")])
     }
+}
+
+/// What is left of a definition after a leading keyword and its one word.
+fn without<'a>(definition: &'a str, keyword: &str) -> &'a str {
+    definition.strip_prefix(keyword).map_or(definition, |rest| &rest[rest.find(' ').unwrap_or(rest.len())..])
+}
+
+fn clock(column: &Column) -> Option<String> {
+    let (Kind::Timestamp { precision } | Kind::Instant { precision }) = column.kind() else { return None };
+    Some(if *precision == 0 {
+        "CURRENT_TIMESTAMP".to_owned()
+    } else {
+        format!("CURRENT_TIMESTAMP({precision})")
+    })
 }
 
 /// MySQL escapes an expression once more and recodes what is not ASCII; MariaDB prints `?` for what lies past U+FFFF.

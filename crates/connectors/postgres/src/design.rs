@@ -280,10 +280,11 @@ impl Designs for Postgres {
         );
         let widen = match (old.kind(), new.kind()) {
             _ if old.column_type.native != new.column_type.native => {
-                vec![format!("{alter} TYPE {}", new.column_type)]
+                let retype = format!("{alter} TYPE {}", new.column_type);
+                [retype].into_iter().chain(self.widen_sequence(table, new)?).collect()
             }
             (Kind::Enum { labels: known }, Kind::Enum { labels }) => {
-                self.add_labels(&old.column_type, known, labels)?
+                self.label_additions(&old.column_type, known, labels)?
             }
             _ => Vec::new(),
         };
@@ -295,8 +296,29 @@ impl Designs for Postgres {
 }
 
 impl Postgres {
+    /// A serial column's sequence has a type of its own, which does not follow the column's.
+    fn widen_sequence(&mut self, table: &TableId, column: &Column) -> Result<Option<String>> {
+        let size = match column.kind() {
+            Kind::Int { bits: ..=32, .. } => "integer",
+            Kind::Int { .. } | Kind::Decimal { .. } | Kind::Numeric => "bigint",
+            _ => return Ok(None),
+        };
+        let rows = self.query(&format!(
+            "SELECT seqrelid::regclass FROM pg_sequence WHERE seqtypid NOT IN ('{size}'::regtype, 'bigint'::regtype) \
+             AND seqrelid = pg_get_serial_sequence({}, {})::regclass",
+            literal(&PostgresDialect.table(table)),
+            literal(&column.name)
+        ))?;
+        Ok(rows.first().map(|row| format!("ALTER SEQUENCE {} AS {size}", text(row, 0))))
+    }
+
     /// The type may be a domain over the enum, and other columns may be adding the same labels.
-    fn add_labels(&mut self, own: &ColumnType, known: &[String], labels: &[String]) -> Result<Vec<String>> {
+    pub fn label_additions(
+        &mut self,
+        own: &ColumnType,
+        known: &[String],
+        labels: &[String],
+    ) -> Result<Vec<String>> {
         let name = self.row(&format!(
             "WITH RECURSIVE base(id) AS (SELECT {}::regtype::oid UNION SELECT typbasetype FROM pg_type, base WHERE oid = id) \
              SELECT id::regtype FROM base JOIN pg_type ON oid = id AND typtype = 'e'",

@@ -78,7 +78,7 @@ const FOREIGN_KEYS: &str = "\
     WHERE contype = 'f' AND (conparentid = 0 OR conrelid <> root AND NOT c.relispartition) ORDER BY k.oid";
 
 const SEQUENCES: &str = "\
-    SELECT attrelid, attname, seqrelid::regclass, seqincrement > 0, seqmin, seqmax \
+    SELECT attrelid, attname, seqrelid::regclass, seqincrement > 0 \
     FROM (SELECT refobjid, adrelid, adnum FROM pg_attrdef JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = oid \
           WHERE adrelid = ANY ($1) AND refclassid = 'pg_class'::regclass \
           UNION SELECT objid, refobjid, refobjsubid FROM pg_depend \
@@ -197,12 +197,13 @@ fn sequence_update(id: &TableId, row: &Row) -> String {
     let (column, sequence, table) =
         (PostgresDialect.quote(text(row, 1)), text(row, 2), PostgresDialect.table(id));
     let (extreme, beyond) = if is_true(row, 3) { ("max", ">=") } else { ("min", "<=") };
+    // The run may widen the sequence before this statement runs.
+    let name = literal(sequence);
+    let [least, most] = ["seqmin", "seqmax"]
+        .map(|bound| format!("(SELECT {bound} FROM pg_sequence WHERE seqrelid = {name}::regclass)"));
     format!(
-        "SELECT setval({}, used::int8) FROM {sequence}, (SELECT {extreme}({column}) AS used FROM {table} \
-         WHERE {column} BETWEEN {} AND {}) AS t WHERE used {beyond} last_value",
-        literal(sequence),
-        text(row, 4),
-        text(row, 5)
+        "SELECT setval({name}, used::int8) FROM {sequence}, (SELECT {extreme}({column}) AS used FROM {table} \
+         WHERE {column} BETWEEN {least} AND {most}) AS t WHERE used {beyond} last_value"
     )
 }
 

@@ -75,15 +75,10 @@ impl Replica for Postgres {
         }))
     }
 
-    /// From the last to the first, so that each can go before the one that follows it.
     fn add_labels(&mut self, column: &Column, labels: &[String]) -> Result<()> {
-        let mut place = String::new();
-        for label in labels.iter().rev().map(|label| literal(label)) {
-            self.execute(&format!(
-                "ALTER TYPE {} ADD VALUE IF NOT EXISTS {label}{place}",
-                column.column_type
-            ))?;
-            place = format!(" BEFORE {label}");
+        let Kind::Enum { labels: known } = column.kind() else { return Ok(()) };
+        for statement in self.label_additions(&column.column_type, known, labels)? {
+            self.execute(&statement)?;
         }
         self.types.clear();
         Ok(())

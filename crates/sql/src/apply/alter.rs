@@ -7,7 +7,7 @@ use rowferry_core::{Column, Drift, Kind, Result, Value};
 use super::ChangeSyntax;
 use super::table::set_list;
 use super::types::{can_hold, widened};
-use crate::create::drift::{add_column, added_type};
+use crate::create::drift::{add_column, added_type, inner_labels};
 use crate::{Ddl, Dialect, Layout, Load, Table};
 
 /// A column of the sink table.
@@ -248,6 +248,7 @@ impl<'a, S: Load> Alterer<'a, S> {
             Some(position) => {
                 let source = &request.columns[position];
                 new.nullable |= source.nullable && !is_key;
+                out.labels.extend(inner_labels(&old.column_type, &source.column_type));
                 match (old.kind(), source.kind()) {
                     _ if request.types.iter().any(|(chosen, _)| *chosen == position) => {}
                     (Kind::Enum { labels: own }, Kind::Enum { labels }) if S::Dialect::HAS_ENUM_TYPES => {

@@ -14,10 +14,19 @@ pub(super) fn widened(
     source: &Column,
     is_key: bool,
 ) -> Result<Option<ColumnType>> {
-    let wide = drift::widened(dialect, old, source, is_key)?;
-    if wide.is_some() || dialect.style().is_untyped {
-        return Ok(wide);
-    }
+    let wide = match drift::widened(dialect, old, source, is_key)? {
+        None if !dialect.style().is_untyped => created_if_wider(dialect, old, source, is_key)?,
+        wide => wide,
+    };
+    Ok(dialect.altered_type(&old.column_type, &source.column_type, wide, is_key))
+}
+
+fn created_if_wider(
+    dialect: &impl Dialect,
+    old: &Column,
+    source: &Column,
+    is_key: bool,
+) -> Result<Option<ColumnType>> {
     let new = dialect.created_types(std::slice::from_ref(source), if is_key { &[0] } else { &[] })?.remove(0);
     let own = &old.column_type;
     let family = |of: &ColumnType| of.native.as_ref()?.name.split_once('(').map(|(name, _)| name.to_owned());

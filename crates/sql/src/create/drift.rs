@@ -1,10 +1,10 @@
 //! Brings an existing table in line with a source whose columns have changed.
 
-use rowferry_core::{Column, ColumnType, Drift, Kind, Result, Standing, Step};
+use rowferry_core::{Column, ColumnType, Drift, Kind, LoadRequest, Result, Shape, Standing, Step};
 
 use super::{run, types};
 use crate::plan::Task;
-use crate::{Catalog, Dialect, TableId};
+use crate::{Catalog, Ddl, Dialect, TableId};
 
 /// Returns the statements that alter the table, and has the task see it as it will then be.
 pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<Vec<Step>> {
@@ -17,22 +17,37 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
     let mut statements = Vec::new();
     for (place, old) in table.columns.iter_mut().enumerate().filter(|(_, column)| !column.generated) {
         let (mut new, is_key) = (old.clone(), table.key.contains(&place));
-        match request.columns.iter().position(|column| column.name == old.name) {
+        let position = request.columns.iter().position(|column| column.name == old.name);
+        match position {
             Some(position) if chosen.iter().all(|(own, _)| *own != position) => {
                 let source = &request.columns[position];
-                new.column_type = widened(&dialect, old, source, is_key)?.unwrap_or(new.column_type);
+                let mut wide = widened(&dialect, old, source, is_key)?;
                 if let Some(kind) = with_labels_of(old.kind(), source.kind()) {
                     let plain = Column::new(&old.name, ColumnType::new(kind.clone()));
-                    match dialect.created_types(&[plain], &[])?.remove(0) {
-                        spelt_out if spelt_out.kind == kind => new.column_type = spelt_out,
-                        _ => (new.column_type.kind, new.column_type.wire) = (kind, None),
-                    }
+                    wide = dialect
+                        .created_types(&[plain], &[])?
+                        .pop()
+                        .filter(|spelt_out| spelt_out.kind == kind);
+                    (new.column_type.kind, new.column_type.wire) = (kind, None);
+                }
+                let altered = dialect.altered_type(&old.column_type, &source.column_type, wide, is_key);
+                new.column_type = altered.unwrap_or(new.column_type);
+                for (member, labels) in inner_labels(&old.column_type, &source.column_type) {
+                    let grown = Column::new(
+                        &member.name,
+                        member.column_type.clone().with_kind(Kind::Enum { labels }),
+                    );
+                    statements.extend(session.alter_column(&table.id, &member, &grown)?);
                 }
             }
             Some(_) => {}
             None => new.nullable |= !old.has_default && !is_key,
         }
-        if new.nullable != old.nullable || new.kind() != old.kind() {
+        new.nullable |= !is_key && position.is_some_and(|position| is_optional(request, position));
+        if new.nullable != old.nullable
+            || new.kind() != old.kind()
+            || new.column_type.native != old.column_type.native
+        {
             statements.extend(session.alter_column(&table.id, old, &new)?);
             *old = new;
         }
@@ -52,6 +67,16 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
     Ok(statements.into_iter().map(run).collect())
 }
 
+/// Whether the source declares that the column takes NULL. A file or a query just cannot rule it out.
+fn is_optional(request: &LoadRequest<'_>, position: usize) -> bool {
+    let (source, relation) = (&request.columns[position], &request.relation);
+    let is_untraced = |&place: &usize| relation.columns[place].name.eq_ignore_ascii_case(&source.name);
+    source.nullable
+        && source.column_type.native.is_some()
+        && !request.key.contains(&position)
+        && !relation.untraced.iter().any(is_untraced)
+}
+
 /// A larger type of the column's own sort, if it needs one to hold the source's values too.
 pub(crate) fn widened(
     dialect: &impl Dialect,
@@ -59,6 +84,16 @@ pub(crate) fn widened(
     source: &Column,
     is_key: bool,
 ) -> Result<Option<ColumnType>> {
+    if let (Kind::Other, Some(own), Some(wanted)) =
+        (old.kind(), old.column_type.element(), source.column_type.element())
+    {
+        let Some(element) = widened(dialect, own, wanted, false)? else { return Ok(None) };
+        let list = ColumnType::nested(Shape::List(Column::new("", element)));
+        return Ok(dialect
+            .created_types(&[Column::new(&old.name, list)], &[])?
+            .pop()
+            .filter(|wide| wide.kind == Kind::Other));
+    }
     let kind = old.column_type.widened_for(&source.column_type).filter(|_| !dialect.style().is_untyped);
     let Some(kind) = kind else { return Ok(None) };
     let plain = Column::new(&old.name, ColumnType::new(kind));
@@ -76,6 +111,20 @@ pub(crate) fn added_type(session: &mut impl Catalog, source: &Column) -> Result<
 pub(crate) fn add_column(dialect: &impl Dialect, table: &TableId, column: &Column) -> String {
     let native = column.column_type.native.as_ref().map_or("", |native| &native.name);
     format!("ALTER TABLE {} ADD COLUMN {} {native}", dialect.table(table), dialect.quote(&column.name))
+}
+
+/// The enums inside an array, a range or a composite that lack some of the source's labels, and all that they need.
+pub(crate) fn inner_labels(own: &ColumnType, source: &ColumnType) -> Vec<(Column, Vec<String>)> {
+    let of_member = |(own, source): (&Column, &Column)| match with_labels_of(own.kind(), source.kind()) {
+        Some(Kind::Enum { labels }) => vec![(own.clone(), labels)],
+        _ => inner_labels(&own.column_type, &source.column_type),
+    };
+    own.members
+        .iter()
+        .zip(&source.members)
+        .filter(|(own, source)| own.name == source.name)
+        .flat_map(of_member)
+        .collect()
 }
 
 /// An enum with the labels that only the source's has, each in front of the one that follows it there.

@@ -14,6 +14,9 @@ pub fn register(topic: &mut Topic) {
     );
     topic.routes("apply_dropped_columns_are_kept_or_dropped", POSTGRES, ENGINES, dropped_columns);
     topic.routes("apply_a_recopy_refits_the_table", POSTGRES, ENGINES, a_recopy_refits_the_table);
+    topic.routes("apply_widening_to_any_number", POSTGRES, &[Engine::MariaDb], any_number);
+    topic.routes("apply_widening_to_unicode", &[Engine::MariaDb], &[Engine::MariaDb], unicode);
+    topic.routes("apply_widening_of_inner_enums", POSTGRES, POSTGRES, inner_enums);
     topic.routes("apply_new_labels_are_followed", POSTGRES, &ENGINES[..3], new_labels_are_followed);
     topic.routes(
         "apply_a_table_is_altered_once_across_kills",
@@ -214,6 +217,32 @@ fn a_dropped_check_is_named(source: &Store, sink: &Store) {
     sync(source, sink).succeeds();
     source.sql("ALTER TABLE t DROP CONSTRAINT small; INSERT INTO t VALUES (1, 10)");
     sync(source, sink).fails_naming(&["small", "if the source has dropped that constraint"]);
+}
+
+fn any_number(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a numeric(5,2)); INSERT INTO t VALUES (1, 1.5)");
+    sync(source, sink).succeeds();
+    source.sql("ALTER TABLE t ALTER a TYPE numeric; INSERT INTO t VALUES (2, 98765.23456)");
+    sync(source, sink).succeeds();
+    assert_eq!(listed(sink, "SELECT id FROM t WHERE a IN (1.5, 98765.23456) ORDER BY id"), "1 2");
+}
+
+fn unicode(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, a varchar(9), b text) CHARSET latin1; INSERT INTO t VALUES (1, 'é', 'é')");
+    sync(source, sink).succeeds();
+    source.sql(
+        "ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4; INSERT INTO t VALUES (2, '😀', REPEAT('😀', 20000))",
+    );
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a, MD5(b)");
+}
+
+fn inner_enums(source: &Store, sink: &Store) {
+    source.sql("CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id int PRIMARY KEY, a mood[])");
+    sync(source, sink).succeeds();
+    source.sql("INSERT INTO t VALUES (1, '{low}'); ALTER TYPE mood ADD VALUE 'high'; INSERT INTO t VALUES (2, '{high}')");
+    sync(source, sink).succeeds();
+    assert_in_step(source, sink, "id, a");
 }
 
 /// Each run is killed just after a statement, or just before its second one.

@@ -15,6 +15,16 @@ impl<'a> Charset<'a> {
         self.0.starts_with("utf8")
     }
 
+    /// Whether the other has all of its characters, and more.
+    pub fn is_part_of(self, other: Self) -> bool {
+        let rank = |charset: Self| match charset.0 {
+            "utf8mb4" | "utf16" | "utf16le" | "utf32" => 2,
+            "utf8" | "utf8mb3" | "ucs2" => 1,
+            _ => 0,
+        };
+        self.0 != "binary" && rank(self) < rank(other)
+    }
+
     /// Whether every string of it has a spelling in Unicode. MySQL's latin1 gives all 256 bytes a character.
     pub fn always_converts(self) -> bool {
         self.0.starts_with("utf") || matches!(self.0, "latin1" | "ucs2" | "binary")

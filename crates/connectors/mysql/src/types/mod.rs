@@ -1,5 +1,6 @@
 //! MySQL's types in the shared model. Tables, results and created columns all go by way of a declaration.
 
+mod altered;
 mod collation;
 mod created;
 mod guards;
@@ -7,6 +8,7 @@ mod json;
 mod named;
 mod result;
 
+pub use altered::altered;
 pub use collation::Charset;
 pub use created::created;
 pub use guards::FixedFloat;

@@ -10,6 +10,12 @@ use crate::types::{self, oid};
 
 pub fn column_type(session: &mut Postgres, column: &Attribute) -> Result<ColumnType> {
     let Attribute { type_oid, modifier, ref type_name, .. } = *column;
+    let is_stale = |known: &ColumnType| {
+        known.kind == Kind::Other && column.labels.iter().any(|(_, label)| !has_label(known, label))
+    };
+    if session.types.get(&(type_oid, modifier)).is_some_and(is_stale) {
+        session.types.clear();
+    }
     let is_dropped = type_oid >= oid::FIRST_UNSTABLE
         && !session.types.contains_key(&(type_oid, modifier))
         && session.query(&format!("SELECT FROM pg_type WHERE oid = {type_oid}"))?.is_empty();
@@ -25,6 +31,11 @@ pub fn column_type(session: &mut Postgres, column: &Attribute) -> Result<ColumnT
         types::assume_charset(&mut column_type, charset);
     }
     Ok(column_type)
+}
+
+fn has_label(own: &ColumnType, label: &String) -> bool {
+    matches!(&own.kind, Kind::Enum { labels } if labels.contains(label))
+        || own.members.iter().any(|member| has_label(&member.column_type, label))
 }
 
 pub fn of(session: &mut Postgres, followed: &Followed, layout: &Layout) -> Result<Definition> {
