@@ -151,10 +151,8 @@ impl<'a> Round<'a> {
         let total = total.or_else(|_| self.sinks[0].try_sql("SELECT 'total=' || sum(balance) FROM accounts"));
         // SQLite keeps readers out while it commits.
         if let Ok(output) = total {
-            assert!(
-                output.split_whitespace().any(|word| word.strip_prefix("total=") == Some(workload::TOTAL)),
-                "{output}"
-            );
+            let mut lines = output.split(char::is_control).map(str::trim);
+            assert!(lines.any(|line| line.strip_prefix("total=") == Some(workload::TOTAL)), "{output:?}");
         }
     }
 

@@ -87,6 +87,8 @@ fn settings_and_gaps(server: &PrivateServer) {
 
     let sink = &new_sink();
     follows(source, sink);
+    // Two log files of one name are told apart by the second in which they began.
+    source.sql("DO sleep(1)");
     source.sql(if source.engine.is_mariadb() { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" });
     source.sql(&"DELETE FROM t; INSERT INTO t VALUES (1), (2), (3), (4), (5); FLUSH BINARY LOGS;".repeat(4));
     catch_up("sync", source, sink).fails_naming(&["log was reset", "rowferry reset"]);
