@@ -191,8 +191,8 @@ fn server_error(packet: &[u8]) -> Error {
     let is_fatal = state.starts_with(b"08") || matches!(code, 1927 | 3169 | 4031);
     let kind = match code {
         _ if is_fatal => ErrorKind::Connection,
-        // A deadlock, or a row that changed under MariaDB's snapshot isolation.
-        1213 | 1020 => ErrorKind::Conflict,
+        // A deadlock, a row that changed under MariaDB's snapshot isolation, or a table rebuilt as the snapshot began.
+        1213 | 1020 | 1412 => ErrorKind::Conflict,
         _ => ErrorKind::Server,
     };
     let error = Error::new(kind, String::from_utf8_lossy(message)).with_code(code.to_string());
