@@ -60,7 +60,7 @@ host    replication all                  127.0.0.1/32 scram-sha-256
 local   all         all                               scram-sha-256
 RULES
   local command=("$pg_ctl" --pgdata "$home/data" --log "$home/server.log" --wait start)
-  printf '%s\n' "${command[@]}" >command
+  printf '%s\n' "${command[@]}" >"command"
   unprivileged "${command[@]}"
   PGPASSWORD=$password "$psql" -X -h "$home" -p "$port" -U rowferry -d postgres -v ON_ERROR_STOP=1 \
     -c 'CREATE DATABASE rowferry' -c 'CREATE ROLE rowferry_certificate LOGIN SUPERUSER'
