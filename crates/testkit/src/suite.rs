@@ -13,6 +13,9 @@ use libtest_mimic::{Arguments, Trial};
 
 use crate::{Engine, Need, Store};
 
+/// The tests share their servers, which limit connections.
+const MOST_THREADS: usize = 8;
+
 struct Paths {
     binary: PathBuf,
     repository: PathBuf,
@@ -56,7 +59,10 @@ impl Suite {
     }
 
     pub fn run(self) -> ExitCode {
-        let arguments = Arguments::from_args();
+        let mut arguments = Arguments::from_args();
+        // A test waits for its servers about half of the time.
+        let core_count = std::thread::available_parallelism().map_or(1, usize::from);
+        arguments.test_threads.get_or_insert((core_count * 2).min(MOST_THREADS));
         let not_run = self.describe_not_run();
         // Tests run side by side, so a panic is printed with its test's name and not as it happens.
         panic::set_hook(Box::new(|report| PANIC_REPORT.set(Some(report.to_string()))));
