@@ -15,7 +15,6 @@ mod secrets;
 #[cfg(feature = "server")]
 mod served;
 mod settings_text;
-mod signals;
 mod trail;
 
 use std::ffi::OsString;

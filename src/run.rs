@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, Error, Pipeline, Rehearsal, Result};
 use rowferry_engine::{Phase, Progress, Report, StreamReport};
+use rowferry_local::platform::on_stop_signal;
+use rowferry_local::spawn;
 
 use crate::output::progress::Meter;
 use crate::output::stream::Streamed;
 use crate::output::{Conclusion, json, metrics, report};
 use crate::registry::Registry;
-use crate::{signals, trail};
+use crate::trail;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Connecting and reading standard input cannot be interrupted, and until planning ends nothing is written.
@@ -178,7 +180,7 @@ pub fn supervise<T: Send + 'static>(
 ) -> Result<T, Stop> {
     let (progress, cancel) = (Arc::new(Progress::default()), Cancel::default());
     let (sender, events) = mpsc::channel();
-    signals::listen({
+    on_stop_signal({
         let sender = sender.clone();
         move || drop(sender.send(Event::Signal))
     })?;
@@ -217,10 +219,4 @@ pub fn supervise<T: Send + 'static>(
             (Err(_), _) => meter.show(&progress),
         }
     }
-}
-
-/// Starts a thread that nothing waits for.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(work);
-    spawned.map(drop).map_err(|cause| Error::io("start a thread", cause))
 }

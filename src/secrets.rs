@@ -66,27 +66,12 @@ fn masked_title(arguments: &[OsString]) -> Vec<u8> {
     title
 }
 
-/// Overwrites the secrets in the memory that `ps` shows. Only Linux says where that is.
+/// Overwrites the secrets in the memory that `ps` shows.
 pub fn hide_from_process_title(arguments: &[OsString]) {
     let title = masked_title(arguments);
-    if cfg!(target_os = "linux") && title.contains(&b'*') {
-        overwrite_title(&title);
+    if title.contains(&b'*') {
+        rowferry_local::platform::overwrite_title(&title);
     }
-}
-
-fn overwrite_title(title: &[u8]) -> Option<()> {
-    use std::os::unix::fs::FileExt;
-
-    // Field 49 of proc_pid_stat(5); field 2 is the program's name, in brackets, and may hold blanks.
-    let status = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let end: u64 = status.rsplit_once(')')?.1.split_whitespace().nth(49 - 3)?.parse().ok()?;
-    // Counted from the end, because a dynamic loader that was run by name keeps its own arguments in front.
-    let start = end.checked_sub(title.len() as u64)?;
-    let memory = std::fs::OpenOptions::new().read(true).write(true).open("/proc/self/mem").ok()?;
-    let mut present = vec![0; title.len()];
-    memory.read_exact_at(&mut present, start).ok()?;
-    let is_the_title = present.iter().zip(title).all(|(old, new)| old == new || *new == b'*');
-    is_the_title.then(|| memory.write_all_at(title, start).ok())?
 }
 
 #[cfg(test)]

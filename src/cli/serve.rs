@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use rowferry_core::{Cancel, Endpoint, Error, Result};
+use rowferry_local::platform::on_stop_signal;
 use rowferry_server::{Allowed, KeySource, Login, Settings};
 use tracing::level_filters::LevelFilter;
 
@@ -15,7 +16,7 @@ use super::worker::ClusterArguments;
 use crate::output::Stream;
 use crate::output::log::{Log, Style};
 use crate::run::Exit;
-use crate::{served, signals};
+use crate::served;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -180,13 +181,13 @@ impl ServeArguments {
             home.map_or_else(|| rowferry_core::state_folder(None).map(|own| own.join("server")), Ok)?;
         let news = match self.action {
             Action::Status => rowferry_server::running_process(&home)?
-                .map(|process| format!("The server is running, as process {}.", process.as_raw_nonzero())),
+                .map(|process| format!("The server is running, as process {process}.")),
             Action::Stop => {
                 rowferry_server::stop_process(&home)?.then(|| "The server has stopped.".to_owned())
             }
             Action::Start => {
                 let (stop, asked) = (Cancel::default(), std::sync::Once::new());
-                signals::listen({
+                on_stop_signal({
                     let stop = stop.clone();
                     move || match asked.is_completed() {
                         false => asked.call_once(|| stop.cancel()),

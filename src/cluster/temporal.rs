@@ -5,6 +5,8 @@ use std::num::NonZeroUsize;
 use rowferry_cluster::{Ending, Runner, Settings, Slots};
 use rowferry_core::{Cancel, Error, ErrorKind, Pipeline, Result, Secret};
 use rowferry_engine::{Connectors, Progress};
+use rowferry_local::platform::on_stop_signal;
+use rowferry_local::spawn;
 
 use crate::cli::worker::{ClusterArguments, TemporalArguments, WorkerArguments};
 use crate::output::progress::Meter;
@@ -12,7 +14,6 @@ use crate::output::stream::Streamed;
 use crate::output::{Conclusion, json};
 use crate::registry::{self, Registry};
 use crate::run::{self, Exit, Outcome, Stop};
-use crate::signals;
 
 fn settings(arguments: &TemporalArguments) -> Settings {
     let own = arguments.clone();
@@ -71,7 +72,7 @@ pub fn submit(
 
 pub fn serve(arguments: &WorkerArguments) -> Result<Box<dyn Conclusion>, Stop> {
     let stop = Cancel::default();
-    signals::listen({
+    on_stop_signal({
         let stop = stop.clone();
         move || {
             if stop.is_cancelled() {
@@ -79,7 +80,7 @@ pub fn serve(arguments: &WorkerArguments) -> Result<Box<dyn Conclusion>, Stop> {
             }
             tracing::info!("handing the work back; a second signal exits at once");
             let stop = stop.clone();
-            drop(run::spawn("cancel", move || stop.cancel()));
+            drop(spawn("cancel", move || stop.cancel()));
         }
     })?;
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);

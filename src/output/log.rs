@@ -3,12 +3,12 @@
 use std::fmt::{Debug, Write as _};
 use std::fs::{File, OpenOptions};
 use std::io::Write as _;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Opening;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -42,7 +42,7 @@ impl Log {
 
     /// Also appends every line to this file, which is private to its owner if it is new.
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let opened = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        let opened = OpenOptions::new().append(true).create(true).private().open(path);
         let name = path.to_string_lossy();
         let failed = |cause| Error::io(format!("open the log file {}", crate::secrets::shown(&name)), cause);
         self.file = Some(Arc::new(opened.map_err(failed)?));

@@ -33,7 +33,7 @@ fn save(text: &OsStr, folder: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
+    use rowferry_local::platform::is_private;
 
     use super::*;
 
@@ -55,7 +55,7 @@ mod tests {
             save("bin/replicadb", folders).unwrap();
             let path = root.path().join(expected).join("replicadb.conf");
             assert_eq!(std::fs::read_to_string(&path).unwrap(), "jobs=2\n");
-            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+            assert!(is_private(&path).unwrap());
         }
         assert!(save("replicadb", &[]).unwrap_err().to_string().contains("REPLICADB_CONF_DIR"));
     }

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use rowferry_core::{Error, Result};
 use rowferry_engine::Resumption;
+use rowferry_local::platform::ask_self_to_stop;
+use rowferry_local::spawn;
 use rowferry_server::order::{Event, JobOrder};
-use signal_hook::consts::SIGTERM;
 
 use super::child::tell;
-use crate::run::{Exit, spawn};
+use crate::run::Exit;
 
 struct Gate {
     answers: Mutex<Receiver<()>>,
@@ -29,7 +30,7 @@ pub fn listen(order: &JobOrder, may_be_resumed: bool) -> Result<()> {
     }
     spawn("server", move || {
         io::stdin().lines().map_while(io::Result::ok).for_each(|_| answered.send(()).unwrap_or_default());
-        let _ = signal_hook::low_level::raise(SIGTERM);
+        ask_self_to_stop();
     })
 }
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rowferry_engine::{Phase, Progress};
+use rowferry_local::spawn;
 use rowferry_server::order::{self, Event, TableProgress};
 
 use super::child::tell;
-use crate::run::spawn;
 
 /// A rate over less time than this would mean nothing.
 const SHORTEST_SPAN: Duration = Duration::from_millis(25);

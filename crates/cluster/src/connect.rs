@@ -89,7 +89,7 @@ pub(crate) struct Member {
 impl Member {
     pub async fn connect(settings: &Settings, name: Option<&str>) -> Result<Self> {
         let (seal, url) = (Seal::new(&settings.cluster_key)?, settings.url()?);
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = rowferry_local::platform::host_name();
         let name = name.map_or_else(|| format!("{}@{host}", std::process::id()), str::to_owned);
         let options = ConnectionOptions::new(url.clone())
             .identity(name.clone())

@@ -4,14 +4,14 @@
 //! lines of the finished tables and no others, and no row is listed twice.
 
 use std::collections::HashSet;
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use rowferry_core::{Error, OnError, Pipeline, Rejected, Result, state_folder};
+use rowferry_local::platform::create_private_folder;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub(crate) struct RejectsFile {
@@ -149,7 +149,7 @@ impl State {
         if exists && !path.symlink_metadata()?.is_file() {
             return Err(foreign());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        create_private_folder(folder)?;
         let mut new = tempfile::NamedTempFile::new_in(folder)?;
         for line in exists
             .then(|| File::open(&path))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, CancelHook, Error, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rowferry_local::platform::{Direction, is_ready};
 
 use crate::Failure;
 use crate::frame::{Cells, Frame, garbled};
@@ -16,7 +16,7 @@ use crate::jvm::Jvm;
 const DONE: u8 = 0;
 const ROWS: u8 = 1;
 
-const BETWEEN_CHECKS: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
 const KEPT_BYTES: usize = 1 << 20;
 /// An embedded database rolls back and writes its files as it closes.
 const CLOSING: Duration = Duration::from_secs(600);
@@ -106,7 +106,7 @@ impl Channel {
     }
 
     fn has_input(&self) -> bool {
-        poll(&mut [PollFd::new(&self.replies, PollFlags::IN)], Some(&BETWEEN_CHECKS)) == Ok(1)
+        is_ready(&self.replies, Direction::Read, BETWEEN_CHECKS).unwrap_or(false)
     }
 }
 

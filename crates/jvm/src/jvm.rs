@@ -3,8 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -14,8 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rowferry_core::{Error, Result};
 use rowferry_local::Program;
-use rustix::fs::{CWD, Mode, mkfifoat};
-use tempfile::TempDir;
+use rowferry_local::platform::{Duplex, channel_to_child, create_named_pipe, private_temporary_folder};
 
 use crate::class_path;
 use crate::frame::Frame;
@@ -41,7 +38,7 @@ static RUNNING: Mutex<Vec<(Vec<PathBuf>, Weak<Jvm>)>> = Mutex::new(Vec::new());
 
 pub struct Jvm {
     program: Mutex<Program>,
-    control: Mutex<UnixStream>,
+    control: Mutex<Duplex>,
     next_session: AtomicI64,
 }
 
@@ -63,16 +60,16 @@ impl Jvm {
         let java = class_path::java();
         let prepare = || {
             // The process keeps the jar open, so it can go once that has started.
-            let folder = private_folder()?;
+            let folder = private_temporary_folder()?;
             let jar = folder.path().join("bridge.jar");
             fs::write(&jar, JAR)?;
             let class_path =
                 std::env::join_paths([&jar].into_iter().chain(entries)).map_err(io::Error::other)?;
-            let ((control, theirs), log) = (UnixStream::pair()?, File::create(folder.path().join("log"))?);
+            let ((control, theirs), log) = (channel_to_child()?, File::create(folder.path().join("log"))?);
             control.set_read_timeout(Some(PATIENCE))?;
             let mut command = Command::new(&java);
             command.args(OPTIONS).arg("-cp").arg(class_path).arg("rowferry.Bridge");
-            command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log);
+            command.stdin(theirs).stdout(log.try_clone()?).stderr(log);
             Ok((folder, command, control))
         };
         let (folder, command, mut control) =
@@ -98,7 +95,8 @@ impl Jvm {
 
     /// A new session's number, and its pipes for requests and for replies.
     pub(super) fn open_session(&self) -> io::Result<(i64, File, File)> {
-        let (number, folder) = (self.next_session.fetch_add(1, Ordering::Relaxed), private_folder()?);
+        let (number, folder) =
+            (self.next_session.fetch_add(1, Ordering::Relaxed), private_temporary_folder()?);
         let [requests, replies] = ["requests", "replies"].map(|name| folder.path().join(name));
         // While each is held open both ways, neither side waits for the other to open it.
         let _held = [hold_pipe(&requests)?, hold_pipe(&replies)?];
@@ -135,12 +133,7 @@ impl Drop for Jvm {
     }
 }
 
-fn private_folder() -> io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new().prefix("rowferry-").permissions(fs::Permissions::from_mode(0o700)).tempdir()
-}
-
 fn hold_pipe(path: &Path) -> io::Result<File> {
-    mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?;
+    create_named_pipe(path)?;
     File::options().read(true).write(true).open(path)
 }

@@ -1,10 +1,14 @@
-//! What connectors have on this machine: the state and lock of a sink without tables, and the programs that they run.
+//! What Rowferry has on this machine: private files, locks, the state of a sink without tables, child programs, and
+//! all code that depends on the operating system.
 
 mod journal;
+mod lock;
 mod paths;
+pub mod platform;
 mod program;
 mod state;
 
-pub use paths::{folder_of, is_named_by, sync_folder};
-pub use program::Program;
+pub use lock::{LocalLocks, LockFile};
+pub use paths::{folder_of, is_named_by, sync_folder, try_sync_folder, write_whole};
+pub use program::{Program, spawn};
 pub use state::LocalState;

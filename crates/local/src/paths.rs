@@ -1,6 +1,8 @@
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+
+use crate::platform::{FileId, Opening};
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -8,10 +10,29 @@ pub fn folder_of(path: &Path) -> &Path {
 
 pub fn is_named_by(file: &File, path: &Path) -> bool {
     let (Ok(open), Ok(named)) = (file.metadata(), path.symlink_metadata()) else { return false };
-    (open.dev(), open.ino()) == (named.dev(), named.ino())
+    FileId::from(&open) == FileId::from(&named)
+}
+
+/// Makes the path's name durable.
+pub fn try_sync_folder(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
 }
 
 /// Not every file system can do this, and by now the file is in place.
 pub fn sync_folder(path: &Path) {
-    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+    let _ = try_sync_folder(path);
+}
+
+/// Puts a private file at `path`, whole or not at all, and returns it open at its end. The caller syncs the folder.
+/// Only one process may be using the `draft`.
+pub fn write_whole(path: &Path, draft: &Path, content: &[u8]) -> io::Result<File> {
+    match fs::remove_file(draft) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
+        _ => {}
+    }
+    let mut file = File::options().write(true).create_new(true).private().open(draft)?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    Ok(file)
 }

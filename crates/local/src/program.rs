@@ -1,13 +1,14 @@
 //! Another program that runs on our behalf, cannot prompt, and does not outlive us.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{self, Pid, Signal};
+use rowferry_core::{Error, Result};
+
+use crate::platform::{detach, kill_group};
 
 /// Dropping it kills the program, with whatever that has started.
 pub struct Program {
@@ -43,29 +44,21 @@ impl Program {
 
     /// As dropping it, but also kills what a program that has ended left running.
     pub fn kill_group(self) {
-        let _ = process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        kill_group(&self.child);
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
-            let _ = process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            kill_group(&self.child);
             let _ = self.child.wait();
         }
     }
 }
 
-/// In a session of its own it has no terminal to prompt on, and Ctrl-C leaves it running for our cleaning up.
-#[allow(unsafe_code)]
-fn detach(command: &mut Command) {
-    let parent = process::getpid();
-    let in_child = move || {
-        process::setsid()?;
-        #[cfg(target_os = "linux")]
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        if process::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    };
-    // SAFETY: between fork and exec the closure only makes system calls; it neither allocates nor locks.
-    unsafe { command.pre_exec(in_child) };
+/// Starts a thread that nothing waits for.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
+    spawned.map(drop).map_err(|cause| Error::io("start a thread", cause))
 }

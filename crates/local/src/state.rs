@@ -1,8 +1,7 @@
 //! Two private files in the state folder, named after the pipeline and the sink.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,7 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::journal::{self, Changes, Heading, Judge, Line};
-use crate::{folder_of, is_named_by, sync_folder};
+use crate::platform::create_private_folder;
+use crate::{LockFile, folder_of, sync_folder, write_whole};
 
 const START_AGAIN: &str = "forget it with rowferry reset, and copy afresh";
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
@@ -35,41 +35,11 @@ pub struct LocalState {
 struct Inner {
     /// Known once a pipeline has been named, unless there is no state folder.
     file: Option<(PathBuf, Heading)>,
-    lock: Option<Lock>,
+    lock: Option<LockFile>,
     /// Why the user's own state folder cannot be used. That stops only the runs that depend on it.
     obstacle: Option<Error>,
     journal: Option<Arc<File>>,
     line_count: u64,
-}
-
-struct Lock {
-    path: PathBuf,
-    _file: File,
-}
-
-impl Lock {
-    fn acquire(path: PathBuf, patience: Duration, cancel: &Cancel) -> Result<Option<Self>> {
-        let started_at = Instant::now();
-        let failed = |cause| unusable(&path, cause);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder_of(&path)).map_err(failed)?;
-        loop {
-            let file = private().create(true).open(&path).map_err(failed)?;
-            match file.try_lock() {
-                // The run before may have removed the file while it was being opened.
-                Ok(()) if is_named_by(&file, &path) => return Ok(Some(Self { path, _file: file })),
-                Ok(()) => {}
-                Err(TryLockError::Error(cause)) => return Err(failed(cause)),
-                Err(TryLockError::WouldBlock) if started_at.elapsed() >= patience => return Ok(None),
-                Err(TryLockError::WouldBlock) => cancel.sleep(Duration::from_millis(50))?,
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
 }
 
 impl LocalState {
@@ -210,7 +180,7 @@ impl LocalState {
 impl Inner {
     fn take_lock(&mut self, patience: Duration, cancel: &Cancel) -> Result<bool> {
         let (Some((path, _)), None) = (&self.file, &self.lock) else { return Ok(true) };
-        self.lock = Lock::acquire(path.with_extension("lock"), patience, cancel)?;
+        self.lock = wait_for_lock(&path.with_extension("lock"), patience, cancel)?;
         Ok(self.lock.is_some())
     }
 
@@ -236,7 +206,10 @@ impl Inner {
             Some(journal) => Arc::clone(journal),
             None => {
                 let content = journal::print(heading, self.entries(judge)?);
-                Arc::new(replace(path, &content).map_err(|cause| unusable(path, cause))?)
+                let written = write_whole(path, &path.with_extension("new"), content.as_bytes());
+                let file = written.map_err(|cause| unusable(path, cause))?;
+                sync_folder(path);
+                Arc::new(file)
             }
         };
         self.journal = Some(Arc::clone(&journal));
@@ -244,22 +217,16 @@ impl Inner {
     }
 }
 
-/// Returns the new file, open at its end.
-fn replace(path: &Path, content: &str) -> io::Result<File> {
-    let new_path = path.with_extension("new");
-    let _ = fs::remove_file(&new_path);
-    let mut file = private().create_new(true).open(&new_path)?;
-    file.write_all(content.as_bytes())?;
-    file.sync_all()?;
-    fs::rename(new_path, path)?;
-    sync_folder(path);
-    Ok(file)
-}
-
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.write(true).mode(0o600).custom_flags(rustix::fs::OFlags::NOFOLLOW.bits() as i32);
-    options
+fn wait_for_lock(path: &Path, patience: Duration, cancel: &Cancel) -> Result<Option<LockFile>> {
+    let started_at = Instant::now();
+    let failed = |cause| unusable(path, cause);
+    create_private_folder(folder_of(path)).map_err(failed)?;
+    loop {
+        match LockFile::take(path).map_err(failed)? {
+            None if started_at.elapsed() < patience => cancel.sleep(Duration::from_millis(50))?,
+            lock => return Ok(lock),
+        }
+    }
 }
 
 fn unusable(path: &Path, cause: io::Error) -> Error {

@@ -1,26 +1,21 @@
 //! A password that a command prints. Nothing that it prints, on either stream, is ever shown.
 
 use std::io::{ErrorKind, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, Error, Result};
 use rowferry_local::Program;
+use rowferry_local::platform::{channel_to_child, shell_command};
 
 const MOST_BYTES: usize = 64 << 10;
 
 pub fn run(script: &str, timeout: Duration, cancel: &Cancel) -> Result<String> {
     let start = || {
-        let (ours, theirs) = UnixStream::pair()?;
+        let (ours, theirs) = channel_to_child()?;
         ours.set_nonblocking(true)?;
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", "--", script])
-            .stdin(Stdio::null())
-            .stdout(OwnedFd::from(theirs))
-            .stderr(Stdio::null());
+        let mut command = shell_command(script);
+        command.stdin(Stdio::null()).stdout(theirs).stderr(Stdio::null());
         Ok((Program::start(command)?, ours))
     };
     let (mut program, output) = start().map_err(|cause| Error::io("run the password command", cause))?;

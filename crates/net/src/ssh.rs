@@ -1,14 +1,12 @@
 //! A connection carried by the system's `ssh -W`, over a pair of sockets that no other process can reach.
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::Duration;
 
 use rowferry_core::{Error, Result, Tunnel};
 use rowferry_local::Program;
+use rowferry_local::platform::{Duplex, Positioned, channel_to_child};
 
 use crate::Address;
 
@@ -24,11 +22,7 @@ pub struct Ssh {
 }
 
 impl Ssh {
-    pub fn start(
-        tunnel: &Tunnel,
-        address: &Address,
-        inactivity: Option<Duration>,
-    ) -> Result<(Self, UnixStream)> {
+    pub fn start(tunnel: &Tunnel, address: &Address, inactivity: Option<Duration>) -> Result<(Self, Duplex)> {
         let (host, port) = split_destination(&tunnel.destination)?;
         let mut command = Command::new("ssh");
         // The first value of an option counts. A master that we started would stay behind.
@@ -45,8 +39,8 @@ impl Ssh {
         }
         command.args(["--", &host]);
         let start = || {
-            let ((ours, theirs), messages) = (UnixStream::pair()?, tempfile::tempfile()?);
-            command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+            let ((ours, theirs), messages) = (channel_to_child()?, tempfile::tempfile()?);
+            command.stdin(theirs.try_clone()?).stdout(theirs);
             command.stderr(messages.try_clone()?);
             let program = Program::start(command)?;
             Ok((Self { destination: tunnel.destination.clone(), program, messages }, ours))

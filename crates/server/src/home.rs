@@ -1,13 +1,12 @@
 //! The server's own folder, whose files are private and which only one server can use.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rowferry_core::{Error, Result};
-use rustix::process::{Pid, Signal};
+use rowferry_local::platform::{ask_to_stop, create_private_folder, make_folder_private};
 
 const LOCK: &str = "server.pid";
 const PAUSE: Duration = Duration::from_millis(20);
@@ -24,9 +23,9 @@ impl Home {
         let failed = |cause| Error::io(format!("use the folder {}", path.display()), cause);
         // A folder that holds other things keeps its permissions.
         if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
-            fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(failed)?;
+            make_folder_private(path).map_err(failed)?;
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(path.join("work")).map_err(failed)?;
+        create_private_folder(&path.join("work")).map_err(failed)?;
         let mut lock = File::options().append(true).create(true).open(path.join(LOCK)).map_err(failed)?;
         // `running_process` holds the lock for an instant.
         let is_ours = (0..10).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(PAUSE)).is_ok());
@@ -72,7 +71,7 @@ impl Home {
 }
 
 /// The id of the server's process, if one uses this folder.
-pub fn running_process(home: &Path) -> Result<Option<Pid>> {
+pub fn running_process(home: &Path) -> Result<Option<u32>> {
     let failed = |cause| Error::io(format!("look into {}", home.display()), cause);
     let file = match File::open(home.join(LOCK)) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -81,8 +80,7 @@ pub fn running_process(home: &Path) -> Result<Option<Pid>> {
     match file.try_lock_shared() {
         Ok(()) => Ok(None),
         Err(TryLockError::WouldBlock) => {
-            let id = io::read_to_string(file).map_err(failed)?.parse().ok().filter(|&id| id > 0);
-            Ok(id.and_then(Pid::from_raw))
+            Ok(io::read_to_string(file).map_err(failed)?.parse().ok().filter(|&id| id > 0))
         }
         Err(TryLockError::Error(cause)) => Err(failed(cause)),
     }
@@ -91,8 +89,7 @@ pub fn running_process(home: &Path) -> Result<Option<Pid>> {
 /// Returns once the server that uses this folder has ended; false if there is none.
 pub fn stop_process(home: &Path) -> Result<bool> {
     let Some(process) = running_process(home)? else { return Ok(false) };
-    let sent = rustix::process::kill_process(process, Signal::TERM);
-    sent.map_err(|cause| Error::io("signal the server", cause.into()))?;
+    ask_to_stop(process).map_err(|cause| Error::io("signal the server", cause))?;
     while running_process(home)? == Some(process) {
         std::thread::sleep(PAUSE);
     }

@@ -70,15 +70,9 @@ pub fn serve(mut settings: Settings, frontend: Frontend, stop: &Cancel) -> Resul
 
     tracing::info!("listening on {}", listener.url);
     let router = http::router(&app, api::operations());
-    spawn("http", move || runtime.block_on(listener.serve(router)))?;
+    rowferry_local::spawn("http", move || runtime.block_on(listener.serve(router)))?;
     runs::dispatch(&app);
     Ok(())
-}
-
-/// Starts a thread that nothing waits for.
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(work);
-    spawned.map(drop).map_err(|cause| Error::io("start a thread", cause))
 }
 
 fn new_id() -> String {

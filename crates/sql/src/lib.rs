@@ -9,7 +9,6 @@ mod create;
 mod ddl;
 mod dialect;
 mod plan;
-mod run_lock;
 mod sent_rows;
 mod session;
 mod sink;
@@ -22,7 +21,6 @@ pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Tabl
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use rowferry_core::{Token, tokens};
-pub use run_lock::{LocalLocks, RunLock};
 pub use sent_rows::SentRows;
 pub use session::{
     Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session, open_several,

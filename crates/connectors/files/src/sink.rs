@@ -14,7 +14,7 @@ use rowferry_core::{
     SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
 use rowferry_local::LocalState;
-use rustix::fs::{Access, access};
+use rowferry_local::platform::check_writable;
 
 use crate::bytes::{Location, Output, folder_of};
 use crate::changes::{self, ChangeFiles};
@@ -58,8 +58,8 @@ impl FileSink {
             }
             Place::Folder(Folder(Location::Path(folder))) => {
                 let nearest = missing_folders(folder).last().map_or(&**folder, folder_of);
-                access(nearest.join("."), Access::WRITE_OK).map_err(|cause| {
-                    Error::io(format!("write in the folder {}", nearest.display()), cause.into())
+                check_writable(&nearest.join(".")).map_err(|cause| {
+                    Error::io(format!("write in the folder {}", nearest.display()), cause)
                 })?;
             }
             Place::Folder(_) => {}

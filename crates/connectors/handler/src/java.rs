@@ -1,12 +1,12 @@
 //! Java handlers. The API travels in the binary as source, and the user's own JDK compiles it when it is first needed.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rowferry_core::{Error, Result, short_hash, state_folder};
 use rowferry_local::folder_of;
+use rowferry_local::platform::{PATH_LIST_SEPARATOR, create_private_folder};
 
 macro_rules! sources {
     ($($class:literal),*) => {
@@ -72,12 +72,12 @@ impl JavaClass {
         let api = state_folder(given_state_folder)?.join(format!("java-api-{version}.jar"));
         let failed = |cause| Error::io(format!("keep the Java API in {}", folder_of(&api).display()), cause);
         if !api.exists() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder_of(&api)).map_err(failed)?;
+            create_private_folder(folder_of(&api)).map_err(failed)?;
             write_api(&api)?;
         }
         let own = self.class_path.clone().map(Into::into).or_else(|| std::env::var_os("CLASSPATH"));
         let mut class_path = std::path::absolute(&api).map_err(failed)?.into_os_string();
-        class_path.extend([":".into(), own.unwrap_or_else(|| ".".into())]);
+        class_path.extend([PATH_LIST_SEPARATOR.into(), own.unwrap_or_else(|| ".".into())]);
         let mut command = Command::new(tool("java"));
         command.args(&self.jvm_options).arg("-cp").arg(class_path).args([MAIN_CLASS, &self.class]);
         Ok(command)

@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use rowferry_core::{Cancel, Result};
 use rowferry_jvm::{Batching, Connection, Settings};
 pub use rowferry_jvm::{integer, is_true, text, unless_refused};
-use rowferry_sql::{LocalLocks, Role, Row, Session};
+use rowferry_local::LocalLocks;
+use rowferry_sql::{Role, Row, Session};
 
 use crate::dialect::JdbcDialect;
 use crate::products::Product;

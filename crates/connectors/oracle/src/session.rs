@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use rowferry_core::{Cancel, Error, Result};
 use rowferry_jvm::{text, unless_refused};
-use rowferry_sql::{Dialect, LocalLocks, Role, Row, Session};
+use rowferry_local::LocalLocks;
+use rowferry_sql::{Dialect, Role, Row, Session};
 
 use crate::charset::Repertoire;
 use crate::dialect::{BEGIN, OracleDialect};

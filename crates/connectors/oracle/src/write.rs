@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rowferry_core::{Batches, Error, ErrorKind, LoadPlan, Result, Value, short_hash};
 use rowferry_jvm::unless_refused;
-use rowferry_sql::{Catalog, Dialect, Load, LocalLocks};
+use rowferry_local::LocalLocks;
+use rowferry_sql::{Catalog, Dialect, Load};
 
 use crate::encode::{Binds, Encoder, Shape};
 use crate::errors;

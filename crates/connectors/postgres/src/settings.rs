@@ -1,10 +1,10 @@
 //! Connection settings, found where libpq and the JDBC driver look for them.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rowferry_core::{Charset, Endpoint, Error, Result};
+use rowferry_local::platform::is_private;
 use rowferry_net::{Access, Address, ServerUrl, Tls, TlsMode};
 
 const DEFAULT_PORT: u16 = 5432;
@@ -123,7 +123,7 @@ impl Settings {
     pub fn password(&self, address: &Address) -> Option<String> {
         self.password.clone().or_else(|| {
             let path = self.password_file.as_ref()?;
-            if std::fs::metadata(path).ok()?.permissions().mode() & 0o077 != 0 {
+            if !is_private(path).ok()? {
                 tracing::warn!("{} is ignored, because others may read it; chmod 600 it", path.display());
                 return None;
             }

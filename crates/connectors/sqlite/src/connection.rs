@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, Error, ErrorKind, Result};
-use rowferry_sql::{Dialect, Role, Row, RunLock, Session};
+use rowferry_local::LockFile;
+use rowferry_local::platform::FileId;
+use rowferry_sql::{Dialect, Role, Row, Session};
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
@@ -15,7 +17,7 @@ use rusqlite::{OpenFlags, ffi};
 
 use crate::catalog::Shape;
 use crate::dialect::{IS_NEGATIVE_ZERO, SqliteDialect};
-use crate::file::{FileId, OpenFile};
+use crate::file::OpenFile;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::statement::{Cell, Failure, Statement};
@@ -41,7 +43,7 @@ pub(crate) struct Connection {
     pub targets: std::collections::HashMap<String, Target>,
     /// By name, as they were when tables were last described.
     pub shapes: std::collections::HashMap<String, Shape>,
-    pub run_lock: Option<RunLock>,
+    pub run_lock: Option<LockFile>,
     waits: Arc<Waits>,
     has_been_turned_away: bool,
 }

@@ -1,31 +1,11 @@
 //! What this process's connections to one database file have in common.
 
-use std::fmt;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-
-/// The same for every path and link that leads to one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct FileId {
-    device: u64,
-    inode: u64,
-}
-
-impl FileId {
-    pub fn of(path: &Path) -> std::io::Result<Self> {
-        path.metadata().map(|metadata| Self { device: metadata.dev(), inode: metadata.ino() })
-    }
-}
-
-impl fmt::Display for FileId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.device, self.inode)
-    }
-}
+use rowferry_local::platform::FileId;
 
 static OPEN_FILES: Mutex<Vec<Shared>> = Mutex::new(Vec::new());
 

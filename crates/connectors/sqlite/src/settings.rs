@@ -1,6 +1,5 @@
 //! What an endpoint says about the file and how to open it.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -76,7 +75,7 @@ impl Settings {
 
     /// The name under which SQLite opens the file, in which no character of the path means anything.
     pub fn uri(&self) -> String {
-        let path = percent_encode(self.path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+        let path = percent_encode(self.path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
         format!("file:{path}?immutable={}", u8::from(self.immutable))
     }
 }

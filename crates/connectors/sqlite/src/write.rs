@@ -3,7 +3,8 @@
 use std::sync::mpsc;
 
 use rowferry_core::{Batches, Cells, Error, LoadPlan, Result, Value, row_label};
-use rowferry_sql::{Dialect, Load, RunLock};
+use rowferry_local::LockFile;
+use rowferry_sql::{Dialect, Load};
 use rusqlite::ffi;
 
 use crate::connection::Connection;
@@ -42,7 +43,7 @@ impl Load for Connection {
     fn try_lock(&mut self, names: &[String]) -> Result<bool> {
         let wanted =
             names.iter().find_map(|name| name.strip_prefix(RUN_LOCK)).filter(|_| self.run_lock.is_none());
-        let run_lock = wanted.map(|name| RunLock::take(&self.settings.path, name));
+        let run_lock = wanted.map(|name| LockFile::beside(&self.settings.path, name));
         // What keeps the database from being written explains more than what keeps a file beside it from being made.
         if matches!(run_lock, Some(Ok(None))) || self.db.is_autocommit() && !self.lock_for_writing()? {
             return Ok(false);

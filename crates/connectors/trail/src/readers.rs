@@ -4,10 +4,10 @@
 //! Checkpoints and the number of the first file are overwritten in place, so that they can move on a full disk.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Positioned;
 use serde::Serialize;
 
 use crate::format::Position;

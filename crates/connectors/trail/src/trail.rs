@@ -1,11 +1,12 @@
 //! The files that make up a trail.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rowferry_core::{Endpoint, Error, Result};
+use rowferry_local::platform::{Opening, create_private_folder};
+use rowferry_local::{try_sync_folder, write_whole};
 
 use crate::format::Address;
 
@@ -129,35 +130,23 @@ pub fn optional<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(cause) })
 }
 
-/// Opens for writing. A file that this creates is private to its owner.
+/// Opens for writing. A file that this creates is private to its owner. Links are followed, since files may have
+/// been moved to another disk.
 pub fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
-    options.read(true).write(true).mode(0o600);
+    options.read(true).write(true).private();
     options
-}
-
-pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
 }
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     let missing: Vec<&Path> =
         folder.ancestors().take_while(|own| !own.as_os_str().is_empty() && !own.exists()).collect();
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.and_then(|()| missing.into_iter().try_for_each(sync_folder_of)).map_err(failed("create", folder))
+    let created = create_private_folder(folder);
+    created.and_then(|()| missing.into_iter().try_for_each(try_sync_folder)).map_err(failed("create", folder))
 }
 
 /// The file appears whole or not at all. Only one process may be doing this for a path.
 pub fn create_whole(path: &Path, content: &[u8]) -> Result<()> {
     let draft = path.with_added_extension("new");
-    let create = || {
-        optional(fs::remove_file(&draft))?;
-        let mut file = private().create_new(true).open(&draft)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        sync_folder_of(path)
-    };
-    create().map_err(failed("create", path))
+    write_whole(path, &draft, content).and_then(|_| try_sync_folder(path)).map_err(failed("create", path))
 }

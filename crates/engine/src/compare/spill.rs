@@ -2,11 +2,11 @@
 //! owner can read, and that not even a kill leaves behind.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Positioned;
 
 const MEMORY_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = size_of::<u64>();

@@ -115,7 +115,7 @@ fn tick(app: &Arc<App>) -> Result<()> {
         db.transaction(|| queue::startable(&db, room)?.iter().map(claim).collect::<Result<_>>())?;
     for run in claimed {
         let place = Place::take(app, &run);
-        crate::spawn("run", move || {
+        rowferry_local::spawn("run", move || {
             watch::watch(&place.0, run);
             drop(place);
         })?;

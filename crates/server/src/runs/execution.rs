@@ -3,8 +3,6 @@
 //! So a run sees none of the server's variables or password files, and its crash or its memory is not the server's.
 
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -12,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use rowferry_core::{Error, Result};
-use rowferry_local::Program;
+use rowferry_local::platform::own_command;
+use rowferry_local::{Program, spawn};
 
 use crate::App;
 use crate::order::{Ending, Event, Order};
@@ -54,12 +53,12 @@ impl Execution {
         let program = Program::start(command).map_err(failed)?;
         let (sender, messages) = mpsc::sync_channel(64);
         let log_sender = sender.clone();
-        crate::spawn("run log", move || {
+        spawn("run log", move || {
             relay(log, MOST_LINE_BYTES, &log_sender, |line| {
                 Some(News::Log(String::from_utf8_lossy(line).into()))
             });
         })?;
-        crate::spawn("run events", move || {
+        spawn("run events", move || {
             relay(events, MOST_EVENT_BYTES, &sender, |line| {
                 serde_json::from_slice(line).ok().map(News::Event)
             });
@@ -95,10 +94,8 @@ impl Execution {
 }
 
 fn command(app: &App) -> io::Result<Command> {
-    // This path stays right when an upgrade replaces the file.
-    let own = Path::new("/proc/self/exe");
-    let mut command = Command::new(if own.exists() { own.to_owned() } else { std::env::current_exe()? });
-    command.arg0("rowferry").args(app.frontend.child_arguments).current_dir(app.home.work());
+    let mut command = own_command("rowferry")?;
+    command.args(app.frontend.child_arguments).current_dir(app.home.work());
     command.env_clear().env("HOME", app.home.work()).env("AWS_EC2_METADATA_DISABLED", "true");
     let passed = INHERITED.into_iter().chain(app.settings.allowed.variables.iter().map(String::as_str));
     command.envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));

@@ -1,10 +1,10 @@
 //! The store of a single node.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Opening;
 use rusqlite::types::{Value, ValueRef};
 
 use super::{Cell, Connection, Opener, Row};
@@ -13,7 +13,7 @@ const SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRA
 
 pub fn opener(path: PathBuf) -> Opener {
     // SQLite gives its other files the permissions of this one. If it exists or cannot be made, opening it tells.
-    let _ = File::options().write(true).create_new(true).mode(0o600).open(&path);
+    let _ = File::options().write(true).create_new(true).private().open(&path);
     Box::new(move || {
         let connection = rusqlite::Connection::open(&path).map_err(failed)?;
         connection.execute_batch(SETUP).map_err(failed)?;

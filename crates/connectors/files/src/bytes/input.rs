@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rowferry_core::{Cancel, Error, ErrorKind, Result};
+use rowferry_local::platform::{Opening, Stamp, stamp, standard_input};
 
-use super::location::{Stamp, identity, stamp};
-use super::pipe::{self, Pipe, io_error};
+use super::location::identity;
+use super::pipe::{Pipe, io_error};
 use super::ranges::Stored;
 use super::{Location, Object, Ranges};
 
@@ -53,8 +53,8 @@ impl Input {
         }
         let open = || {
             let mut file = match &location {
-                Location::Path(path) => pipe::without_blocking().read(true).open(path)?,
-                _ => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+                Location::Path(path) => File::options().read(true).without_blocking().open(path)?,
+                _ => standard_input()?,
             };
             let identity = identity(&file.metadata()?);
             let bytes = match identity {

@@ -1,14 +1,12 @@
 //! The file or stream that an endpoint names.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::fs::Metadata;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::{FileId, path_from_bytes};
 
 use super::bucket::Object;
 use super::compression::Compression;
@@ -120,14 +118,7 @@ impl fmt::Display for Location {
 
 /// Tells a regular file from every other, whatever path leads to it.
 pub(super) fn identity(metadata: &Metadata) -> Option<String> {
-    metadata.is_file().then(|| format!("file:{}:{}", metadata.dev(), metadata.ino()))
-}
-
-/// Changes whenever the file is replaced or written to.
-pub(super) type Stamp = (u64, u64, i64, i64);
-
-pub(super) fn stamp(metadata: &Metadata) -> Stamp {
-    (metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    metadata.is_file().then(|| format!("file:{}", FileId::from(metadata)))
 }
 
 fn lowercase_extension(path: &Path) -> Option<String> {
@@ -143,7 +134,7 @@ fn path_of_url(rest: &str) -> PathBuf {
         [b'/', drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => &rest[1..],
         _ => rest,
     };
-    PathBuf::from(OsStr::from_bytes(&percent_decode_str(rest).collect::<Vec<u8>>()))
+    path_from_bytes(percent_decode_str(rest).collect())
 }
 
 #[cfg(test)]

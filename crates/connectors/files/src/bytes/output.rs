@@ -1,19 +1,18 @@
 //! Where a sink's bytes go. A file or an object changes only when they are complete; a stream gets them as they come.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowferry_core::{Cancel, Error, Result, SinkTable};
-use rustix::fs::{Access, access};
+use rowferry_local::platform::{check_writable, stamp, standard_output};
 
 use super::bucket::Upload;
 use super::compression::Compressor;
 use super::folder_of;
-use super::location::{identity, stamp};
+use super::location::identity;
 use super::pipe::{Pipe, io_error};
 use super::work_file::WorkFile;
 use super::{Input, Location, Parked, Trace};
@@ -61,7 +60,7 @@ impl Output {
         {
             let file = follow_links(path);
             if file.exists() {
-                access(&file, Access::WRITE_OK).map_err(|cause| output.error(cause.into()))?;
+                check_writable(&file).map_err(|cause| output.error(cause))?;
             }
             output.file = Some(file);
         }
@@ -70,8 +69,8 @@ impl Output {
 
     pub fn check_folder(&self) -> Result<()> {
         let Some(folder) = self.file.as_deref().map(folder_of) else { return Ok(()) };
-        access(folder, Access::WRITE_OK).map_err(|cause| {
-            Error::io(format!("write {} in the folder {}", self.location, folder.display()), cause.into())
+        check_writable(folder).map_err(|cause| {
+            Error::io(format!("write {} in the folder {}", self.location, folder.display()), cause)
         })
     }
 
@@ -143,7 +142,7 @@ impl Output {
                 Some(Channel::Upload(self.with_old(object.bucket.upload(&object.key)?)?))
             }
             Location::Path(path) => Some(stream(Pipe::open_for_writing(path, &self.cancel))?),
-            _ => Some(stream(stdout().map(|file| Pipe::inherited(file, &self.cancel)))?),
+            _ => Some(stream(standard_output().map(|file| Pipe::inherited(file, &self.cancel)))?),
         };
         self.channel = channel.or(self.channel.take());
         let compressor = self.location.compression().map(|compression| compression.compressor());
@@ -227,7 +226,7 @@ impl Output {
     fn metadata(&self) -> Result<Option<Metadata>> {
         let metadata = match &self.location {
             Location::Path(path) => path.metadata(),
-            _ => stdout().and_then(|file| file.metadata()),
+            _ => standard_output().and_then(|file| file.metadata()),
         };
         match metadata {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -257,11 +256,6 @@ impl Channel {
             Channel::Stream(pipe) => pipe.write_all(bytes),
         }
     }
-}
-
-/// Standard output without its line buffer.
-fn stdout() -> io::Result<File> {
-    io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
 /// Follows links even to a file that does not exist yet.

@@ -1,16 +1,12 @@
 //! Pipes and devices, whose waits end when the run is cancelled.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 use rowferry_core::{Cancel, Error};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::OFlags;
-use rustix::io::Errno;
+use rowferry_local::platform::{Direction, is_ready, open_unless_unread, unblocked_output};
 
 /// How long a wait lasts before it looks for a cancellation.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -28,35 +24,28 @@ impl Pipe {
     /// Waits for a named pipe to get its reader.
     pub fn open_for_writing(path: &Path, cancel: &Cancel) -> io::Result<Self> {
         loop {
-            match without_blocking().append(true).open(path) {
-                Err(error)
-                    if Errno::from_io_error(&error) == Some(Errno::NXIO)
-                        && path.metadata()?.file_type().is_fifo() =>
-                {
-                    pause(cancel)?
-                }
-                opened => return Ok(Self::new(opened?, cancel)),
+            match open_unless_unread(path)? {
+                Some(file) => return Ok(Self::new(file, cancel)),
+                None => pause(cancel)?,
             }
         }
     }
 
-    /// A write to an inherited pipe blocks while its reader stalls, and the flag that prevents this would be
-    /// shared with other processes. Linux can open the pipe afresh, with flags of our own.
+    /// For writing to a stream that other processes share.
     pub fn inherited(file: File, cancel: &Cancel) -> Self {
-        let is_pipe = file.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo());
-        let reopen =
-            || without_blocking().write(true).open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
-        Self::new(is_pipe.then(reopen).flatten().unwrap_or(file), cancel)
+        Self::new(unblocked_output(file), cancel)
     }
 
-    fn when_ready<T>(&self, event: PollFlags, mut act: impl FnMut(&File) -> io::Result<T>) -> io::Result<T> {
-        let timeout = Timespec { tv_sec: 0, tv_nsec: PATIENCE.subsec_nanos().into() };
+    fn when_ready<T>(
+        &self,
+        direction: Direction,
+        mut act: impl FnMut(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
         loop {
             check(&self.cancel)?;
-            match poll(&mut [PollFd::new(&self.file, event)], Some(&timeout)) {
-                Ok(0) | Err(Errno::INTR) => continue,
-                ready => ready?,
-            };
+            if !is_ready(&self.file, direction, PATIENCE)? {
+                continue;
+            }
             match act(&self.file) {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 // Ctrl-C ends the program at the other end too, and that must not pass for the end of the data.
@@ -68,25 +57,18 @@ impl Pipe {
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when_ready(PollFlags::IN, |mut file| file.read(buffer))
+        self.when_ready(Direction::Read, |mut file| file.read(buffer))
     }
 }
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.when_ready(PollFlags::OUT, |mut file| file.write(bytes))
+        self.when_ready(Direction::Write, |mut file| file.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Opening a named pipe would otherwise wait for its other end. Regular files ignore the flag.
-pub fn without_blocking() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.custom_flags(OFlags::NONBLOCK.bits() as i32);
-    options
 }
 
 pub fn pause(cancel: &Cancel) -> io::Result<()> {

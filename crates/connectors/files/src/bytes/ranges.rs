@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use rowferry_core::{Cancel, Error, Result};
+use rowferry_local::platform::Positioned;
 
 use super::Location;
 use super::bucket::{Object, Stat};

@@ -2,12 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use rowferry_core::Result;
+use rowferry_local::platform::{FileId, Positioned, path_from_bytes};
 use serde::{Deserialize, Serialize};
 
 use super::Location;
@@ -70,11 +69,13 @@ impl FileTrace {
     /// Of `target` once it has been replaced by `new`, or has had all of it appended.
     pub(super) fn ahead(target: &Path, new: &File, appends: bool) -> io::Result<Self> {
         let added = new.metadata()?;
-        let (inode, start) =
-            if appends { target.metadata().map(|old| (old.ino(), old.len()))? } else { (added.ino(), 0) };
+        let old = appends.then(|| target.metadata()).transpose()?;
+        let inode = FileId::from(old.as_ref().unwrap_or(&added)).number();
+        let start = old.map_or(0, |old| old.len());
         let tail_bytes = added.len().min(MOST_TAIL_BYTES);
         Ok(Self {
-            path: percent_encode(std::path::absolute(target)?.as_os_str().as_bytes(), ESCAPED).to_string(),
+            path: percent_encode(std::path::absolute(target)?.as_os_str().as_encoded_bytes(), ESCAPED)
+                .to_string(),
             inode,
             end: start + added.len(),
             tail_bytes,
@@ -83,13 +84,13 @@ impl FileTrace {
     }
 
     fn path(&self) -> PathBuf {
-        std::ffi::OsStr::from_bytes(&percent_decode_str(&self.path).collect::<Vec<u8>>()).into()
+        path_from_bytes(percent_decode_str(&self.path).collect())
     }
 
     fn is_there(&self) -> bool {
         let path = &self.path();
         let found = || checksum(&File::open(path)?, self.end, self.tail_bytes);
-        path.metadata().is_ok_and(|file| file.is_file() && file.ino() == self.inode)
+        path.metadata().is_ok_and(|file| file.is_file() && FileId::from(&file).number() == self.inode)
             && found().is_ok_and(|found| found == self.tail_checksum)
     }
 }

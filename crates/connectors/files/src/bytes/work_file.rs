@@ -7,16 +7,15 @@
 //! that records the target's old length, before the first byte is added. If the run is killed while adding,
 //! the next one finds the trailer and cuts the incomplete addition off.
 
-use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rowferry_core::Cancel;
+use rowferry_local::platform::{
+    Opening, Positioned, copy_owner, has_trusted_owner, path_from_bytes, start_writeback,
+};
 use rowferry_local::{is_named_by, sync_folder};
-use rustix::fs::OFlags;
 
 use super::pipe::pause;
 use super::trace::{FileTrace, Trace};
@@ -45,10 +44,12 @@ impl WorkFile {
         let path = work_path(target);
         let mut has_waited = false;
         loop {
-            // An existing file may be private, so the new one starts out so.
-            let mode = if target.exists() { 0o600 } else { 0o666 };
             let mut options = OpenOptions::new();
-            options.read(true).write(true).mode(mode).custom_flags(OFlags::NOFOLLOW.bits() as i32);
+            options.read(true).write(true).refusing_links();
+            // An existing file may be private, so the new one starts out so.
+            if target.exists() {
+                options.private();
+            }
             let (file, is_new) = match options.clone().create_new(true).open(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => match options.open(&path) {
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -94,8 +95,7 @@ impl WorkFile {
     /// Gives it the target's permissions and, where that is allowed, its owner, and makes it durable.
     fn make_ready(&self) -> io::Result<()> {
         if let Ok(old) = self.target.metadata() {
-            let _ = fchown(&self.file, Some(old.uid()), Some(old.gid()))
-                .or_else(|_| fchown(&self.file, None, Some(old.gid())));
+            copy_owner(&old, &self.file);
             self.file.set_permissions(old.permissions())?;
         }
         self.file.sync_all()
@@ -170,9 +170,9 @@ impl Drop for ParkedFile {
 }
 
 pub(super) fn work_path(target: &Path) -> PathBuf {
-    let name = target.file_name().unwrap_or_default().as_bytes();
+    let name = target.file_name().unwrap_or_default().as_encoded_bytes();
     let name = [b".", &name[..name.len().min(MOST_NAME_BYTES)], WORK_SUFFIX.as_bytes()].concat();
-    target.with_file_name(OsStr::from_bytes(&name))
+    target.with_file_name(path_from_bytes(name))
 }
 
 /// Cuts the target back only if all that follows its old end is a part of what was to be added.
@@ -184,8 +184,8 @@ fn undo_incomplete_append(mut work: &File, target: &Path) -> io::Result<()> {
     work.read_exact_at(&mut old_length, staged + tag.len() as u64)?;
     let old_length = u64::from_le_bytes(old_length);
     let mut unchecked = metadata.len().saturating_sub(old_length);
-    let is_trusted = [metadata.uid(), rustix::process::geteuid().as_raw()].contains(&work_metadata.uid());
-    if tag != APPEND_TAG || !is_trusted || !(1..staged).contains(&unchecked) {
+    if tag != APPEND_TAG || !has_trusted_owner(&work_metadata, &metadata) || !(1..staged).contains(&unchecked)
+    {
         return Ok(());
     }
     let mut file = OpenOptions::new().read(true).write(true).open(target)?;
@@ -204,15 +204,6 @@ fn undo_incomplete_append(mut work: &File, target: &Path) -> io::Result<()> {
     file.set_len(old_length)?;
     file.sync_all()
 }
-
-/// Lets the disk work while rows are still coming, which leaves the final sync little to do.
-#[cfg(target_os = "linux")]
-fn start_writeback(file: &File, offset: u64) {
-    let _ = rustix::fs::fadvise(file, offset, None, rustix::fs::Advice::DontNeed);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writeback(_: &File, _: u64) {}
 
 #[cfg(test)]
 mod tests {

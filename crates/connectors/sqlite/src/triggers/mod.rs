@@ -12,13 +12,13 @@ use std::collections::HashSet;
 use rowferry_core::change::{Changes, Followed};
 use rowferry_core::value::Timestamp;
 use rowferry_core::{Column, Error, Kind, Result};
+use rowferry_local::platform::FileId;
 use rowferry_sql::triggers::{Coverage, Entry, Look, PushRow, Site, Triggers, Window};
 use rowferry_sql::{Dialect, Role, Session, Table, TableId};
 
 use self::schema::{Schema, Shape};
 use crate::connection::{Cells, Connection};
 use crate::dialect::SCHEMA;
-use crate::file::FileId;
 use crate::statement::Cell;
 use crate::survey::Settled;
 use crate::types::Declared;

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Positioned;
 use serde::de::DeserializeOwned;
 use zstd::bulk::{Compressor, Decompressor};
 

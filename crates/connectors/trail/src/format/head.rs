@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use rowferry_core::{Error, Result};
+use rowferry_local::platform::Positioned;
 
 use super::{Address, Id, MAGIC, VERSION, take};
 use crate::trail::{Trail, failed, optional, private};

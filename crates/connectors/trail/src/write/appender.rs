@@ -2,16 +2,17 @@
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::FileExt;
 
 use rowferry_core::{Error, Result, failpoint};
+use rowferry_local::platform::Positioned;
+use rowferry_local::try_sync_folder;
 
 use crate::format::{
     Address, Commit, Head, HeadFile, Header, Kind, Packer, Record, Segment, TableNews, json,
 };
 use crate::read::Reader;
 use crate::readers;
-use crate::trail::{Trail, create_whole, failed, private, sync_folder_of};
+use crate::trail::{Trail, create_whole, failed, private};
 
 /// A frame is ended once it holds this much, so that it stays in a core's cache.
 const FRAME_BYTES: usize = 256 << 10;
@@ -134,7 +135,7 @@ impl Appender {
         self.packer.start_file(number);
         self.packer.add(Kind::Header, &json(&self.header))?;
         self.file_bytes.1 = self.packer.at.offset;
-        sync_folder_of(&self.trail.file(number)).map_err(|cause| self.failure(cause))
+        try_sync_folder(&self.trail.file(number)).map_err(|cause| self.failure(cause))
     }
 
     fn write(&mut self) -> Result<()> {

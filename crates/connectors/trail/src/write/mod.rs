@@ -12,6 +12,7 @@ use rowferry_core::{
     Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Result, RunPlan, Sink,
     SinkTraits, StateChange, StateId, Step, Unit, Writer,
 };
+use rowferry_local::platform::Opening;
 
 use self::appender::Appender;
 pub use self::appender::check_tail;
@@ -159,7 +160,9 @@ impl Sink for TrailSink {
             create_folder(self.trail.folder())?;
         }
         self.close();
-        let Some(file) = optional(private().create(waits).open(&path)).map_err(failed("open", &path))? else {
+        let Some(file) =
+            optional(private().refusing_links().create(waits).open(&path)).map_err(failed("open", &path))?
+        else {
             return Ok(true);
         };
         loop {
