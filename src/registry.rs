@@ -162,7 +162,11 @@ pub fn find(url: &str) -> Result<&'static Connector> {
 
 /// Whether a sink at this URL writes to standard output, which can then carry nothing else.
 pub fn is_standard_output(url: &str) -> bool {
-    matches!(file_path(url), "-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1")
+    #[cfg(feature = "files")]
+    let is_output = rowferry_files::is_standard_output;
+    #[cfg(not(feature = "files"))]
+    let is_output = |_| false;
+    is_output(url)
 }
 
 /// Whether this source is a file, a pattern or a stream. A folder is a database, whose files are its tables.
@@ -201,10 +205,6 @@ pub fn relative_to(folder: &Path, url: &str) -> Result<String> {
 /// The text as one word of a handler's command.
 pub fn word(text: &str) -> Result<String> {
     shlex::try_quote(text).map(Into::into).map_err(|_| Error::usage("a handler's command cannot hold a NUL"))
-}
-
-fn file_path(url: &str) -> &str {
-    url.strip_prefix("file://").or_else(|| url.strip_prefix("file:")).unwrap_or(url)
 }
 
 fn prefixes() -> impl Iterator<Item = &'static str> {
@@ -305,6 +305,11 @@ mod tests {
         {
             assert_eq!(moved(fixed), fixed);
         }
+    }
+
+    #[test]
+    fn a_file_that_is_named_like_the_pipe_is_not_standard_output() {
+        assert!(!is_standard_output("file:-") && !is_standard_output("./-"));
     }
 
     #[test]

@@ -126,6 +126,12 @@ fn pipes(files: &Store, database: &Store) {
     let outcome = rowferry().args(["copy", &endpoint, "-", "--table", "people"]).succeeds();
     files.write_file("piped.csv", outcome.stdout);
     files.assert_holds(&new_people().named("piped"));
+
+    // However standard output is spelt, the report stays out of the rows.
+    for sink in ["file://localhost/dev/stdout", "FILE:/dev/stdout", "file:/dev/%73tdout", "/proc/self/fd/1"] {
+        let outcome = rowferry().args(["copy", &endpoint, sink, "--table", "people"]).succeeds();
+        assert_eq!(outcome.stdout, files.read_file("piped.csv"), "{sink}");
+    }
 }
 
 fn append_follows_the_file(source: &Store, sink: &Store) {

@@ -31,7 +31,7 @@ mod typing;
 use rowferry_core::{Cancel, Endpoint, Result, Sink, Source};
 
 use crate::place::Place;
-pub use crate::place::is_one_source_table;
+pub use crate::place::{is_one_source_table, is_standard_output};
 
 const ENGINE: &str = "file";
 

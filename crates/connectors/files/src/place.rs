@@ -94,3 +94,8 @@ pub fn is_one_source_table(url: &str) -> bool {
     let is_one = |location| is_one_table(&Endpoint::new(url), &location) || is_pattern(&location);
     Location::of_source(url).map_or(true, is_one)
 }
+
+/// Whether a sink at this URL writes to standard output.
+pub fn is_standard_output(url: &str) -> bool {
+    Location::of_sink(url).is_ok_and(|location| location.is_standard_output())
+}

@@ -98,6 +98,11 @@ impl Location {
         self.stem().or_else(|| Location::Path(self.canonical()?).stem())
     }
 
+    pub fn is_standard_output(&self) -> bool {
+        *self == Location::Stdout
+            || matches!(self, Location::Path(path) if path == Path::new("/proc/self/fd/1"))
+    }
+
     /// Whether it names something that the caller has opened, and that must never be replaced.
     pub(super) fn is_descriptor(&self) -> bool {
         let Location::Path(path) = self else { return !matches!(self, Location::Object(_)) };
