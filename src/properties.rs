@@ -84,7 +84,6 @@ fn unescape(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -137,8 +136,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn any_entries_come_back_however_they_are_spelt(
             entries in prop::collection::vec(("[a-u =:#!\\\\\n😀]{1,6}", "[a-u =:#\\\\\n\r\t\x0cé😀]{0,12}"), 0..5),

@@ -3,7 +3,6 @@
 use std::env::VarError;
 
 use proptest::prelude::{ProptestConfig, prop_assert, proptest};
-use proptest::test_runner::RngSeed;
 use rowferry_core::convert::Loss;
 use rowferry_core::{
     AllowanceScope, Mode, Name, NameCase, Pipeline, RateLimit, Rehearsal, Selection, Spelling, Staging,
@@ -301,7 +300,7 @@ const OPTIONS_FILES: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn fuzz_an_options_file_is_read_or_refused(lines in mutated(OPTIONS_FILES, r"[=:.,()#!\[\]`/?]|\$\{|\\u|\}")) {

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rowferry_core::{Name, Result, Spelling, TableName, Tables};
 use rowferry_testkit::mutated;
 
@@ -181,7 +180,7 @@ fn tokens(map: &Map) -> Vec<String> {
 const TOKENS: &str = r"[.,;()=&*?@:]|--|MAP |SET |\$\{|\\u|CDATA\[|gg\.handler\.";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn any_maps_come_back_however_they_are_laid_out(

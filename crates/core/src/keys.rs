@@ -87,13 +87,10 @@ impl KeySet {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn it_holds_just_its_members_in_the_fewest_runs(members in proptest::collection::vec(-20..20i64, 0..40)) {
             let mut keys = KeySet::default();

@@ -122,7 +122,6 @@ fn malformed(why: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rowferry_testkit::mutated;
 
     use super::*;
@@ -171,7 +170,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(1000))]
 
         #[test]
         fn fuzz_an_error_quotes_nothing(url in mutated(URLS, r"[:/@?&=,;%\[\]]|%ff|//")) {

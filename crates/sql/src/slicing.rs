@@ -48,7 +48,6 @@ pub fn even_bounds(least: i128, most: i128, count: usize) -> Vec<i128> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -57,8 +56,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         /// The statistics are unrelated to the keys, as stale ones may be. SQLite evaluates the conditions.
         #[test]
         fn every_row_meets_exactly_one_condition(

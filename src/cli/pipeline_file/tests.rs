@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use clap::{Args, Command};
 use proptest::prelude::{ProptestConfig, prop_assert, proptest};
-use proptest::test_runner::RngSeed;
 use rowferry_core::{ErrorKind, Mask, Mode};
 use rowferry_testkit::mutated;
 
@@ -122,7 +121,7 @@ const PIPELINE_FILES: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn fuzz_a_file_is_read_or_refused_without_its_secret(text in mutated(PIPELINE_FILES, r"[=:.,*\[\]{}/GTd]|\$\{")) {

@@ -176,13 +176,10 @@ fn escape(table: &str, also: fn(char) -> bool) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn any_tables_get_distinct_files_that_give_their_names_back(
             tables in prop::collection::btree_set("([aAéÉ./%\\\\\n ]|%41|\\.gz){1,3}", 1..20),

@@ -75,7 +75,6 @@ fn each_line(input: impl Read, mut take: impl FnMut(&str)) {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rowferry_testkit::mutated;
 
     use super::*;
@@ -95,7 +94,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(1000))]
 
         #[test]
         fn fuzz_a_reply_is_found_after_any_line(before in mutated(OUTPUTS, "rowferry:|ack|ready|.{4090}")) {

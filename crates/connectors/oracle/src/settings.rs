@@ -253,7 +253,6 @@ fn descriptor(
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rowferry_testkit::mutated;
 
     use super::*;
@@ -297,7 +296,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(1000))]
 
         #[test]
         fn fuzz_an_error_quotes_no_password(url in mutated(URLS, r"[:/@?&=,()\[\]]")) {

@@ -134,7 +134,6 @@ fn header(count: u16, weight: i16, sign: u16, scale: u16) -> [u8; 12] {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -146,7 +145,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(ProptestConfig::with_cases(2000))]
 
         #[test]
         fn both_encoders_and_both_decoders_agree(text in r"-?(0|[1-9][0-9]{0,22}0{0,20})(\.0{0,9}[0-9]{1,20})?") {

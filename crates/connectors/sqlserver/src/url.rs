@@ -96,7 +96,6 @@ pub fn for_driver(endpoint: &Endpoint) -> Result<Option<Endpoint>> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rowferry_testkit::mutated;
 
     use super::*;
@@ -132,7 +131,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(1000))]
 
         #[test]
         fn fuzz_an_error_quotes_no_password(url in mutated(URLS, r"[:/@?&=,;{}\[\]]|\}\}")) {

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed};
 use rowferry_core::change::{Definition, Op, Origin, OwnedRow};
 use rowferry_core::design::{ColumnDesign, Design};
 use rowferry_core::value::{Date, Decimal, Time, Timestamp};
@@ -197,7 +196,7 @@ fn change_file(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
     fn a_history_reads_back_from_every_position(steps in history()) {

@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::value::{Date, Decimal, MICROS_PER_DAY, Time, Timestamp};
@@ -213,7 +212,7 @@ fn all_kinds() -> Vec<Kind> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(ProptestConfig::with_cases(1500))]
 
     #[test]
     fn every_value_survives_its_text_form((value, kind) in any_typed_value()) {

@@ -1,7 +1,6 @@
 use std::collections::HashSet;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -65,8 +64,6 @@ fn types_that_can_be_joined_agree() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
     #[test]
     fn an_integer_fits_and_agrees_at_every_width(int: i64, shift in 0..64u32) {
         let int = int >> shift;

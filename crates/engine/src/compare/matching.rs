@@ -62,14 +62,11 @@ mod tests {
 
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::super::{Side, scan};
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn just_the_keys_whose_rows_differ_are_found(
             common in vec((0..20u64, 0..3u8), 0..40),

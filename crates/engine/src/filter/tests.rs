@@ -74,8 +74,6 @@ fn what_cannot_be_evaluated_is_refused_by_name() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
     #[test]
     fn digits_are_ordered_as_numbers(left in -2000i64..2000, right in -2000i64..2000) {
         let [one, other] = [left, right].map(|hundredths| (hundredths as f64 / 100.0).to_string());

@@ -142,7 +142,6 @@ mod tests {
     use std::cell::RefCell;
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use rowferry_core::{Collector, Column, ColumnType, Intake, Kind, OnRefusal, Route, Value};
 
     use super::*;
@@ -183,7 +182,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig::with_cases(64))]
 
         #[test]
         fn exactly_the_bad_rows_are_rejected(bad in prop::collection::btree_set(0..200i64, 0..20), batch_rows in 1..90usize) {

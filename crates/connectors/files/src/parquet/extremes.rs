@@ -98,13 +98,10 @@ impl<'a> Keyed<'a> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
         #[test]
         fn they_are_those_of_a_plain_comparison(
             batches in prop::collection::vec(prop::collection::vec(prop::option::of("(aaaaaa)?[\0aé]{0,5}"), 0..9), 0..4),

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use rowferry_core::Kind;
 use rowferry_testkit::mutated;
 
-use crate::harness::{Fixture, Sink, seeded};
+use crate::harness::{Fixture, Sink};
 
 const TABLES: &[&str] = &[
     "id,name,price,day,at,ok\r\n1,\"A, \"\"b\"\"\",1.50,2024-01-31,2024-01-31 10:00:00.5+02:00,true\r\n2,\"x\ny\",-2e3,,,f\r\n",
@@ -32,7 +32,7 @@ fn is_read_or_refused(fixture: &Fixture) -> Result<(), TestCaseError> {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(ProptestConfig::with_cases(300))]
 
     #[test]
     fn fuzz_csv(

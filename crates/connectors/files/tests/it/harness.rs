@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use proptest::test_runner::{Config, RngSeed};
 use rowferry_core::{
     Batch, Cancel, Collector, Column, ColumnType, Endpoint, Intake, Kind, LoadOptions, LoadRequest, Mode,
     Relation, Result, Route, Selection, Value, Wanted,
@@ -16,10 +15,6 @@ pub const NULL: &str = "∅";
 pub fn rows(rows: &[&[&str]]) -> Rows {
     let cell = |text: &&str| (*text != NULL).then(|| text.to_string());
     rows.iter().map(|row| row.iter().map(cell).collect()).collect()
-}
-
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
 pub fn columns(names: &[&str], kinds: &[Kind]) -> Vec<Column> {

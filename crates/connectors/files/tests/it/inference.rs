@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use rowferry_core::Kind;
 use rowferry_core::value::Digits;
 
-use crate::harness::{Fixture, NULL, Parameters, Sink, assert_mentions, seeded};
+use crate::harness::{Fixture, NULL, Parameters, Sink, assert_mentions};
 
 const MONEY: Kind = Kind::Decimal { precision: 12, scale: 3 };
 
@@ -171,7 +171,7 @@ fn number() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(ProptestConfig::with_cases(1500))]
 
     #[test]
     fn an_inferred_type_holds_every_number(values in prop::collection::vec(number(), 1..3)) {

@@ -7,7 +7,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use rowferry_core::{Kind, Mode};
 
-use crate::harness::{Fixture, NULL, Rows, Sink, columns, rows, seeded};
+use crate::harness::{Fixture, NULL, Rows, Sink, columns, rows};
 
 const FORMATS: [&str; 12] = [
     "DEFAULT",
@@ -78,7 +78,7 @@ fn written(name: &str, parameters: &[(&str, &str)], names: &[&str], table: &Rows
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(ProptestConfig::with_cases(12))]
 
     #[test]
     fn every_format_and_quote_mode(table in table(), header: bool) {
@@ -101,7 +101,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(ProptestConfig::with_cases(150))]
 
     #[test]
     fn symbols_of_several_bytes_and_a_null_text(table in table(), mode in prop::sample::select(&QUOTE_MODES[..])) {
@@ -119,7 +119,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(500))]
+    #![proptest_config(ProptestConfig::with_cases(500))]
 
     #[test]
     fn our_own_output_needs_no_options(

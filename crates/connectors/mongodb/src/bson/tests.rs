@@ -6,7 +6,6 @@ use mongodb::bson::{
     oid::ObjectId,
 };
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::json::Style;
 use super::*;
@@ -116,7 +115,7 @@ fn any_value() -> impl Strategy<Value = Bson> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::with_cases(1000) })]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn exact_json_reads_back_as_the_same_bytes(value in any_value()) {

@@ -1,7 +1,6 @@
 //! Statements and events that no server would log must not bring the stream down.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use rowferry_core::Result;
 use rowferry_core::change::Alteration;
 
@@ -97,7 +96,7 @@ fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(ProptestConfig::with_cases(3000))]
 
     #[test]
     fn fuzz_statements(

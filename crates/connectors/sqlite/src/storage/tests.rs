@@ -1,7 +1,6 @@
 //! SQLite itself shows what it makes of each value that is let through.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use rusqlite::types::Value as Stored;
 
 use super::*;
@@ -58,7 +57,7 @@ fn negative_zero_keeps_its_sign() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() })]
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn text_is_refused_or_stays_the_same(

@@ -1,7 +1,6 @@
 //! The block-wise splitter, at every size of buffer, against a reader that takes one character at a time.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use rowferry_core::{Cancel, Endpoint};
 
 use super::*;
@@ -101,7 +100,7 @@ const PIECES: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(ProptestConfig::with_cases(600))]
 
     #[test]
     fn splits_as_the_reference_does(
