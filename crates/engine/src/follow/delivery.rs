@@ -9,7 +9,7 @@ use rowferry_core::{Error, Rejected, Result, StateChange, failpoint};
 use super::changed::Changed;
 use super::journal::Transaction;
 use super::report::Counts;
-use super::route::Setting;
+use super::setting::Setting;
 use super::state::{Checkpoint, CommittedPart, TableState};
 use crate::Progress;
 use crate::rejects::RejectsFile;

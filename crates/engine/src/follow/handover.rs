@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use rowferry_core::change::Definition;
 use rowferry_core::{Error, Relation, Result, RunPlan, Sink, Source, StateChange, StateId};
 
-use super::route::{Setting, check_columns};
+use super::checks::check_columns;
+use super::setting::Setting;
 use super::state::{SNAPSHOT_BOOKMARKS, Standing, StreamState, TableState, table_key};
 use super::tables::{Table, check_masks};
 use crate::LeftOut;

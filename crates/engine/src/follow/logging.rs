@@ -7,7 +7,8 @@ use rowferry_core::change::{Alteration, Definition, Origin};
 use rowferry_core::design::Design;
 use rowferry_core::{Column, Destination, Pipeline, ReadOptions, Relation, Result, Source, SourceTraits};
 
-use super::route::{Draft, renamed_into_sight};
+use super::checks::renamed_into_sight;
+use super::route::Draft;
 use super::state::Standing;
 use super::tables::Table;
 

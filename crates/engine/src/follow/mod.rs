@@ -8,6 +8,7 @@
 
 mod cascades;
 mod changed;
+mod checks;
 mod delivery;
 mod epoch;
 mod handover;
@@ -19,6 +20,7 @@ mod report;
 mod route;
 mod router;
 mod sending;
+mod setting;
 mod state;
 mod status;
 mod streaming;

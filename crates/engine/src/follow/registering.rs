@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use rowferry_core::change::{Capture, Definition, Readiness, SourceTable};
 use rowferry_core::{Error, FollowKind, Mode, Relation, Result};
 
-use super::route::{Setting, check_collations, check_columns};
+use super::checks::{check_collations, check_columns};
+use super::setting::Setting;
 use super::state::Standing;
 use super::tables::{self, Table, masks_by_column};
 use super::{cascades, journal};

@@ -4,100 +4,17 @@ use rowferry_core::change::{
     Alteration, ChangeWriter, Definition, OpenTable, OwnedRow, RowConverter, Shape, SinkCascade, TableRequest,
 };
 use rowferry_core::design::Fit;
-use rowferry_core::{
-    Column, Error, FollowKind, Following, Kind, LoadPlan, Mode, Name, OnConflict, Pipeline, Result,
-    SinkTable, SinkTraits, Value,
-};
+use rowferry_core::{Column, Error, FollowKind, Kind, LoadPlan, Mode, Name, Result, SinkTable, Value};
 
 use super::cascades;
+use super::checks::{check_collations, check_columns, renamed_into_sight};
 use super::journal::{self, Journal, OWN_COLUMNS};
+use super::setting::Setting;
 use super::state::Standing;
 use super::tables::Table;
 use crate::filter::Filter;
 use crate::planning::{Part, intake};
 use crate::{design, mapping, masking};
-
-/// What decides how any table's changes are put to the sink.
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    pub pipeline: &'a Pipeline,
-    pub following: &'a Following,
-    pub sink: SinkTraits,
-    pub shape: Shape,
-}
-
-impl Setting<'_> {
-    /// Refuses the options that speak of the sink's rows, where changes are only recorded.
-    pub fn check_options(&self) -> Result<()> {
-        let Self { pipeline, following, .. } = self;
-        if self.changes_rows() {
-            return Ok(());
-        }
-        if !pipeline.before_sql.is_empty() || !pipeline.after_sql.is_empty() {
-            return Err(Error::usage("SQL to run before or after needs sink tables that are kept in step"));
-        }
-        let refusal = |option: &str| {
-            Error::usage(format!(
-                "{option} cannot be honoured: this sink records changes, and is only added to"
-            ))
-        };
-        if following.on_conflict != OnConflict::default() {
-            return Err(refusal("--on-conflict"));
-        }
-        if following.follows_drops {
-            return Err(refusal("--follow-drops"));
-        }
-        let truncates = self.takes_events() && !self.keeps_log();
-        let is_honoured =
-            |mode| matches!(mode, Mode::Fresh | Mode::Append) || truncates && mode == Mode::Complete;
-        let mut modes =
-            pipeline.tables.include.iter().filter_map(|entry| entry.mode).chain([pipeline.load.mode]);
-        modes.find(|&mode| !is_honoured(mode)).map_or(Ok(()), |mode| {
-            let more = if truncates { ", or complete, which sends a truncation first" } else { "" };
-            Err(refusal(&format!("--mode {}", mode.name()))
-                .with_hint(format!("give it no mode, or append{more}")))
-        })
-    }
-
-    /// Whether the table's sink table is about to get its first snapshot, in this mode.
-    pub fn first_fills(&self, tables: &[Table<'_>], table: &Table<'_>, mode: Mode) -> bool {
-        let mut shards = tables.iter().filter(|other| other.target == table.target);
-        self.following.kind == FollowKind::Sync
-            && table.state.standing == Standing::ToSend
-            && table.mode(self.pipeline) == mode
-            && (!table.is_shard || shards.all(|shard| shard.state.standing == Standing::ToSend))
-    }
-
-    /// Whether changes are applied to rows, rather than recorded.
-    pub fn changes_rows(&self) -> bool {
-        self.shape == Shape::Tables && self.following.kind != FollowKind::Audit
-    }
-
-    pub fn writes_journal(&self) -> bool {
-        !self.changes_rows() && !self.takes_events()
-    }
-
-    /// Whether a truncation empties a whole sink table, so that its shards must all be copied afresh.
-    pub fn merges_shards(&self) -> bool {
-        matches!(self.shape, Shape::Tables | Shape::Events) && self.following.kind != FollowKind::Audit
-    }
-
-    pub fn takes_events(&self) -> bool {
-        matches!(self.shape, Shape::Events | Shape::SparseEvents | Shape::Log)
-    }
-
-    pub fn keeps_log(&self) -> bool {
-        self.shape == Shape::Log
-    }
-
-    pub fn takes_cascades(&self) -> bool {
-        self.changes_rows() || self.keeps_log()
-    }
-
-    pub fn needs_whole_rows(&self) -> bool {
-        self.shape != Shape::SparseEvents && !self.changes_rows() && !self.keeps_log()
-    }
-}
 
 pub(super) struct Route {
     pub label: String,
@@ -430,84 +347,5 @@ impl<'a, 't> Draft<'a, 't> {
                 .map(|column| (column.name, column.column_type.kind.clone()))
                 .collect(),
         })
-    }
-}
-
-pub(super) fn renamed_into_sight(from: &str, to: &str) -> Error {
-    Error::usage(format!("the column {from}, which is left out, is now called {to}"))
-        .with_hint("leave it out under that name too")
-}
-
-/// Refuses a cascade that the log omits if the sink could miss rows that the source's collation finds. Without the
-/// sink table, only its engine is looked at.
-pub(super) fn check_collations(
-    setting: Setting<'_>,
-    part: &Part<'_>,
-    definition: &Definition,
-    existing: Option<&SinkTable>,
-) -> Result<()> {
-    let compares_alike = |(name, collation): &&(String, String)| {
-        let position = part.relation.columns.iter().position(|column| column.name == *name);
-        let Some(position) = position.filter(|position| !part.relation.masks.contains_key(position)) else {
-            return false;
-        };
-        let mut columns = existing.into_iter().flat_map(|table| &table.columns);
-        let spelt = |text: &str| text.replace("utf8mb3_", "utf8_");
-        match columns.find(|column| Some(&column.name) == part.names[position].as_ref()) {
-            Some(column) => spelt(&column.column_type.to_string()).ends_with(&spelt(collation)),
-            None if setting.keeps_log() => true,
-            None => part.relation.columns[position].column_type.native_in(setting.sink.engine).is_some(),
-        }
-    };
-    for cascade in definition.cascades.iter().filter(|_| !setting.following.ignores_cascades) {
-        if let Some((column, collation)) = cascade.loose_columns.iter().find(|own| !compares_alike(own)) {
-            return Err(Error::usage(format!(
-                "the log omits what the foreign key of {} to {} does to its rows, and the sink cannot find them all: \
-                 it does not compare {column} by {collation}, under which texts that differ may be equal",
-                part.relation.label, cascade.parent
-            ))
-            .with_hint(
-                "leave the table out, or say --ignore-cascades: a cascade then reaches only the rows that spell the \
-                 key just as their parent does",
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Refuses columns that cannot be kept in step.
-pub(super) fn check_columns(setting: Setting<'_>, part: &Part<'_>, definition: &Definition) -> Result<()> {
-    if setting.changes_rows() && !setting.following.ignores_cascades {
-        cascades::check_computed(part, definition)?;
-    }
-    let is_sent = |name: &&String| {
-        part.relation
-            .columns
-            .iter()
-            .zip(&part.names)
-            .any(|(column, sent)| column.name == **name && sent.is_some())
-    };
-    let name = |position: &usize| &definition.relation.columns[*position].name;
-    if let Some(column) = definition.unlogged.iter().map(name).find(is_sent).filter(|_| !setting.keeps_log())
-    {
-        return Err(Error::usage(format!(
-            "the log omits the computed column {column} of {}, and the sink does not compute it",
-            part.relation.label
-        ))
-        .with_hint(format!(
-            "leave it out with --exclude-column {column}, or have the sink table compute it"
-        )));
-    }
-    let key = match part.chosen.entry.key {
-        Some(_) => part.relation.key.iter().map(|&position| &part.relation.columns[position].name).collect(),
-        None => Vec::from_iter(definition.relation.key.iter().map(name)),
-    };
-    match key.into_iter().find(|name| !is_sent(name)) {
-        Some(column) if !setting.needs_whole_rows() => Err(Error::usage(format!(
-            "changes name the rows of {} by the column {column}, which is not copied",
-            part.relation.label
-        ))
-        .with_hint("copy it, with a hash for a mask if need be, or name another key with --key")),
-        _ => Ok(()),
     }
 }

@@ -7,7 +7,8 @@ use rowferry_core::{Error, FollowKind, Kind, Mode, Rejected, Result};
 
 use super::delivery::Delivery;
 use super::logging::SourceFacts;
-use super::route::{Draft, Route, Setting};
+use super::route::{Draft, Route};
+use super::setting::Setting;
 use super::state::{CommittedPart, Done, TableState};
 use super::tables::{Table, check_masks};
 use crate::Progress;

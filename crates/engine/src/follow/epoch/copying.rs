@@ -9,7 +9,7 @@ use super::{Epoch, in_source};
 use crate::copy::{Purpose, copy_with};
 use crate::follow::Follower;
 use crate::follow::handover::Handover;
-use crate::follow::route::Setting;
+use crate::follow::setting::Setting;
 use crate::follow::state::Standing;
 use crate::{Phase, Report};
 

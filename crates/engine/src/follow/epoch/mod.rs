@@ -9,7 +9,7 @@ use rowferry_core::change::{Capture, ChangeTraits, Followed, Readiness};
 use rowferry_core::{Cancel, Error, Result, Source, SourceTraits, TableCopy, short_hash};
 
 use super::changed::Request;
-use super::route::Setting;
+use super::setting::Setting;
 use super::state::{Checkpoint, Standing, StreamState, TableState};
 use super::tables::Table;
 use super::{Follower, Next};

@@ -7,7 +7,7 @@ use super::{Epoch, capture_name, in_sink, in_source};
 use crate::copy::lock;
 use crate::follow::changed::Request;
 use crate::follow::registering::{self, Novelty};
-use crate::follow::route::Setting;
+use crate::follow::setting::Setting;
 use crate::follow::state::{Checkpoint, StreamState, TableState};
 use crate::follow::{Follower, tables};
 use crate::state::{self, Header, Saved};
