@@ -10,6 +10,7 @@ use flate2::write::DeflateEncoder;
 use openssl::sha::sha256;
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
 use rowferry_core::{Error, Result, Secret};
+use rowferry_net::random;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -72,12 +73,6 @@ impl Seal {
                 .ok()?;
         serde_json::from_reader(std::io::BufReader::new(DeflateDecoder::new(&packed[..]))).ok()
     }
-}
-
-pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    openssl::rand::rand_bytes(&mut bytes).map_err(|cause| Error::io("get random bytes", cause.into()))?;
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, Error, Pipeline, Result};
 use rowferry_engine::Progress;
+use rowferry_net::random;
 use temporalio_client::errors::WorkflowGetResultError;
 use temporalio_client::{Client, WorkflowStartOptions};
 use temporalio_sdk::WorkerOptions;
@@ -15,7 +16,6 @@ use crate::connect::{Member, Settings, block_on, cancelled, failed, release};
 use crate::desk::Desk;
 use crate::line::terminate;
 use crate::message::Ending;
-use crate::seal::random;
 use crate::workflows::{RowferryRun, RowferrySlices, Terms};
 
 const USUAL_WAIT: Duration = Duration::from_secs(3);

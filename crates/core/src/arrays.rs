@@ -11,12 +11,8 @@ use arrow_array::{ArrayRef, BinaryArray, BooleanArray, FixedSizeBinaryArray, Str
 use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, TimeUnit};
 
-use crate::value::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::value::{EPOCH_DAYS, EPOCH_MICROS, MICROS_PER_SECOND};
 use crate::{Batch, Column, Error, Kind, Result};
-
-/// From 1970 to 2000.
-pub const EPOCH_DAYS: i64 = 10_957;
-pub const EPOCH_MICROS: i64 = EPOCH_DAYS * MICROS_PER_DAY;
 
 /// For a value that the unit can hold.
 #[inline]

@@ -6,11 +6,8 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use crate::convert::Refusal;
-use crate::value::{MICROS_PER_SECOND, Timestamp};
+use crate::value::{EPOCH_SECONDS, MICROS_PER_SECOND, Timestamp};
 use crate::{Endpoint, Error, Result, Value};
-
-/// 2000-01-01, from which a [`Timestamp`] counts, in Unix time.
-const EPOCH_SECOND: i64 = 946_684_800;
 
 /// How one column's values are to be understood.
 #[derive(Clone, Debug, Default)]
@@ -133,8 +130,9 @@ impl Zone {
 
     /// How many microseconds its clocks were ahead of UTC when they showed this time.
     pub(crate) fn offset_at(&self, shown: Timestamp) -> Result<i64, Refusal> {
-        let as_if_utc = jiff::Timestamp::from_second(shown.0.div_euclid(MICROS_PER_SECOND) + EPOCH_SECOND)
-            .map_err(|_| Refusal::new("is beyond the years that the --source-time-zone covers"))?;
+        let as_if_utc =
+            jiff::Timestamp::from_second(shown.0.div_euclid(MICROS_PER_SECOND) + EPOCH_SECONDS)
+                .map_err(|_| Refusal::new("is beyond the years that the --source-time-zone covers"))?;
         match self.0.to_ambiguous_timestamp(Offset::UTC.to_datetime(as_if_utc)).offset() {
             AmbiguousOffset::Unambiguous { offset } => Ok(i64::from(offset.seconds()) * MICROS_PER_SECOND),
             AmbiguousOffset::Gap { .. } => {

@@ -14,6 +14,7 @@ mod copy;
 mod crew;
 mod design;
 mod drift;
+mod ends;
 mod filter;
 mod finished;
 mod follow;

@@ -17,7 +17,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use rowferry_core::{
-    Endpoint, Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName, short_hash,
+    Endpoint, Entry, Error, KeyBounds, Name, Pipeline, Result, StateChange, StateId, TableName,
+    damaged_state, short_hash,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -163,7 +164,7 @@ impl Saved {
 
     pub fn get<T: DeserializeOwned>(&self, table: &str, name: &str) -> Result<Option<T>> {
         let value = self.tables.get(table).and_then(|entries| entries.get(name));
-        value.map(|value| serde_json::from_str(value).map_err(|_| damaged())).transpose()
+        value.map(|value| serde_json::from_str(value).map_err(|_| damaged_state())).transpose()
     }
 
     pub fn header(&self) -> Result<Option<Header>> {
@@ -219,7 +220,7 @@ impl Saved {
         if !(self.has_lasting() || resumes && self.has_progress()) {
             return Ok(());
         }
-        let saved = self.header()?.ok_or_else(damaged)?;
+        let saved = self.header()?.ok_or_else(damaged_state)?;
         let difference = match saved {
             Header { version, .. } if version != FORMAT_VERSION => "another release's format".to_owned(),
             Header { source, .. } if source != header.source => format!("another source ({source})"),
@@ -263,7 +264,7 @@ impl Saved {
     /// The rows committed so far for a table that is not complete.
     pub fn own_rows(&self, table: &str) -> Result<u64> {
         self.receipts(table).try_fold(0u64, |sum, (_, rows)| {
-            rows.parse().ok().and_then(|rows| sum.checked_add(rows)).ok_or_else(damaged)
+            rows.parse().ok().and_then(|rows| sum.checked_add(rows)).ok_or_else(damaged_state)
         })
     }
 
@@ -276,9 +277,4 @@ impl Saved {
     pub fn finished_slices(&self, table: &str) -> Option<BTreeSet<usize>> {
         self.receipts(table).map(|(slice, _)| slice.parse().ok()).collect()
     }
-}
-
-fn damaged() -> Error {
-    Error::data("the pipeline's saved state is damaged")
-        .with_hint("forget it with rowferry reset, and copy afresh")
 }

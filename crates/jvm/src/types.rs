@@ -39,7 +39,6 @@ pub mod code {
     pub const TIME: i64 = 92;
     pub const TIMESTAMP: i64 = 93;
     pub const TIMESTAMP_WITH_TIMEZONE: i64 = 2014;
-    pub const SQLXML: i64 = 2009;
     pub const OTHER: i64 = 1111;
     /// A Java object, a struct, an array, a reference and a cursor, whose text says nothing sure about them.
     pub const WITHOUT_TEXT: [i64; 5] = [2000, 2002, 2003, 2006, 2012];

@@ -6,14 +6,12 @@ use std::sync::Arc;
 
 use rowferry_core::convert::{Loss, Refusal};
 use rowferry_core::value::{
-    Date, Decimal, MICROS_PER_SECOND, Parsed, Time, Timestamp, parse_bool, parse_non_finite, parse_uuid,
+    Date, Decimal, EPOCH_DAYS, EPOCH_SECONDS, MICROS_PER_SECOND, Parsed, Time, Timestamp, parse_bool,
+    parse_non_finite, parse_uuid,
 };
 use rowferry_core::{Collector, ColumnType, Kind, Value};
 
 use crate::frame::{Cell, Frame, Tag};
-
-const DAYS_TO_2000: i64 = 10_957;
-const SECONDS_TO_2000: i64 = DAYS_TO_2000 * 86_400;
 
 /// The commonest cells have a call each, so that all else in `push` falls away.
 #[inline(always)]
@@ -39,7 +37,7 @@ pub fn value<'a>(cell: Cell<'a>, kind: &Kind, scratch: &'a mut Vec<u8>) -> Value
         Cell::Sized(Tag::Bytes, bytes) if matches!(kind, Kind::Bytes { .. }) => Value::Bytes(bytes),
         Cell::Sized(_, text) => parsed(text, kind, scratch).unwrap_or(Value::Text(text)),
         Cell::Date(days) => {
-            let date = i32::try_from(days - DAYS_TO_2000).ok().map(Date).filter(|date| date.is_real());
+            let date = i32::try_from(days - EPOCH_DAYS).ok().map(Date).filter(|date| date.is_real());
             date.map_or_else(|| far_away(days, "days", scratch), Value::Date)
         }
         Cell::Moment(tag, seconds, nanos) => moment(tag, seconds, nanos, scratch),
@@ -92,7 +90,7 @@ fn parsed_moment<'a>(text: &[u8], tag: Tag, scratch: &'a mut Vec<u8>) -> Option<
     }
     let finer = if finer_digit.is_some() { finer_nanos(text) } else { 0 };
     let (seconds, nanos) = split(micros, finer);
-    (finer > 0 || finer_digit.is_none()).then(|| moment(tag, seconds + SECONDS_TO_2000, nanos, scratch))
+    (finer > 0 || finer_digit.is_none()).then(|| moment(tag, seconds + EPOCH_SECONDS, nanos, scratch))
 }
 
 #[inline(always)]
@@ -101,7 +99,7 @@ fn split(micros: i64, finer_nanos: u32) -> (i64, u32) {
 }
 
 fn moment(tag: Tag, seconds: i64, nanos: u32, scratch: &mut Vec<u8>) -> Value<'_> {
-    let whole = if tag == Tag::Time { seconds } else { seconds - SECONDS_TO_2000 };
+    let whole = if tag == Tag::Time { seconds } else { seconds - EPOCH_SECONDS };
     let micros =
         whole.checked_mul(MICROS_PER_SECOND).and_then(|micros| micros.checked_add((nanos / 1000).into()));
     let Some(micros) = micros.filter(|&micros| Timestamp(micros).is_real()) else {
@@ -163,10 +161,10 @@ pub fn put(value: Value<'_>, tag: Tag, frame: &mut Frame, scratch: &mut Vec<u8>)
         Value::Number(text) => {
             Cell::Sized(if parse_non_finite(text).is_some() { Tag::Text } else { Tag::Number }, text)
         }
-        Value::Date(date) => Cell::Date(i64::from(date.0) + DAYS_TO_2000),
+        Value::Date(date) => Cell::Date(i64::from(date.0) + EPOCH_DAYS),
         Value::Time(time) => at(Tag::Time, time.0, 0, finer),
-        Value::Timestamp(moment) => at(Tag::Timestamp, moment.0, SECONDS_TO_2000, finer),
-        Value::Instant(moment) => at(Tag::Instant, moment.0, SECONDS_TO_2000, finer),
+        Value::Timestamp(moment) => at(Tag::Timestamp, moment.0, EPOCH_SECONDS, finer),
+        Value::Instant(moment) => at(Tag::Instant, moment.0, EPOCH_SECONDS, finer),
         Value::Uuid(_) | Value::Bits(_) => spelt(Tag::Text, value, scratch),
     };
     frame.push(cell);

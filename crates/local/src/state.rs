@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rowferry_core::{Cancel, Entry, Error, Result, StateChange, StateId, short_hash, state_folder};
+use rowferry_core::{
+    Cancel, Entry, Error, Result, StateChange, StateId, damaged_state, short_hash, state_folder,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -58,8 +60,7 @@ impl LocalState {
         self,
         is_there: impl Fn(T) -> Result<bool> + Send + Sync + 'static,
     ) -> Self {
-        let damaged = |_| Error::data("the pipeline's state is damaged").with_hint(START_AGAIN);
-        let judge = move |trace| is_there(serde_json::from_value(trace).map_err(damaged)?);
+        let judge = move |trace| is_there(serde_json::from_value(trace).map_err(|_| damaged_state())?);
         Self { judge: Box::new(judge), ..self }
     }
 

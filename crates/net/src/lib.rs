@@ -3,6 +3,7 @@
 mod access;
 mod envelope;
 mod password;
+mod random;
 mod socket;
 mod ssh;
 mod tls;
@@ -10,6 +11,7 @@ mod url;
 
 pub use access::Access;
 pub use envelope::Envelope;
+pub use random::random;
 pub use socket::{Address, Socket};
 pub use tls::{Handshake, Tls, TlsMode};
 pub use url::ServerUrl;

@@ -124,7 +124,7 @@ impl Identity {
 }
 
 pub fn new_secret() -> Result<String> {
-    Ok(format!("rf_{}", URL_SAFE_NO_PAD.encode(crate::keyring::random::<32>()?)))
+    Ok(format!("rf_{}", URL_SAFE_NO_PAD.encode(rowferry_net::random::<32>()?)))
 }
 
 /// Comparing digests takes a time that says nothing about the secrets.

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
 use rowferry_core::{Error, Result};
+use rowferry_net::random;
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
@@ -35,13 +36,6 @@ struct Written {
 pub struct Keyring {
     pub current_version: String,
     keys: BTreeMap<String, [u8; 32]>,
-}
-
-pub fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    openssl::rand::rand_bytes(&mut bytes)
-        .map_err(|cause| Error::data(format!("no random bytes: {cause}")))?;
-    Ok(bytes)
 }
 
 impl Keyring {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use rowferry_core::{Entry, Error, Result, StateChange};
+use rowferry_core::{Entry, Result, StateChange, damaged_state};
 use rowferry_local::LocalState;
 
 const PREFIX: &str = "messages of ";
@@ -33,10 +33,8 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     pub fn read(state: &'a LocalState) -> Result<Self> {
         let parse = |entry: Entry| {
-            let stored: Option<(String, bool)> = serde_json::from_str(&entry.value).map_err(|_| {
-                Error::data("the pipeline's state is damaged")
-                    .with_hint("forget it with rowferry reset, and start again")
-            })?;
+            let stored: Option<(String, bool)> =
+                serde_json::from_str(&entry.value).map_err(|_| damaged_state())?;
             let earlier = stored.map(|(form, has_arrived)| Earlier { form, has_arrived });
             Ok((entry.name[PREFIX.len()..].to_owned(), earlier))
         };

@@ -13,4 +13,4 @@ pub use source::{
     Cut, Destination, KeyBounds, Listed, ListedKind, Narrowed, Reader, Slice, Slices, Source, SourceTraits,
     Wanted, WireFormat, has_no_changes, has_no_triggers,
 };
-pub use state::{Entry, StateChange, StateId, state_folder};
+pub use state::{Entry, StateChange, StateId, damaged_state, state_folder};

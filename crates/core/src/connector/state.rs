@@ -13,6 +13,12 @@ pub fn state_folder(given: Option<&Path>) -> Result<PathBuf> {
     })
 }
 
+/// For saved state that cannot be parsed.
+pub fn damaged_state() -> Error {
+    Error::data("the pipeline's saved state is damaged")
+        .with_hint("forget it with rowferry reset, and start again")
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateId {
     pub pipeline: String,

@@ -7,8 +7,13 @@
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
+/// From 1970-01-01, where most other formats start, to 2000-01-01.
+pub const EPOCH_DAYS: i64 = 10_957;
+pub const EPOCH_SECONDS: i64 = EPOCH_DAYS * 86_400;
+pub const EPOCH_MICROS: i64 = EPOCH_DAYS * MICROS_PER_DAY;
+
 /// Days from 0000-03-01, where the 400-year cycle starts, to 2000-01-01.
-const EPOCH_DAY: i64 = 730_425;
+const DAYS_FROM_CYCLE_START: i64 = 730_425;
 const DAYS_PER_CYCLE: i64 = 146_097;
 /// Zero dates are packed as `year << 9 | month << 5 | day`, with years below 10,000.
 const ZERO_DATE_COUNT: i32 = 10_000 << 9;
@@ -64,7 +69,7 @@ impl Date {
         let year_of_cycle = year.rem_euclid(400) as u32;
         let day_of_year = (153 * (if month > 2 { month - 3 } else { month + 9 }) + 2) / 5 + day - 1;
         let day_of_cycle = year_of_cycle * 365 + year_of_cycle / 4 - year_of_cycle / 100 + day_of_year;
-        let days = year.div_euclid(400) * DAYS_PER_CYCLE + i64::from(day_of_cycle) - EPOCH_DAY;
+        let days = year.div_euclid(400) * DAYS_PER_CYCLE + i64::from(day_of_cycle) - DAYS_FROM_CYCLE_START;
         i32::try_from(days).ok().map(Date).filter(|date| date.is_real())
     }
 
@@ -97,7 +102,7 @@ impl Date {
             let packed = self.0 - Self::FIRST_ZERO_DATE;
             return (packed >> 9, (packed >> 5 & 15) as u32, (packed & 31) as u32);
         }
-        let days = i64::from(self.0) + EPOCH_DAY;
+        let days = i64::from(self.0) + DAYS_FROM_CYCLE_START;
         let (year, month, day) = parts_since_march(days.rem_euclid(DAYS_PER_CYCLE) as u32);
         (days.div_euclid(DAYS_PER_CYCLE) as i32 * 400 + year as i32, month, day)
     }
@@ -135,7 +140,7 @@ impl Date {
         }
         let year = year - u32::from(month <= 2);
         let days = year * 365 + year / 4 - year / 100 + year / 400 + u32::from(start) + day - 1;
-        Some(Date(days as i32 - EPOCH_DAY as i32))
+        Some(Date(days as i32 - DAYS_FROM_CYCLE_START as i32))
     }
 
     #[inline(never)]
@@ -163,7 +168,7 @@ impl Date {
     fn write_around(self, out: &mut Vec<u8>, middle: impl FnOnce(&mut Vec<u8>)) {
         // From 0001-01-01 to 9999-12-31.
         if let -730_119..=2_921_939 = self.0 {
-            let (year, month, day) = parts_since_march((self.0 + EPOCH_DAY as i32) as u32);
+            let (year, month, day) = parts_since_march((self.0 + DAYS_FROM_CYCLE_START as i32) as u32);
             write_parts(year, month, day, out);
             middle(out);
         } else {
@@ -251,8 +256,7 @@ impl Timestamp {
 
     /// In UTC, by this machine's clock.
     pub fn now() -> Self {
-        const MICROS_BEFORE_2000: i64 = 946_684_800 * MICROS_PER_SECOND;
-        Self(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64 - MICROS_BEFORE_2000)
+        Self(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64 - EPOCH_MICROS)
     }
 
     /// `None` if the date is too far away. The time must be within a day.

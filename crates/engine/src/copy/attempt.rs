@@ -1,11 +1,12 @@
 //! One attempt: connect, plan, compare where the mode needs it, and cut the tables up.
 
 use rowferry_core::{
-    Batches, Cancel, Entry, Error, LoadPlan, Reader, Rehearsal, Result, RunPlan, Sink, Source, Standing,
+    Batches, Cancel, Entry, LoadPlan, Reader, Rehearsal, Result, RunPlan, Sink, Source, Standing,
     StateChange, TableCopy, Unit, Writer,
 };
 
 use crate::compare::{Comparing, Connections, Verdict};
+use crate::ends::{in_sink, in_source};
 use crate::finished::Finished;
 use crate::follow::Handover;
 use crate::masking::Masks;
@@ -44,14 +45,6 @@ struct Planned<'l> {
 
 fn usual_connections() -> usize {
     std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)
-}
-
-fn in_sink(error: Error) -> Error {
-    error.context("sink")
-}
-
-fn in_source(error: Error) -> Error {
-    error.context("source")
 }
 
 impl Run<'_> {

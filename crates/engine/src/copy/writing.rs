@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
 
 use crate::crew::{Guests, Stage};
+use crate::ends::in_sink;
 use crate::finished::Finished;
 use crate::follow::Handover;
 use crate::planning::Load;
@@ -24,8 +25,7 @@ impl Run<'_> {
         (saved, resumes): (&Saved, bool),
         most: usize,
     ) -> Result<()> {
-        let (Schedule { pipeline, loads, plan, work, keeps_state, header, .. }, in_sink) =
-            (*schedule, |error: Error| error.context("sink"));
+        let Schedule { pipeline, loads, plan, work, keeps_state, header, .. } = *schedule;
         self.progress.enter(Phase::Preparing);
         plan.loads.iter().flat_map(|load| &load.notes).for_each(|note| tracing::info!("{note}"));
         if keeps_state {

@@ -2,11 +2,12 @@
 //! where readers then see all of the old or all of the new.
 
 use rowferry_core::change::{Definition, Op, OwnedRow, Row, SNAPSHOT, Shape};
-use rowferry_core::{Batch, Cancel, Collector, Cut, Error, ReadOptions, Relation, Result, Source, Wanted};
+use rowferry_core::{Batch, Cancel, Collector, Cut, ReadOptions, Relation, Result, Source, Wanted};
 
 use super::report::now;
 use super::router::Router;
 use super::state::Standing;
+use crate::ends::in_source;
 use crate::filter::as_they_are;
 use crate::{Phase, Progress};
 
@@ -18,7 +19,6 @@ pub(super) fn send(
     position: &str,
     (progress, cancel): (&Progress, &Cancel),
 ) -> Result<()> {
-    let in_source = |error: Error| error.context("source");
     let pipeline = router.setting.pipeline;
     let selection = |&table: &usize| router.tables[table].whole(pipeline);
     let options = ReadOptions { is_bookmarked: true, triggers, ..pipeline.read.clone() };

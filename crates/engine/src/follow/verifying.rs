@@ -11,6 +11,7 @@ use super::state::{Checkpoint, Standing, StreamState, TableState};
 use super::takeover;
 use crate::compare::Recheck;
 use crate::copy::{Purpose, copy_with};
+use crate::ends::in_source;
 use crate::rejects::RejectsFile;
 use crate::state::{Header, Saved, hash_selection};
 use crate::{Comparison, Connectors, Phase, Progress, Report};
@@ -200,7 +201,6 @@ impl<'a> Stream<'a> {
 
     /// Waits until the sink has passed all that the source has committed by now.
     fn wait_for_present(&mut self) -> Result<Option<u64>> {
-        let in_source = |error: Error| error.context("source");
         let source = self.connectors.source(&self.pipeline.source, self.cancel);
         let mut capture =
             source.and_then(|mut source| self.state.open_capture(&mut *source)).map_err(in_source)?;

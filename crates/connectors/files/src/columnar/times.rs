@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use arrow_schema::TimeUnit;
-pub use rowferry_core::arrays::{EPOCH_DAYS, EPOCH_MICROS};
 use rowferry_core::value::{Date, MICROS_PER_DAY, MICROS_PER_SECOND, Time, Timestamp};
+pub use rowferry_core::value::{EPOCH_DAYS, EPOCH_MICROS};
 
 /// Nanoseconds of the day in 8 bytes, then the Julian day number in 4. It holds any timestamp of either format.
 pub const INT96_BYTES: usize = 12;

@@ -5,13 +5,12 @@ use std::io::Write;
 use num_bigint::BigInt;
 use rowferry_core::Value;
 use rowferry_core::convert::Converter;
-use rowferry_core::value::{Clock, Decimal, Digits, MICROS_PER_DAY, Scalar, Timestamp, parse_bytes};
+use rowferry_core::value::{
+    Clock, Decimal, Digits, EPOCH_DAYS, EPOCH_MICROS, Scalar, Timestamp, parse_bytes,
+};
 use serde_json::value::RawValue;
 
 use super::Syntax;
-
-/// From 1970 to 2000.
-pub const EPOCH_MICROS: i64 = 10_957 * MICROS_PER_DAY;
 
 pub enum Codec {
     /// As the syntax itself would.
@@ -46,7 +45,7 @@ impl Codec {
     pub fn write(&mut self, syntax: Syntax, value: Value<'_>, out: &mut Vec<u8>) {
         match (self, value) {
             (Codec::Count { .. }, Value::Date(date)) => {
-                syntax.int(i64::from(date.0) + EPOCH_MICROS / MICROS_PER_DAY, out);
+                syntax.int(i64::from(date.0) + EPOCH_DAYS, out);
             }
             (Codec::Count { micros }, Value::Time(time)) => syntax.int(time.0 / *micros, out),
             (Codec::Count { micros }, Value::Timestamp(at)) => {

@@ -4,9 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rowferry_core::Value;
 use rowferry_core::change::Cell;
-use rowferry_core::value::Timestamp;
+use rowferry_core::value::{EPOCH_MICROS, Timestamp};
 
-use super::codec::EPOCH_MICROS;
 use super::{Record, Schema, Syntax};
 use crate::topic::Names;
 

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use rowferry_core::convert::Converter;
+use rowferry_core::value::{EPOCH_DAYS, EPOCH_MICROS};
 use rowferry_core::{Column, ColumnType, Error, Kind, Limits, Result, Shape};
 
 use super::Format;
-use super::codec::{Codec, EPOCH_MICROS};
+use super::codec::Codec;
 use super::schema::{DECIMAL, PRECISION, Schema, avro_name};
 
 /// The types in which the values of these columns must come. Any but a key's may be null, so that an old row can
@@ -63,7 +64,7 @@ fn sink_type(given: &ColumnType, format: Format, spells_decimals: bool) -> Colum
     };
     // Numbers of days and of microseconds count from 1970.
     let range = match kind {
-        Kind::Date => Some(i64::MIN..=i64::from(i32::MAX) - EPOCH_MICROS / 86_400_000_000),
+        Kind::Date => Some(i64::MIN..=i64::from(i32::MAX) - EPOCH_DAYS),
         Kind::Timestamp { .. } => Some(i64::MIN..=i64::MAX - EPOCH_MICROS),
         _ => None,
     };

@@ -13,7 +13,7 @@ use rowferry_core::{Error, Result};
 pub const MOST_DEPTH: usize = 180;
 pub const MOST_DOCUMENT_BYTES: usize = 16 << 20;
 /// From 1970, where BSON counts from, to 2000, where our dates do.
-pub const EPOCH_MILLIS: i64 = 946_684_800_000;
+pub const EPOCH_MILLIS: i64 = rowferry_core::value::EPOCH_SECONDS * 1000;
 
 pub mod tag {
     pub const DOUBLE: u8 = 0x01;

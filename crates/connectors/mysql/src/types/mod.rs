@@ -24,7 +24,7 @@ use crate::server::Server;
 const FIRST_DAY: Date = Date(-730_119);
 const LAST_DAY: Date = Date(2_921_939);
 /// 1970-01-01 in seconds, from which TIMESTAMP counts.
-pub const UNIX_EPOCH: i64 = -946_684_800;
+pub const UNIX_EPOCH: i64 = -rowferry_core::value::EPOCH_SECONDS;
 /// 838:59:59.
 const LONGEST_TIME: i64 = 3_020_399 * MICROS_PER_SECOND;
 

@@ -273,15 +273,9 @@ pub fn malformed(cause: impl Display) -> Error {
     Error::server(format!("Snowflake's reply cannot be read: {cause}"))
 }
 
-pub fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    openssl::rand::rand_bytes(&mut bytes).map_err(|_| Error::usage("OpenSSL has no random numbers"))?;
-    Ok(bytes)
-}
-
 /// A random UUID.
 pub fn new_id() -> Result<String> {
-    let mut bytes = random::<16>()?;
+    let mut bytes = rowferry_net::random::<16>()?;
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
     Ok(rowferry_core::Value::Uuid(bytes).display())
 }

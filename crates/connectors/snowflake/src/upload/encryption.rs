@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use openssl::symm::{Cipher, encrypt};
 use rowferry_core::Result;
+use rowferry_net::random;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{malformed, random};
+use crate::api::malformed;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

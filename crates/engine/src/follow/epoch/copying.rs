@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use rowferry_core::{Cancel, FollowKind, Mode, Pipeline, Rehearsal, Result};
 
-use super::{Epoch, in_source};
+use super::Epoch;
 use crate::copy::{Purpose, copy_with};
+use crate::ends::in_source;
 use crate::follow::Follower;
 use crate::follow::handover::Handover;
 use crate::follow::setting::Setting;

@@ -3,8 +3,9 @@
 use rowferry_core::change::ApplyOptions;
 use rowferry_core::{FollowKind, OnError, Result, Sink, TableCopy};
 
-use super::{Epoch, in_sink, in_source};
+use super::Epoch;
 use crate::Phase;
+use crate::ends::{in_sink, in_source};
 use crate::follow::changed::{Changed, Request};
 use crate::follow::delivery::Delivery;
 use crate::follow::router::Router;

@@ -3,7 +3,8 @@
 use rowferry_core::change::Shape;
 use rowferry_core::{Error, Lookup, Result, Sink, StateChange, failpoint};
 
-use super::{Epoch, in_sink, in_source};
+use super::Epoch;
+use crate::ends::{in_sink, in_source};
 use crate::follow::changed;
 use crate::follow::report::now;
 use crate::follow::state::{Checkpoint, Standing, StreamState, TableState};

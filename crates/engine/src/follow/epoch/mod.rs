@@ -6,7 +6,7 @@ mod holding;
 mod opening;
 
 use rowferry_core::change::{Capture, ChangeTraits, Followed, Readiness};
-use rowferry_core::{Cancel, Error, Result, Source, SourceTraits, TableCopy, short_hash};
+use rowferry_core::{Cancel, Result, Source, SourceTraits, TableCopy, short_hash};
 
 use super::changed::Request;
 use super::setting::Setting;
@@ -17,14 +17,6 @@ use crate::copy::open;
 use crate::mapping::destination;
 use crate::state::{Header, Saved};
 use crate::{LeftOut, Phase};
-
-fn in_source(error: Error) -> Error {
-    error.context("source")
-}
-
-fn in_sink(error: Error) -> Error {
-    error.context("sink")
-}
 
 /// What tells the pipeline from all others at its source.
 pub(super) fn capture_name(pipeline: &str, sink_identity: &str) -> String {

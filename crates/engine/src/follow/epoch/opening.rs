@@ -3,8 +3,9 @@
 use rowferry_core::change::Shape;
 use rowferry_core::{Cancel, Error, FollowKind, Result, Sink, Source, TableCopy};
 
-use super::{Epoch, capture_name, in_sink, in_source};
+use super::{Epoch, capture_name};
 use crate::copy::lock;
+use crate::ends::{in_sink, in_source};
 use crate::follow::changed::Request;
 use crate::follow::registering::{self, Novelty};
 use crate::follow::setting::Setting;
