@@ -191,7 +191,7 @@ impl Session for Snowflake {
         Ok(Self {
             client: Client::log_in(settings, cancel)?,
             settings: settings.clone(),
-            mark: new_id()?,
+            mark: new_id(),
             locks: Vec::new(),
             is_leader: false,
             staged_count: 0,

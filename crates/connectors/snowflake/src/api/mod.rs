@@ -150,7 +150,7 @@ impl Line {
         let master = self.tokens.lock().master_token.clone().unwrap_or_default();
         let renewal = json!({ "oldSessionToken": token, "requestType": "RENEW" });
         let renewed = self.call(
-            &format!("/session/token-request?requestId={}", new_id()?),
+            &format!("/session/token-request?requestId={}", new_id()),
             Some(&renewal),
             &master,
             cancel,
@@ -192,7 +192,7 @@ impl Client {
         });
         let mut url =
             Url::parse(&settings.origin).map_err(|_| Error::usage("the account is not a valid host name"))?;
-        url.query_pairs_mut().extend_pairs(&settings.context).append_pair("requestId", &new_id()?);
+        url.query_pairs_mut().extend_pairs(&settings.context).append_pair("requestId", &new_id());
         let path = format!("/session/v1/login-request?{}", url.query().unwrap_or_default());
         let reply =
             line.call(&path, Some(&login::body(settings, cancel)?), "", cancel).and_then(Reply::into_data);
@@ -207,7 +207,8 @@ impl Client {
             let line = Arc::clone(&line);
             move || {
                 let running = line.running.lock().clone();
-                if let Some((request, id)) = running.zip(new_id().ok()) {
+                if let Some(request) = running {
+                    let id = new_id();
                     line.notify(
                         &format!("/queries/v1/abort-request?requestId={id}"),
                         &json!({ "requestId": request }),
@@ -246,7 +247,7 @@ impl Client {
         self.statement_count += 1;
         body["sequenceId"] = self.statement_count.into();
         body["asyncExec"] = false.into();
-        let id = new_id()?;
+        let id = new_id();
         *self.line.running.lock() = Some(id.clone());
         self.cancel.check()?;
         let mut reply =
@@ -273,11 +274,8 @@ pub fn malformed(cause: impl Display) -> Error {
     Error::server(format!("Snowflake's reply cannot be read: {cause}"))
 }
 
-/// A random UUID.
-pub fn new_id() -> Result<String> {
-    let mut bytes = rowferry_net::random::<16>()?;
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
-    Ok(rowferry_core::Value::Uuid(bytes).display())
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
 }
 
 pub fn unix_seconds() -> u64 {
