@@ -275,6 +275,15 @@ mod tests {
         }
     }
 
+    #[cfg(feature = "server")]
+    #[test]
+    fn the_server_knows_each_prefix() {
+        for prefix in prefixes() {
+            let is_same = |known: &str| known.trim_end_matches('/') == prefix.trim_end_matches('/');
+            assert!(rowferry_server::url_prefixes().any(is_same), "the server's confinement lacks {prefix}");
+        }
+    }
+
     #[test]
     fn a_mistyped_url_is_no_file_and_is_not_echoed() {
         for url in [

@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use rowferry_core::{Cancel, Error, Result};
 
-pub use self::confinement::Allowed;
+pub use self::confinement::{Allowed, url_prefixes};
 use self::home::Home;
 pub use self::home::{running_process, stop_process};
 pub use self::keyring::KeySource;

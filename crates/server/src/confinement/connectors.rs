@@ -208,6 +208,11 @@ impl Connector {
     }
 }
 
+/// The start of each kind of URL that a datasource can have.
+pub fn url_prefixes() -> impl Iterator<Item = &'static str> {
+    CONNECTORS.iter().flat_map(|connector| connector.prefixes.split(' '))
+}
+
 pub fn lists(list: &str, name: &str) -> bool {
     list.split_whitespace()
         .any(|own| own.eq_ignore_ascii_case(name) || own.ends_with('.') && name.starts_with(own))

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rowferry_core::{Error, Result};
 
-pub use self::connectors::{CONNECTORS, Connector, Reach};
+pub use self::connectors::{CONNECTORS, Connector, Reach, url_prefixes};
 use crate::order::End;
 
 /// The options that name no file, program or address.
