@@ -20,11 +20,7 @@ pub struct Failure {
 
 impl Failure {
     /// An error of the kind that the SQLSTATE's class means, with that state as its code.
-    pub fn by_state(mut self) -> Error {
-        // Derby hides the state of a lock's timeout that it meets inside an expression.
-        if self.state == "38000" && self.message.contains("'java.sql.SQLTransactionRollbackException:") {
-            self.state = "40001".to_owned();
-        }
+    pub fn by_state(self) -> Error {
         let kind = match (&*self.state, self.state.get(..2).unwrap_or_default()) {
             ("57P01" | "57P02" | "90067", _) | (_, "08") => ErrorKind::Connection,
             (_, "40") => ErrorKind::Conflict,
@@ -51,20 +47,5 @@ impl Failure {
             ),
             _ => (settings.classify)(Self { message, ..self }),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_lock_timeout_inside_an_expression_is_a_conflict() {
-        let kind = |class: &str| {
-            let message = format!("The exception 'java.sql.{class}: …' was thrown");
-            Failure { state: "38000".to_owned(), number: 0, message, row: None }.by_state().kind()
-        };
-        assert_eq!(kind("SQLTransactionRollbackException"), ErrorKind::Conflict);
-        assert_eq!(kind("SQLDataException"), ErrorKind::Server);
     }
 }

@@ -1,13 +1,31 @@
 //! Capture by triggers where the reader numbers the entries, on Derby's network server.
 
+use rowferry_core::{Cancel, Endpoint, ErrorKind};
 use rowferry_testkit::{DerbyServer, Engine, Store, Topic, rowferry};
 
-use super::{POSTGRES, lines, run};
+use super::{POSTGRES, jars, lines, run};
 
 pub fn register(topic: &mut Topic) {
     topic.add("triggers_follow_derby", &[Engine::Postgres, Engine::Csv], || {
         triggers_follow_derby(&DerbyServer::start(), &Store::new(POSTGRES[0]));
     });
+    topic.add("a_lock_timeout_inside_a_routine_is_a_conflict", &[Engine::Csv], || {
+        a_lock_timeout_inside_a_routine_is_a_conflict(&DerbyServer::start());
+    });
+}
+
+/// Derby wraps the failure of a routine's own statement in the state 38000, and its catalog is read by routines.
+fn a_lock_timeout_inside_a_routine_is_a_conflict(derby: &DerbyServer) {
+    derby.sql("CREATE TABLE t (id int)");
+    let mut holder = derby.shell();
+    holder.try_sql("LOCK TABLE t IN EXCLUSIVE MODE").unwrap();
+    let mut endpoint = Endpoint::new(derby.url());
+    endpoint.parameters.push(("rowferry.classpath".to_owned(), jars()));
+    let mut sink = rowferry_jdbc::open_sink(&endpoint, &Cancel::default()).unwrap();
+    let error =
+        sink.run_sql(&["CALL SYSCS_UTIL.SYSCS_COMPRESS_TABLE('APP', 'T', 0)".to_owned()]).unwrap_err();
+    assert!(error.message().contains("while evaluating an expression"), "{error}");
+    assert_eq!((error.kind(), error.code()), (ErrorKind::Conflict, Some("40XL1")));
 }
 
 fn own_objects(derby: &DerbyServer) -> Vec<Vec<String>> {

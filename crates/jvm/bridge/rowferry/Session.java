@@ -39,6 +39,7 @@ final class Session {
     private static final int FETCH_BYTES = 4 << 20;
     /** Some drivers never say that there are no more. */
     private static final int MOST_RESULTS = 100_000;
+    private static final String ROUTINE_FAILED = "38000";
 
     private final InputStream input;
     private final OutputStream output;
@@ -388,7 +389,7 @@ final class Session {
             SQLException next = ((SQLException) failure).getNextException();
             failure = next == null ? failure : next;
         }
-        String state = failure instanceof SQLException ? ((SQLException) failure).getSQLState() : null;
+        String state = failure instanceof SQLException ? stateOf((SQLException) failure) : null;
         String message = failure instanceof SQLException ? failure.getMessage() : failure.toString();
         for (Throwable cause = failure; cause != null; cause = cause.getCause()) {
             state = cause instanceof OutOfMemoryError ? "no memory" : state;
@@ -399,6 +400,19 @@ final class Session {
         reply.number(failure instanceof SQLException ? ((SQLException) failure).getErrorCode() : 0);
         reply.number(row);
         reply.send(Outgoing.FAILED);
+    }
+
+    /** The state 38000 says only that a routine threw, as Derby's do on a lock's timeout. What it threw says more. */
+    private static String stateOf(SQLException failure) {
+        if (ROUTINE_FAILED.equals(failure.getSQLState())) {
+            for (Throwable chained : failure) {
+                String state = chained instanceof SQLException ? ((SQLException) chained).getSQLState() : null;
+                if (state != null && !state.equals(ROUTINE_FAILED)) {
+                    return state;
+                }
+            }
+        }
+        return failure.getSQLState();
     }
 
     /** Drivers stop at the row, or mark it, or mark them all. */
