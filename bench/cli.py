@@ -1,8 +1,8 @@
 """Times Rowferry, its peers and the floors in interleaved rounds, and checks the data after each run.
 
 The tables are printed. A run of all routes, at full scale and with checks, also writes them into docs/performance.md,
-and does so after each table, so that a run that is cut off leaves what it has. `streams` and `server` have
-parts of their own there.
+and does so after each table, so that a run that is cut off leaves what it has. `streams`, `server` and
+`matrix` have parts of their own there.
 The exit status is 1 if Rowferry or a floor failed or gave wrong data; a missed target is only reported.
 """
 
@@ -11,8 +11,10 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
+import matrix
 import report
 import server
 import streams
@@ -25,8 +27,8 @@ from routes import ROUTES, Contest, all_subjects
 from tables import Origin, Table
 from tools import TOOLS, Role, Tool
 
-# Measures that are no copies, each with its own part of the page.
-PARTS = {streams.NAME: streams.run, server.NAME: server.run}
+# Measures that each have their own part of the page.
+PARTS = (streams.NAME, server.NAME, matrix.NAME)
 
 
 def names_among(known: Iterable[str]) -> Callable[[str], list[str]]:
@@ -61,6 +63,7 @@ def parse_arguments() -> argparse.Namespace:
         help="rounds for every tool (default: 3 to 5 for the tools that a target compares; the rest, and peers"
         f" that take over {SLOW_SECONDS} s, run once)",
     )
+    add("--cases", default="", metavar="REGEX", help="of `matrix`, only the cases whose printed name this finds")
     add("--full", action="store_true", help="add the other table shapes, and all peers and floors")
     add("--output", type=Path, metavar="FILE", help="the page to write the tables into, whatever was chosen")
     add("--scale", type=float, default=1, metavar="FACTOR", help="multiplies the row counts; 1 is TPC-H scale 0.2")
@@ -104,10 +107,12 @@ def needs_mixed_sql(contest: Contest) -> bool:
 def run(arguments: argparse.Namespace) -> int:
     parts = arguments.only or ([] if arguments.tables or arguments.tools else list(PARTS))
     status = 0 if arguments.only and set(arguments.only) <= set(PARTS) else run_copies(arguments)
-    for name in (name for name in parts if name in PARTS):
-        text = PARTS[name](Programs(arguments.binary), arguments.keep, arguments.scale, arguments.rounds)
+    measures = zip(PARTS, (streams.run, server.run, partial(matrix.run, pattern=arguments.cases)), strict=True)
+    is_whole = arguments.scale == 1 and not arguments.rounds and not arguments.cases
+    for name, measure in (each for each in measures if each[0] in parts):
+        text = measure(Programs(arguments.binary), arguments.keep, arguments.scale, arguments.rounds)
         print(text, flush=True)
-        if page := arguments.output or (report.PAGE if arguments.scale == 1 and not arguments.rounds else None):
+        if page := arguments.output or (report.PAGE if is_whole else None):
             report.publish(text, page, name)
     return status
 

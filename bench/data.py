@@ -16,7 +16,7 @@ from lab import Lab
 from mongo import MongoDb
 from process import Command, Failure, output, pipe, redirect, say
 from programs import Programs, with_pyarrow
-from stores import Csv, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
+from stores import Csv, Jsonl, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
 from tables import BOOLEAN, BYTES, DOUBLE, INSTANT, TPCH_ROWS_PER_SCALE, Origin, Table
 
 
@@ -34,7 +34,7 @@ def checksums(database: Database, postgres: Postgres) -> str:
 
 
 class Data:
-    def __init__(self, lab: Lab, programs: Programs, mixed_sql: Path) -> None:
+    def __init__(self, lab: Lab, programs: Programs, mixed_sql: Path = Path("mixed.sql")) -> None:
         self._lab = lab
         self._programs = programs
         self._mixed_sql = mixed_sql
@@ -85,10 +85,9 @@ class Data:
 
     def halves(self, table: Table) -> list[str]:
         """Two conditions that split the table by key range."""
-        column = table.key[0]
-        middle = self._once(
-            table, "middle", lambda: self._postgres.query(f"SELECT max({column}) / 2 FROM {table.name}")
-        )
+        column = next(iter(table.key or table.columns))
+        median = f"SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY {column}) FROM {table.name}"
+        middle = literal(self._once(table, "middle", partial(self._postgres.query, median)))
         return [f"{column} <= {middle}", f"{column} > {middle}"]
 
     def dump(self, table: Table, suffix: str, options: str, select_list: str = "", where: str = "true") -> Path:
@@ -96,6 +95,13 @@ class Data:
         path = self._lab.files / "source" / f"{table.name}.{suffix}"
         command = redirect(self._postgres.copy_out(table, options, select_list, where), path)
         self._make(table, path.name, partial(output, command))
+        return path
+
+    def archive(self, table: Table) -> Path:
+        """The table's documents, as `mongodump` prints them."""
+        source, path = self._lab.mongodb(self._postgres.database), self._lab.files / "source" / f"{table.name}.archive"
+        self.provide(table, source, source)
+        self._make(table, path.name, partial(output, redirect(source.dump(table), path)))
         return path
 
     def sqlite_file(self, table: Table) -> Path:
@@ -158,6 +164,9 @@ class Data:
                 self._fill_sqlite(table, store)
             case Csv():
                 output(redirect(self._postgres.copy_out(table, Csv.OPTIONS), store.path(table)))
+            case Jsonl():
+                lines = self._postgres.copy_out(table, Jsonl.OPTIONS, f"to_json({table.name})")
+                output(redirect(lines, store.path(table)))
             case Parquet():
                 load = f"LOAD {literal(self._programs.duckdb_scanner('postgres'))}"
                 rows = f"FROM postgres_scan({literal(self._postgres.url.geturl())}, 'public', '{table.name}')"
@@ -213,9 +222,15 @@ class Data:
         scratch = self._lab.scratch.postgres
         rows = sink.rows_as_text(table) if isinstance(sink, Postgres) else sink.rows(table)
         create = scratch.create_bare(table).replace("CREATE", "CREATE UNLOGGED", 1)
-        load = f"COPY {table.name} FROM STDIN ({rows.copy_options}, FREEZE)"
+        load = [f"COPY {table.name} FROM STDIN ({rows.copy_options}, FREEZE)"]
+        if isinstance(sink, Jsonl):
+            load = [
+                "CREATE TEMPORARY TABLE lines (line json)",
+                f"COPY lines FROM STDIN ({rows.copy_options})",
+                f"INSERT INTO {table.name} SELECT r.* FROM lines, json_populate_record(NULL::{table.name}, line) r",
+            ]
         scratch.drop(table)
-        output(pipe(rows.command, scratch.command("BEGIN", create, load, "COMMIT")))
+        output(pipe(rows.command, scratch.command("BEGIN", create, *load, "COMMIT")))
         checksum = scratch.fingerprint(table)
         scratch.drop(table)
         return checksum

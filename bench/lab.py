@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from mongo import MongoDb
 from process import Failure, environment, output, say, shell
 from programs import ROOT, conda_programs
-from stores import Csv, MariaDb, OceanBase, Orc, Parquet, Postgres, Sqlite, Store
+from stores import Csv, Jsonl, MariaDb, OceanBase, Orc, Parquet, Postgres, Sqlite, Store
 
 SERVERS_SCRIPT = str(ROOT / "scripts/servers")
 CLUSTER_KEY = secrets.token_hex(32)
@@ -36,6 +36,7 @@ class Side:
             "mariadb": self.mariadb,
             "sqlite": self.sqlite,
             "csv": self.csv,
+            "jsonl": Jsonl(self.csv.folder),
             "parquet": Parquet(self.csv.folder),
             "orc": Orc(self.csv.folder),
         }

@@ -58,10 +58,14 @@ class MongoDb(Store):
 
     def import_from(self, table: Table, source: Postgres) -> Command:
         fields = ",".join(f"{name}.{import_type(kind)}" for name, kind in table.columns.items())
-        load = self._tool_for("mongoimport", table, "--type=csv", "--columnsHaveTypes", f"--fields={fields}")
+        options = ["--type=csv", "--columnsHaveTypes", "--ignoreBlanks", f"--fields={fields}"]
+        load = self._tool_for("mongoimport", table, *options)
         # It trims the blanks in front of a field that has no quotes.
         return pipe(source.copy_out(table, "FORMAT csv, FORCE_QUOTE *"), load)
 
-    def restore_from(self, table: Table, source: "MongoDb") -> Command:
-        names = [f"--nsFrom={source.database}.*", f"--nsTo={self.database}.*"]
-        return pipe(source._tool_for("mongodump", table, "--archive"), self._tool("mongorestore", "--archive", *names))
+    def dump(self, table: Table) -> Command:
+        return self._tool_for("mongodump", table, "--archive")
+
+    def restore(self, archive: Command) -> Command:
+        names = ["--nsFrom=source.*", f"--nsTo={self.database}.*"]
+        return pipe(archive, self._tool("mongorestore", "--archive", *names))

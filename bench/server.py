@@ -8,6 +8,7 @@ import sqlite3
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -48,15 +49,17 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(rowferry: str, home: Path) -> Iterator[tuple[str, int]]:
+def serving(rowferry: str, home: Path, *options: str) -> Iterator[tuple[str, int]]:
     """Its address and its process, once it answers."""
     login = {f"REPLICADB_BOOTSTRAP_ADMIN_{name.upper()}": value for name, value in LOGIN.items()}
-    command = [rowferry, "serve", "start", "local", "--port=0", f"--home={home}"]
+    command = [rowferry, "serve", "start", "local", "--port=0", f"--home={home}", *options]
     with subprocess.Popen(command, env=environment() | login, stderr=subprocess.PIPE, text=True) as server:
         try:
             line = server.stderr.readline() if server.stderr else ""
             if not (address := line.partition("listening on http://")[2].strip()):
                 raise Failure(f"the server did not start: {line}")
+            # A full pipe would stop the server.
+            threading.Thread(target=list, args=[server.stderr], daemon=True).start()
             with contextlib.closing(http.client.HTTPConnection(address)) as connection:
                 connection.request("GET", "/actuator/health")
                 connection.getresponse().read()

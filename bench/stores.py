@@ -90,7 +90,7 @@ class Server(Store):
 
 def create_table(table: Table, types: list[str], *, with_key: bool = True) -> str:
     parts = [f"{name} {kind}" for name, kind in zip(table.columns, types, strict=True)]
-    if with_key:
+    if with_key and table.key:
         parts.append(f"PRIMARY KEY ({', '.join(table.key)})")
     return f"CREATE TABLE {table.name} ({', '.join(parts)})"
 
@@ -117,7 +117,8 @@ class Postgres(Server):
     def _constraints(self, table: Table) -> list[tuple[str, str]]:
         """The statements that build and remove each key and index."""
         name, alter = table.name, f"ALTER TABLE {table.name}"
-        pairs = [(f"{alter} ADD PRIMARY KEY ({', '.join(table.key)})", f"{alter} DROP CONSTRAINT {name}_pkey")]
+        key = (f"{alter} ADD PRIMARY KEY ({', '.join(table.key)})", f"{alter} DROP CONSTRAINT {name}_pkey")
+        pairs = [key] if table.key else []
         if self.indexed:
             for number, columns in enumerate(table.indexes):
                 pairs.append((f"CREATE INDEX {name}_{number} ON {name} ({columns})", f"DROP INDEX {name}_{number}"))
@@ -136,7 +137,8 @@ class Postgres(Server):
 
     def load(self, table: Table, statement: str) -> Command:
         """The fastest stock way into an empty table: one transaction that builds the keys after the rows."""
-        builds, removals = zip(*self._constraints(table), strict=True)
+        pairs = self._constraints(table)
+        builds, removals = [build for build, _ in pairs], [removal for _, removal in pairs]
         return self.command("BEGIN", f"TRUNCATE {table.name}", *removals, statement, *builds, "COMMIT")
 
     def copy_in(self, table: Table, options: str, path: Path | None = None) -> Command:
@@ -277,28 +279,8 @@ class Sqlite(Files):
 
 
 @dataclass(frozen=True)
-class Csv(Files):
-    OPTIONS = "FORMAT csv, HEADER"
-
-    def path(self, table: Table) -> Path:
-        return self.folder / f"{table.name}.csv"
-
-    def endpoint(self, table: Table) -> str:
-        return str(self.path(table))
-
-    def create(self, table: Table) -> None:
-        """The tool that writes the file makes it."""
-
-    def rows(self, table: Table) -> Rows:
-        return Rows(["cat", str(self.path(table))], self.OPTIONS)
-
-    def keys(self, table: Table) -> str:
-        return ""
-
-
-@dataclass(frozen=True)
-class Columnar(Files):
-    """Parquet or ORC."""
+class Export(Files):
+    """A file of rows, which has no keys."""
 
     def path(self, table: Table) -> Path:
         return self.folder / f"{table.name}.{type(self).__name__.lower()}"
@@ -309,11 +291,28 @@ class Columnar(Files):
     def create(self, table: Table) -> None:
         """The tool that writes the file makes it."""
 
-    def rows(self, table: Table) -> Rows:
-        return Rows(with_pyarrow(self.path(table)), "FORMAT csv")
-
     def keys(self, table: Table) -> str:
         return ""
+
+
+class Csv(Export):
+    OPTIONS = "FORMAT csv, HEADER"
+
+    def rows(self, table: Table) -> Rows:
+        return Rows(["cat", str(self.path(table))], self.OPTIONS)
+
+
+class Jsonl(Export):
+    # Characters that JSON never holds bare, so that a line is one field as it stands.
+    OPTIONS = r"FORMAT csv, QUOTE E'\x01', DELIMITER E'\x02'"
+
+    def rows(self, table: Table) -> Rows:
+        return Rows(["cat", str(self.path(table))], self.OPTIONS)
+
+
+class Columnar(Export):
+    def rows(self, table: Table) -> Rows:
+        return Rows(with_pyarrow(self.path(table)), "FORMAT csv")
 
 
 class Parquet(Columnar):

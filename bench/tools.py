@@ -12,7 +12,7 @@ from lab import CLUSTER_KEY
 from mongo import MongoDb
 from process import Command, output, pipe, redirect, together
 from programs import ROOT, Programs
-from stores import Columnar, Csv, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
+from stores import Columnar, Csv, Export, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
 from tables import BOOLEAN, BYTES, Table
 
 
@@ -57,15 +57,23 @@ def rowferry_database(job: Migration) -> Command:
     return [job.programs.rowferry, "copy", *job.urls]
 
 
-def rowferry_with_replicadb_flags(job: Job) -> Command | None:
+def replicadb_settings(store: Store, table: Table) -> dict[str, str]:
+    match store:
+        case Server(url=url):
+            driver = "postgresql" if isinstance(store, Postgres) else "mariadb"
+            connect = f"jdbc:{driver}://{url.hostname}:{url.port}{url.path}"
+            return {"connect": connect, "user": str(url.username), "password": str(url.password), "table": table.name}
+        case Sqlite():
+            return {"connect": f"jdbc:{store.endpoint(table)}", "table": table.name}
+        case Export():
+            return {"connect": store.path(table).as_uri(), "file-format": store.path(table).suffix[1:]}
+    return {"connect": store.endpoint(table), "table": table.name}
+
+
+def rowferry_with_replicadb_flags(job: Job) -> Command:
     command = [job.programs.rowferry, "--mode", "complete"]
     for side, store in (("source", job.source), ("sink", job.sink)):
-        if not isinstance(store, Server):
-            return None
-        driver, url = "postgresql" if isinstance(store, Postgres) else "mariadb", store.url
-        command += [f"--{side}-connect", f"jdbc:{driver}://{url.hostname}:{url.port}{url.path}"]
-        command += [f"--{side}-user", str(url.username), f"--{side}-password", str(url.password)]
-        command += [f"--{side}-table", job.table.name]
+        command += [f"--{side}-{name}={value}" for name, value in replicadb_settings(store, job.table).items()]
     return command
 
 
@@ -169,7 +177,7 @@ def pgcopydb(job: Job) -> Command | None:
 def mongo_tools(job: Job) -> Command | None:
     match job.source, job.sink:
         case MongoDb() as source, MongoDb() as sink:
-            return sink.restore_from(job.table, source)
+            return sink.restore(source.dump(job.table))
         case Postgres() as postgres, MongoDb() as sink:
             return sink.import_from(job.table, postgres)
     return None
@@ -222,9 +230,11 @@ def stock_pipe(job: Job) -> Command | None:
 
 
 def source_alone(job: Job) -> Command | None:
-    if isinstance(job.source, Csv | Columnar):
+    source = job.source
+    if isinstance(source, Export):
         return None
-    return redirect(job.source.rows(job.table).command, Path("/dev/null"))
+    read = source.dump(job.table) if isinstance(source, MongoDb) else source.rows(job.table).command
+    return redirect(read, Path("/dev/null"))
 
 
 def sink_alone(job: Job) -> Command | None:
@@ -240,8 +250,10 @@ def sink_alone(job: Job) -> Command | None:
             return together([sink.load_data(table, file) for file in files])
         case Sqlite() as sink:
             # Without a condition SQLite would copy whole records, which no outside writer can.
-            insert = f"INSERT INTO {table.name} SELECT * FROM s.{table.name} WHERE {table.key[0]} + 0 > 0"
+            insert = f"INSERT INTO {table.name} SELECT * FROM s.{table.name} WHERE rowid + 0 > 0"
             return sink.command(table, f"ATTACH {literal(data.sqlite_file(table))} AS s", insert)
+        case MongoDb() as sink:
+            return sink.restore(["cat", str(data.archive(table))])
     return None
 
 
