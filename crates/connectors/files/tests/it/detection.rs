@@ -34,6 +34,17 @@ fn every_layout_gives_the_same_table() {
 }
 
 #[test]
+fn rows_of_a_table_are_never_taken_for_a_title() {
+    for stacked in
+        ["id,name\n1,Ann\n\nid,name,city\n3,Cy,Rome\n", "n,day\n1,Mon\n2,Tue\n\nid,name,city\n3,Cy,Rome\n"]
+    {
+        assert_mentions(&Fixture::holding(stacked, &[]).refusal(Sink::Untyped), &["line", "3 fields"]);
+    }
+    assert_eq!(read("By,Ann\nRows,1\nDay,Monday\n\nid,name,city\n3,Cy,Rome\n").values(), ["3"]);
+    assert_eq!(read(",score\nann,n/a\nbob,5\ncy,7\n").values(), ["ann", "bob", "cy"]);
+}
+
+#[test]
 fn one_column_is_not_split_at_what_its_values_hold() {
     assert_eq!(read("tags\na;b\nc;d\n").values(), ["a;b", "c;d"]);
     assert_eq!(read("price\n1;5\n\n2;5\n").values(), ["1;5", NULL, "2;5"]);
