@@ -75,12 +75,22 @@ pub fn register(topic: &mut Topic) {
     topic.routes("digits_that_sqlite_would_drop", &[Postgres], &[Sqlite], digits_that_sqlite_would_drop);
     topic.routes("allowed_zero_dates_get_a_nullable_column", &[MariaDb], &[Postgres], nullable_zero_dates);
     topic.routes("text_that_postgres_would_cut", &[Sqlite], &[Postgres], text_that_postgres_would_cut);
+    topic.routes("keys_that_jsonb_would_merge", &[Sqlite], &[Postgres], keys_that_jsonb_would_merge);
     topic.routes("fields_in_another_order", &[Postgres], &[Postgres], fields_in_another_order);
     topic.routes("rows_that_a_trigger_holds_back", &[Sqlite], &[Postgres, Sqlite], held_back_by_a_trigger);
     topic.routes("an_update_that_a_trigger_cancels", &[Sqlite], &[Postgres, Sqlite], cancelled_update);
     topic.routes("rows_that_a_rule_or_a_partition_drops", &[Sqlite], &[Postgres], dropped_out_of_sight);
     topic.routes("failing_query_blames_the_source", &[Postgres], &[Sqlite], failing_query);
     topic.routes("last_row_of_a_large_table", &[Postgres], &[Postgres, MariaDb, MySqlPlain], last_row);
+}
+
+fn keys_that_jsonb_would_merge(source: &Store, sink: &Store) {
+    source
+        .create(&victims(Type::Text, &[["1", r#"{"a": {"a": 1}}"#], ["4711", r#"[{"a": 1, "\u0061": 2}]"#]]));
+    sink.sql("CREATE TABLE misfits (id int PRIMARY KEY, victim jsonb)");
+    copy(source, sink, "misfits").fails_naming(&["victim", "4711", "repeats a key"]);
+    copy(source, sink, "misfits").args(["--where", "id = 1"]).succeeds();
+    assert_eq!(sink.list("SELECT victim FROM misfits"), [r#"{"a": {"a": 1}}"#]);
 }
 
 fn victims(kind: Type, rows: &[[&str; 2]]) -> Table {

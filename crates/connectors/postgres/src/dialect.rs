@@ -37,6 +37,7 @@ impl Dialect for PostgresDialect {
             (Kind::Time { .. } | Kind::Duration { .. }, _, "interval") => {
                 delivered.kind = Kind::Duration { precision: 6 }
             }
+            (Kind::Json { normalized: true }, _, "jsonb") => delivered.limits.guard = None,
             // The server would cut each element of the array down to size, unseen.
             (_, Some(from), to @ ("real[]" | "date[]")) if from.ends_with("[]") && from != to => {
                 let refusal = Refusal::unless(Loss::Round, "may have elements that are finer than fit");

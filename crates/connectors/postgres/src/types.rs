@@ -182,6 +182,9 @@ fn guard(type_oid: u32, modifier: i32, name: &str) -> Option<Guard> {
             }
             _ => Ok(()),
         })),
+        oid::JSONB => {
+            Some(parsed::on_text(|text| rowferry_core::value::check_json_keys(text, usize::MAX, |_| ())))
+        }
         oid::CHAR => Some(Arc::new(parsed::fits_one_byte)),
         oid::TIMETZ => Some(parsed::time_of_day(second_digits, Moment::WithZone)),
         oid::INTERVAL => Some(parsed::interval(second_digits, name)),

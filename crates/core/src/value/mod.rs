@@ -7,7 +7,7 @@ mod temporal;
 
 pub use decimal::{Decimal, Digits, power_of_ten};
 pub use interval::{Interval, IntervalFormat};
-pub use json::Scalar;
+pub use json::{Scalar, check_json_keys};
 pub use temporal::{
     Clock, Date, EPOCH_DAYS, EPOCH_MICROS, EPOCH_SECONDS, MICROS_PER_DAY, MICROS_PER_SECOND, Parsed, Time,
     Timestamp,

@@ -1,65 +1,21 @@
 //! Whether MySQL's JSON type, which stores a parsed document, would keep all that a text says.
 
-use std::borrow::Cow;
-
 use rowferry_core::Value;
 use rowferry_core::convert::{Loss, Refusal};
-use rowferry_core::value::Digits;
+use rowferry_core::value::{Digits, check_json_keys};
 
 const INVALID: Refusal = Refusal::new("is not valid JSON");
 const MOST_DEPTH: usize = 100;
 
 pub fn check(text: &str, misreads_floats: bool) -> Result<(), Refusal> {
     serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|_| INVALID)?;
-    // The keys of all open objects, and where those of each open object or array start.
-    let (mut keys, mut starts) = (Vec::new(), Vec::new());
     let mut rounding = Ok(());
-    let mut rest = text;
-    while let Some(first) = rest.bytes().next() {
-        let length = match first {
-            b'"' => string_length(rest.as_bytes()),
-            b'-' | b'0'..=b'9' => {
-                rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len())
-            }
-            _ => 1,
-        };
-        let token;
-        (token, rest) = rest.split_at(length);
-        match first {
-            b'{' | b'[' if starts.len() == MOST_DEPTH => return Err(Refusal::new("is nested too deeply")),
-            b'{' | b'[' => starts.push(keys.len()),
-            b'}' | b']' => {
-                let start = starts.pop().unwrap_or(0);
-                keys[start..].sort_unstable();
-                if keys[start..].windows(2).any(|pair| pair[0] == pair[1]) {
-                    return Err(Refusal::new("repeats a key, of which only one would be kept"));
-                }
-                keys.truncate(start);
-            }
-            b'"' if rest.trim_ascii_start().starts_with(':') => keys.push(match token.contains('\\') {
-                true => Cow::Owned(serde_json::from_str::<String>(token).map_err(|_| INVALID)?),
-                false => Cow::Borrowed(&token[1..length - 1]),
-            }),
-            b'-' | b'0'..=b'9' if !is_kept(token, misreads_floats) => {
-                rounding = Err(Refusal::unless(Loss::Round, "holds a number that MySQL's JSON would round"));
-            }
-            _ => {}
+    check_json_keys(text.as_bytes(), MOST_DEPTH, |number| {
+        if !str::from_utf8(number).is_ok_and(|number| is_kept(number, misreads_floats)) {
+            rounding = Err(Refusal::unless(Loss::Round, "holds a number that MySQL's JSON would round"));
         }
-    }
+    })?;
     rounding
-}
-
-/// With both quotes.
-fn string_length(text: &[u8]) -> usize {
-    let mut position = 1;
-    while let Some(offset) = memchr::memchr2(b'"', b'\\', &text[position..]) {
-        position += offset + 1;
-        if text[position - 1] == b'"' {
-            break;
-        }
-        position += 1;
-    }
-    position
 }
 
 /// A number is stored as an integer of 64 bits, or else as a double.
