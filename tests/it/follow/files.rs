@@ -10,6 +10,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("files_have_each_change", postgres, FOLDERS, each_change);
     topic.routes("files_have_each_change", &[Engine::MariaDb], &[Engine::Csv], each_change);
     topic.routes("files_survive_a_kill_at_each_step", postgres, FOLDERS, survive_kills);
+    topic.routes("no_change_is_passed_over_unasked", postgres, &[Engine::Csv], never_passed_over);
     topic.routes("files_roll_by_size_and_time", postgres, &[Engine::Jsonl], roll);
 }
 
@@ -86,6 +87,26 @@ fn survive_kills(source: &Store, sink: &Store) {
             .for_each(|table| assert_eq!(journal(sink, table, &["id"]), expected, "{place}"));
     }
     assert_eq!(sink.names_in("out/a.csv").len(), expected.len());
+}
+
+fn never_passed_over(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
+    log_whole_rows(source, "t");
+    let sync = || follow("sync", source, sink).args(["--until-idle"]);
+    sync().succeeds();
+    source.sql("ALTER TABLE t ALTER id TYPE bigint; DELETE FROM t WHERE id = 1");
+    sync().fails_naming(&["--recopy public.t", "in place of its changes"]);
+    sync().args(["--recopy", "t"]).succeeds();
+    assert_eq!(journal(sink, "t", &["_op", "id"])[2..], [["truncate", NULL], ["insert", "2"]]);
+
+    source.sql("INSERT INTO t VALUES (3)");
+    sync().env("ROWFERRY_FAILPOINT", "after publishing:1").finish().exited(137);
+    let part = sink.names_in("out/t.csv").pop().unwrap();
+    let path = sink.path(&format!("out/t.csv/{part}"));
+    std::fs::remove_file(&path).unwrap();
+    sync().fails_naming(&[&part, "empty file"]);
+    std::fs::write(path, "").unwrap();
+    sync().succeeds();
 }
 
 fn roll(source: &Store, sink: &Store) {

@@ -297,14 +297,14 @@ impl Streaming<'_, '_> {
             Mode::Mirror => own.chosen.selection.filter.is_none(),
             _ => false,
         };
-        let name = own.state.table();
+        let (name, setting) = (own.state.table(), self.router.setting);
+        let is_sync = self.follower.following.kind == FollowKind::Sync;
         let effect = match () {
-            _ if !self.router.setting.changes_rows() && self.follower.following.kind != FollowKind::Sync => {
+            // A trail tells its readers of the fresh copy, and each of them decides in turn.
+            _ if !setting.changes_rows() && !(is_sync && setting.keeps_log()) => {
                 Some("records a truncation and the rows that it has now, in place of its changes since")
             }
-            _ if self.follower.following.kind != FollowKind::Sync || !owns_rows => {
-                Some("replaces all rows of its sink table")
-            }
+            _ if !is_sync || !owns_rows => Some("replaces all rows of its sink table"),
             // Names are all that a fresh copy has to go by, and they may have moved.
             _ if self.router.hides_columns(table) => Some(
                 "copies it afresh; first see that its masks and left-out columns still name the right ones",

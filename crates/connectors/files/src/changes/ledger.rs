@@ -53,9 +53,11 @@ impl Ledger {
             failpoint("before publishing");
             let file = folder.map_or_else(|| root.clone(), |folder| root.join(&folder)).join(&name);
             if !Parked::redeem(&file, &ticket)? && file.sort()?.is_none() {
-                tracing::warn!(
-                    "{file} is neither staged nor there, and is taken to have been published and removed"
-                );
+                return Err(Error::data(format!("{file} was committed, and is now neither staged nor there"))
+                    .with_hint(
+                        "a consumer or a clean-up has removed it; put an empty file of that name there to go on, and \
+                         add --recopy TABLE unless a consumer has had its changes",
+                    ));
             }
         }
         failpoint("after publishing");
