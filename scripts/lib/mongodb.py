@@ -1,4 +1,4 @@
-"""Waits for a new MongoDB server, makes it a replica set if it is to be one, and creates its superuser."""
+"""PORT [REPLICATED]: waits for a MongoDB server. With the second, it is new, and gets its set and its superuser."""
 
 import os
 import sys
@@ -9,15 +9,15 @@ from pymongo import MongoClient
 
 
 def main() -> None:
-    address, is_replicated = f"127.0.0.1:{sys.argv[1]}", sys.argv[2] == "true"
+    address, is_replicated = f"127.0.0.1:{sys.argv[1]}", sys.argv[2:] == ["true"]
     client: MongoClient[dict[str, Any]] = MongoClient(address, directConnection=True, serverSelectionTimeoutMS=120_000)
     if is_replicated:
         members = [{"_id": 0, "host": address}]
         client.admin.command("replSetInitiate", {"_id": "rowferry", "members": members})
     while not client.admin.command("hello")["isWritablePrimary"]:
         time.sleep(0.1)
-    password = os.environ["MONGODB_PASSWORD"]
-    client.admin.command("createUser", "rowferry", pwd=password, roles=["root"])
+    if sys.argv[2:]:
+        client.admin.command("createUser", "rowferry", pwd=os.environ["MONGODB_PASSWORD"], roles=["root"])
 
 
 main()

@@ -20,6 +20,8 @@ start_mongodb() {
       --setParameter enableTestCommands=1 --tlsMode allowTLS --tlsCertificateKeyFile "$home/server.pem"
       --tlsCAFile "$tls/ca.crt" --tlsAllowConnectionsWithoutCertificates)
   fi
+  # For a restart: four words that wait for the server, and then its own command.
+  printf '%s\n' "$bin/python" -I "$library/mongodb.py" "$port" "$bin/mongod" "${options[@]}" >"$home/command"
   "$bin/mongod" "${options[@]}" </dev/null &
   MONGODB_PASSWORD=$password "$bin/python" -I "$library/mongodb.py" "$port" "$replicated"
   publish "mongodb://rowferry:$password@127.0.0.1:$port/rowferry" "$bin/python" ""

@@ -36,7 +36,7 @@ fn driven(store: &Store) -> String {
     driven_at(&store.address())
 }
 
-fn driven_at(address: &rowferry_testkit::Address) -> String {
+pub fn driven_at(address: &rowferry_testkit::Address) -> String {
     format!("driver:{}?sslmode=disable&user={}&password={}", address.jdbc(), address.user, address.password)
 }
 
