@@ -46,6 +46,8 @@ pub fn register(topic: &mut Topic) {
     let servers = &[Engine::Postgres, Engine::MariaDb];
     topic.routes("large_tables_are_compared_range_by_range", servers, servers, ranges);
     topic.routes("a_large_merge_is_spared_its_equal_rows", postgres, postgres, sifted);
+    let servers = &[Engine::Postgres, Engine::MariaDb, Engine::MySql];
+    topic.routes("any_large_merge_is_spared_its_equal_rows", &servers[..2], servers, sifted_across_engines);
     topic.routes("a_merge_that_is_stuck_names_the_mirror", postgres, postgres, passed_on);
     topic.routes("a_large_merge_mends_what_it_sets_off", postgres, postgres, disturbed);
     topic.routes("sql_before_a_comparison_is_committed", postgres, postgres, open_transaction);
@@ -437,6 +439,38 @@ fn sifted(source: &Store, sink: &Store) {
     assert_eq!(merge(few), 3);
     assert_eq!(merge("SELECT 1"), 0);
     assert!(merge("UPDATE bulky SET price = 2") >= LARGE_ROW_COUNT.into());
+}
+
+fn sifted_across_engines(source: &Store, sink: &Store) {
+    for store in [source, sink] {
+        store.create(&bulky(1..=LARGE_ROW_COUNT));
+        store.analyze("bulky");
+    }
+    source.sql("ALTER TABLE bulky ADD price decimal(9, 3) DEFAULT 1.004");
+    sink.sql("ALTER TABLE bulky ADD price decimal(9, 2) DEFAULT 1");
+    let merge = |mode: &str| {
+        // MySQL's collation takes these for equal.
+        sink.sql(
+            "DELETE FROM bulky WHERE id = 7; UPDATE bulky SET filler = upper(filler) WHERE id = 8; \
+             UPDATE bulky SET price = NULL WHERE id = 9",
+        );
+        let report = copy(source, sink, "bulky").mode(mode).args(["--allow=round"]).report();
+        let table = &report["tables"][0];
+        assert_eq!(
+            (&table["rows"], &table["adjusted"][0]["count"]),
+            (&json!(LARGE_ROW_COUNT), &json!(LARGE_ROW_COUNT))
+        );
+        let rows = "SELECT left(filler, 30) FROM bulky WHERE price < 2 ORDER BY id";
+        assert!(sink.list(rows) == source.list(rows));
+        table["bytes"].as_u64().unwrap() / 1000
+    };
+    assert_eq!([merge("incremental"), merge("overwrite")], [3, 3]);
+
+    sink.sql(
+        "ALTER TABLE bulky ADD note varchar(9) DEFAULT 'default'; UPDATE bulky SET note = 'own' WHERE id = 1",
+    );
+    merge("overwrite");
+    assert_eq!(sink.list("SELECT DISTINCT note FROM bulky"), ["default"]);
 }
 
 /// Copies a parent with a code, and a child that has enough rows to be cut into slices.

@@ -13,6 +13,8 @@ const CONTROL_BYTES: usize = 64 << 10;
 #[derive(Default)]
 struct State {
     traffic: Vec<u8>,
+    /// Of the traffic, what clients have sent.
+    sent_byte_count: usize,
     hold_after_bytes: Option<usize>,
     /// Reads from either end so far: about one for each request and each answer.
     turn_count: usize,
@@ -61,10 +63,10 @@ impl Proxy {
             for client in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
                 let Ok(server) = TcpStream::connect((server.host.as_str(), server.port)) else { continue };
                 let (client, server) = (Arc::new(client), Arc::new(server));
-                for (from, to) in [(client.clone(), server.clone()), (server, client)] {
+                for (from, to, is_sent) in [(client.clone(), server.clone(), true), (server, client, false)] {
                     shared.state().sockets.push(Arc::downgrade(&from));
                     let shared = Arc::clone(&shared);
-                    thread::spawn(move || forward(&from, &to, &shared));
+                    thread::spawn(move || forward(&from, &to, is_sent, &shared));
                 }
             }
         });
@@ -85,6 +87,10 @@ impl Proxy {
 
     pub fn turn_count(&self) -> usize {
         self.shared.state().turn_count
+    }
+
+    pub fn sent_byte_count(&self) -> usize {
+        self.shared.state().sent_byte_count
     }
 
     pub fn is_holding(&self) -> bool {
@@ -133,7 +139,7 @@ impl Drop for Proxy {
     }
 }
 
-fn forward(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared) {
+fn forward(mut from: &TcpStream, mut to: &TcpStream, is_sent: bool, shared: &Shared) {
     drop(to.set_nodelay(true));
     let mut buffer = vec![0; 32 << 10];
     let mut carried_bytes = 0;
@@ -142,6 +148,7 @@ fn forward(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared) {
         let mut state = shared.state();
         state.traffic.extend_from_slice(&buffer[..length]);
         state.turn_count += 1;
+        state.sent_byte_count += if is_sent { length } else { 0 };
         while carried_bytes > CONTROL_BYTES
             && state.hold_after_bytes.is_some_and(|limit| state.traffic.len() > limit)
             || state.hold_after_turns.is_some_and(|limit| state.turn_count > limit)

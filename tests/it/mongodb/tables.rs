@@ -1,8 +1,9 @@
 //! Between collections and SQL tables.
 
-use rowferry_testkit::{Engine, Store, Topic, between, copy, copy_all};
+use rowferry_testkit::{Engine, Proxy, Store, Topic, between, copy, copy_all};
 
 use super::{POSTGRES, REPLICA_SET, SQLITE, documents, lines};
+use crate::fixtures::{LARGE_ROW_COUNT, bulky};
 use crate::verify::verify;
 
 pub fn register(topic: &mut Topic) {
@@ -13,6 +14,30 @@ pub fn register(topic: &mut Topic) {
     topic.routes("arrays_there_and_back", REPLICA_SET, POSTGRES, arrays);
     topic.routes("microseconds_are_never_dropped_unasked", POSTGRES, REPLICA_SET, microseconds);
     topic.routes("rows_are_merged_into_documents", SQLITE, Engine::MONGODB, rows_are_merged);
+    topic.routes("a_large_merge_is_spared_its_equal_documents", SQLITE, REPLICA_SET, large_merge);
+}
+
+fn large_merge(source: &Store, sink: &Store) {
+    let rows = bulky(1..=LARGE_ROW_COUNT);
+    source.create(&rows);
+    copy(source, sink, "bulky").succeeds();
+    let merge = |mode: &str| {
+        sink.sql("db.bulky.delete_one({'_id': 7}); db.bulky.update_one({'_id': 9000}, {'$set': {'filler': 'stale'}})");
+        let proxy = Proxy::new(sink);
+        let url = format!("{}?authSource=admin&directConnection=true", proxy.address);
+        let report = crate::fixtures::copy_url(&source.endpoint(""), &url).mode(mode).report();
+        assert_eq!(report["rows"], LARGE_ROW_COUNT);
+        proxy.sent_byte_count()
+    };
+    for mode in ["incremental", "overwrite"] {
+        assert!(merge(mode) < 1 << 20, "{mode}");
+        sink.assert_holds(&rows);
+    }
+    assert!(merge("missing") < 1 << 20);
+    assert_eq!(
+        sink.list("[db.bulky.count_documents({}), db.bulky.find_one(9000)['filler']]"),
+        ["12000", "stale"]
+    );
 }
 
 fn rare_fields(source: &Store, sink: &Store) {

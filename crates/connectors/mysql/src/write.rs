@@ -4,7 +4,7 @@
 //! count are checked. A statement is sent only once it is whole, so that the server never holds a lock while it
 //! waits for the source. Its reply is read just before the next is sent, so that both sides work at once.
 
-use rowferry_core::{Batch, Batches, Column, Error, ErrorKind, Kind, LoadPlan, Result};
+use rowferry_core::{Batch, Batches, Column, Error, ErrorKind, Kind, LoadPlan, Result, window_factor};
 use rowferry_sql::{Dialect, Load, SentRows, Session};
 
 use crate::encode::Encoder;
@@ -92,15 +92,16 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     fn new(session: &'a mut MySql, plan: &'a LoadPlan) -> Self {
         let (server, dialect) = (session.server(), &session.dialect);
+        let factor = window_factor(session.connection.round_trip);
         let (load_data, start, most_bytes) = if server.has_local_infile
             && session.settings.allows_local_infile
         {
             let share = (ALL_STATEMENT_BYTES / plan.writers.max(1)).clamp(512 << 10, 4 << 20);
-            (Some(load_data(dialect, plan)), Outgoing::new(&[]), share)
+            (Some(load_data(dialect, plan)), Outgoing::new(&[]), share * factor)
         } else {
             let columns = dialect.list(plan.columns.iter().map(|column| column.name.as_str()));
             let start = Outgoing::statement(&(dialect.insert_into(&plan.destination, &columns) + " VALUES "));
-            (None, start, INSERT_BYTES.min(server.max_packet_bytes / 2))
+            (None, start, (INSERT_BYTES * factor).min(server.max_packet_bytes / 2))
         };
         Self {
             session,

@@ -14,3 +14,8 @@ pub use source::{
     Wanted, WireFormat, has_no_changes, has_no_triggers,
 };
 pub use state::{Entry, StateChange, StateId, damaged_state, state_folder};
+
+/// How many times as many bytes to send or to ask for before waiting, for a server that answers this quickly.
+pub fn window_factor(round_trip: std::time::Duration) -> usize {
+    if round_trip.as_millis() < 5 { 1 } else { 4 }
+}

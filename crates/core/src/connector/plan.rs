@@ -157,8 +157,8 @@ pub struct LoadPlan {
     pub is_repeatable: bool,
     /// Whether the sink can be sent [changes](Sending::Changes) by `key`.
     pub can_mend: bool,
-    /// Whether a cascade or a trigger that the run sets off may change its rows, so that an equal row may not stay so.
-    pub is_disturbed: bool,
+    /// Whether a merge would be quicker without the rows that the table has just so, and would do the same.
+    pub wants_sifting: bool,
     /// Where the keys of the rows to remove are written.
     #[serde(skip)]
     pub removals: Option<Box<LoadPlan>>,
@@ -202,7 +202,7 @@ impl LoadPlan {
             continues: false,
             is_repeatable: true,
             can_mend: false,
-            is_disturbed: false,
+            wants_sifting: false,
             removals: None,
             notes: Vec::new(),
             chunks: None,

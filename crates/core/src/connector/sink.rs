@@ -161,6 +161,9 @@ pub trait Sink: Writer {
         Ok(Vec::new())
     }
 
+    /// Makes the connections that so many more writers will need, while the engine is busy with the source.
+    fn connect_ahead(&mut self, _count: usize) {}
+
     /// Opens up to `most` more writers.
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>>;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rowferry_core::{Batch, Collector, Column, Intake, LoadPlan, Result, Writer};
+use rowferry_core::{Batch, Collector, Column, Intake, LoadPlan, Result, Tally, Writer};
 
 use super::cells::values;
 use super::pair::unchanged;
@@ -79,6 +79,8 @@ pub(crate) struct Changes {
     pub(super) is_wire: bool,
     /// The rows that a merge is spared. They count as copied, as do the equal rows that it is sent.
     pub(super) equal_rows: u64,
+    /// Of all the source's values, those of equal rows too.
+    pub tally: Tally,
     pub(super) removed_keys: Shelf,
     /// The key's columns, in the types in which the sink gave them.
     pub(super) key_columns: Vec<Column>,

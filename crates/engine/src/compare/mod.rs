@@ -33,8 +33,8 @@ pub use findings::{ColumnDifference, Comparison, Difference, Example};
 use pair::Pair;
 pub(crate) use recheck::{KeysByTable, Recheck};
 use rowferry_core::{
-    Cancel, Column, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader,
-    Rehearsal, Relation, Result, SinkTraits, Source,
+    Cancel, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal,
+    Relation, Result, SinkTraits, Source,
 };
 use spill::Spill;
 use stored::{Held, Stored};
@@ -99,9 +99,8 @@ impl Verdict {
         Ok(if compares { Verdict::Pending } else { Verdict::SendAll })
     }
 
-    /// Gives sifting up if the rows that are equal now may not be so when the merge comes to them.
     pub fn allow_for(&mut self, plan: &LoadPlan) {
-        if plan.is_disturbed && matches!(self, Verdict::Sifting) {
+        if !plan.wants_sifting && matches!(self, Verdict::Sifting) {
             *self = Verdict::SendAll;
         }
     }
@@ -111,16 +110,12 @@ impl Verdict {
     }
 }
 
-/// Whether the load is a plain merge of a whole, large table whose rows could pass undecoded.
+/// Whether the load is a plain merge of a whole, large table.
 fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
     let ([Part { chosen, relation, .. }], Some(table)) = (&load.parts[..], &load.found.table) else {
         return false;
     };
-    let is_at_sink = |own: &Column| {
-        let wire = &own.column_type.wire;
-        wire.is_some() && table.columns.iter().any(|other| other.column_type.wire == *wire)
-    };
-    load.mode(pipeline) == Mode::Incremental
+    matches!(load.mode(pipeline), Mode::Incremental | Mode::Overwrite)
         && pipeline.rehearsal.is_none()
         && pipeline.following.is_none()
         && pipeline.on_error == OnError::Stop
@@ -133,7 +128,6 @@ fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
         && load.is_large(pipeline)
         && table.has_rows
         && relation.enforces_key
-        && relation.columns.iter().all(is_at_sink)
 }
 
 /// Whether the other tables are compared after this error. Trouble with a spill leaves a reader half way.
@@ -288,7 +282,7 @@ impl Comparing<'_> {
         let (least_bytes, most_bytes) = (sizes[0].min(sizes[1]), sizes[0].max(sizes[1]));
         let is_huge = traits.is_repeatable && most_bytes >= READ_TWICE_BYTES;
         // Sifting reads all of the sink to spare it some of the source, so neither may be much the larger.
-        let may_pay = !pair.only_sifts || pair.wire.is_some() && least_bytes >= most_bytes / 2;
+        let may_pay = !pair.only_sifts || least_bytes >= most_bytes / 3;
         if let Some(sink) = sink.as_mut().filter(|_| may_pay && load.is_large(pipeline))
             && let pairs = source.readers().count().min(sink.readers().count())
             && let Some(count) = aligned::slice_count(most_bytes, pairs)

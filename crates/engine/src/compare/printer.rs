@@ -141,9 +141,15 @@ impl<'a> Printer<'a> {
 
     fn spell_row(&mut self, columns: &[&Cells<'_>], row: usize, out: &mut Vec<u8>) {
         self.cells.clear();
+        // Sifting spares a row only if it has the very values, and not merely equal ones.
+        let is_exact = self.scan.pair.only_sifts;
         for (cells, canonical) in columns.iter().zip(&mut self.canonical) {
             let start = out.len();
-            canonical.write(cells.get(row), out);
+            if is_exact {
+                put(cells.get(row), out)
+            } else {
+                canonical.write(cells.get(row), out)
+            }
             self.cells.push(start..out.len());
         }
     }

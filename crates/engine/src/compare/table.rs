@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rowferry_core::{Cancel, Column, Error, Pipeline, Result};
+use rowferry_core::{Cancel, Column, Error, Pipeline, Result, Tally};
 
 use super::Side;
 use super::cells::{put, values};
@@ -53,7 +53,8 @@ impl TableComparison<'_> {
         }
         let Scanned { prints, rows, row_counts, has_null_key, tally, .. } = scanned;
         [found.source_rows, found.sink_rows] = row_counts.map(|count| count.into_inner());
-        found.unfit = Refused::all(tally.into_inner().refused, &pair.plan.columns);
+        let Tally { adjusted, refused } = tally.into_inner();
+        found.unfit = Refused::all(refused, &pair.plan.columns);
 
         let mut changes =
             self.shelves.filter(|_| !has_null_key.into_inner()).map(|spill| self.no_changes(spill));
@@ -81,6 +82,7 @@ impl TableComparison<'_> {
             found.examples = firsts.examples(pair, &rows)?;
         }
         if let Some(changes) = &mut changes {
+            changes.tally.adjusted = adjusted;
             changes.rows.close_block()?;
             changes.removed_keys.close_block()?;
         }
@@ -95,6 +97,7 @@ impl TableComparison<'_> {
             rows: Shelf::new(spill),
             is_wire: pair.wire.is_some(),
             equal_rows: 0,
+            tally: Tally::default(),
             removed_keys: Shelf::new(spill),
             key_columns: pair.key.iter().map(stored).collect(),
         }

@@ -185,7 +185,7 @@ impl Run<'_> {
     fn carry_out(&mut self, planned: Planned<'_>, locked: Locked, cancel: &Cancel) -> Result<()> {
         let Self { pipeline, progress, rejects, handover, .. } = *self;
         let Planned { mut source, loads, plan, mut most_connections } = planned;
-        let Locked { sink, header, masks, saved, resumes, .. } = locked;
+        let Locked { mut sink, header, masks, saved, resumes, .. } = locked;
         if self.writing.is_none() {
             self.report.count_earlier_rejects(&loads, &saved)?;
         }
@@ -205,7 +205,15 @@ impl Run<'_> {
         if invitations.iter().any(Option::is_some) {
             most_connections = most_connections.min(usual_connections());
         }
-        let (readers, mut work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
+        let writers =
+            plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, &plan), usize::max);
+        let ahead = writers.min(most_connections).saturating_sub(1);
+        let (readers, mut work) = std::thread::scope(|scope| {
+            if ahead > 0 && pipeline.rehearsal.is_none() && invitations.is_empty() {
+                scope.spawn(|| sink.connect_ahead(ahead));
+            }
+            self.cut_up(source, &loads, &plan, &saved, most_connections)
+        })?;
         for (work, invitations) in work.iter_mut().zip(invitations) {
             work.invitations = invitations.filter(|_| work.pieces.len() > 1);
         }

@@ -77,6 +77,7 @@ impl Transfer<'_> {
                 bytes: changes.byte_count(),
                 writers: 1,
                 seconds,
+                tally: changes.tally.clone(),
                 ..Transferred::default()
             });
         }

@@ -24,7 +24,7 @@ pub(super) struct Links {
     pub has_cycle: bool,
     /// Whether rows that break a key which is checked only after the load are rejected then.
     pub rejects_orphans: bool,
-    /// See [`LoadPlan::is_disturbed`](rowferry_core::LoadPlan::is_disturbed).
+    /// Whether a cascade or a trigger that the run sets off may change its rows, so that an equal row may not stay so.
     pub is_disturbed: bool,
     /// The tables of the unit that new ones replace.
     pub recreated: Rc<HashSet<TableId>>,

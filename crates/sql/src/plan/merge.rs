@@ -41,6 +41,7 @@ impl<D: Dialect> Planner<'_, D> {
         let mut staging = self.plan.destination.clone();
         let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
         let steps = if self.merges_by_key() {
+            self.plan.wants_sifting = self.leaves_equal_rows();
             if by_chunk.is_none() {
                 self.prepare_merge(&staging, created.is_some());
                 staging = self.set_changes_apart(&staging).unwrap_or(staging);
@@ -196,14 +197,17 @@ impl<D: Dialect> Planner<'_, D> {
         self.steps.ready.extend(statements.into_iter().map(run));
     }
 
+    fn leaves_equal_rows(&self) -> bool {
+        self.changes().1 != ALWAYS && !self.links.is_disturbed
+    }
+
     /// Most rows of a large merge are usually equal, and one join that drops them saves a second. Returns the
     /// table of the others.
     fn set_changes_apart(&mut self, staging: &str) -> Option<String> {
         let (dialect, table, (assignments, differs)) = (self.dialect, &self.scope, self.changes());
         let has_two_joins = !assignments.is_empty() && self.request.mode != Mode::Missing;
         let is_bulk = self.request.is_large && matches!(self.request.sending, Sending::All);
-        let pays =
-            has_two_joins && is_bulk && self.target.has_rows && differs != ALWAYS && !self.links.is_disturbed;
+        let pays = has_two_joins && is_bulk && self.target.has_rows && self.leaves_equal_rows();
         let first =
             self.key_columns().next().filter(|_| pays && self.target.facts.rights.create_temporary)?;
         let (join, first) = (self.same_key("t", "s"), dialect.quote(&first.name));

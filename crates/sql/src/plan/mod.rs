@@ -223,7 +223,6 @@ impl<D: Dialect> Planner<'_, D> {
         }
         let (mode, facts) = (self.request.mode, &self.target.facts);
         self.plan.can_mend = self.request.key_is_named;
-        self.plan.is_disturbed = self.links.is_disturbed;
         if !self.request.key_is_named {
             let sink_key: Option<Vec<usize>> = table
                 .key

@@ -9,8 +9,9 @@ mod writer;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::iter::repeat;
 
+use parking_lot::Mutex;
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Forgone, Found, LoadPlan, LoadRequest, Lookup, Mode, Orphans,
@@ -27,6 +28,8 @@ use crate::{Dialect, Load, TableId, open_several};
 
 pub struct SqlSink<S: Load> {
     writer: SqlWriter<S>,
+    /// Connected, and without their locks so far.
+    spare_writers: Vec<SqlWriter<S>>,
     /// One for each lookup.
     targets: Vec<Target>,
     has_state_table: bool,
@@ -39,7 +42,8 @@ pub struct SqlSink<S: Load> {
 impl<S: Load> SqlSink<S> {
     pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
         Ok(Self {
-            writer: SqlWriter::open(settings, cancel, None)?,
+            writer: SqlWriter::open(settings, cancel)?,
+            spare_writers: Vec::new(),
             targets: Vec::new(),
             has_state_table: false,
             most_writers: 1,
@@ -97,6 +101,11 @@ impl<S: Load> SqlSink<S> {
         let value = self.announced.join(" ");
         let entry = Entry { table: String::new(), name: state::WRITERS.to_owned(), value };
         self.writer.record(&[StateChange::Put(entry)]).map(|()| locks)
+    }
+
+    fn open_writers(&self, count: usize) -> Result<Vec<SqlWriter<S>>> {
+        let SqlWriter { settings, cancel, .. } = &self.writer;
+        open_several(count, cancel, || SqlWriter::open(settings, cancel))
     }
 
     fn can_keep_state(&mut self) -> Result<bool> {
@@ -227,14 +236,23 @@ impl<S: Load> Sink for SqlSink<S> {
         self.announce_writers(count)
     }
 
+    fn connect_ahead(&mut self, count: usize) {
+        self.spare_writers = self.open_writers(count).unwrap_or_default();
+    }
+
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
-        let (locks, opened) = (self.announce_writers(most)?, AtomicUsize::new(0));
-        let SqlWriter { settings, cancel, state_table, .. } = &self.writer;
-        let writers = open_several(most, cancel, || {
-            let mut writer = SqlWriter::<S>::open(settings, cancel, state_table.clone())?;
-            if let Some(lock) = locks.get(opened.fetch_add(1, Ordering::Relaxed)) {
-                writer.lock(vec![lock.clone()], None)?;
-            }
+        let (locks, mut writers) = (self.announce_writers(most)?, std::mem::take(&mut self.spare_writers));
+        writers.truncate(most);
+        if writers.is_empty() {
+            writers = self.open_writers(most)?;
+        }
+        let seats = Mutex::new(writers.into_iter().zip(locks.into_iter().map(Some).chain(repeat(None))));
+        let count = seats.lock().size_hint().0;
+        let SqlWriter { cancel, state_table, .. } = &self.writer;
+        let writers = open_several(count, cancel, || {
+            let (mut writer, lock) = seats.lock().next().expect("there is one for each thread");
+            writer.state_table.clone_from(state_table);
+            lock.map(|lock| writer.lock(vec![lock], None)).transpose()?;
             Ok(writer)
         })?;
         Ok(writers.into_iter().map(|writer| Box::new(writer) as _).collect())

@@ -31,7 +31,7 @@ pub(crate) enum Locked {
 }
 
 impl<S: Load> SqlWriter<S> {
-    pub fn open(settings: &S::Settings, cancel: &Cancel, state_table: Option<TableId>) -> Result<Self> {
+    pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
         let session = S::open(settings, Role::Sink, cancel)?;
         let (dialect, session) = (session.dialect().clone(), Some(session));
         Ok(Self {
@@ -40,7 +40,7 @@ impl<S: Load> SqlWriter<S> {
             cancel: cancel.clone(),
             session,
             locks: Vec::new(),
-            state_table,
+            state_table: None,
             forgone: Vec::new(),
         })
     }

@@ -7,6 +7,7 @@ mod scan;
 mod slices;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use decode::Decoder;
 use fields::{Field, Fields, ID, Purpose};
@@ -17,6 +18,7 @@ use rowferry_core::design::{Design, Expression, IndexDesign, TypeDesign};
 use rowferry_core::{
     Collector, Cut, Destination, Error, Isolation, Listed, ListedKind, LoadPlan, Narrowed, ReadOptions,
     Reader, Relation, Result, Selection, Slice, Slices, Source, SourceTraits, Wanted, Watermark,
+    window_factor,
 };
 use scan::{Range, Snapshot};
 
@@ -111,11 +113,12 @@ impl MongoSource {
 
     /// Decides how the collection is read, and returns about how many documents and bytes it has.
     fn measure(&self, query: &mut Query, options: &ReadOptions) -> Result<(Option<u64>, Option<u64>)> {
-        let name = &query.collection.name;
+        let (name, started_at) = (&query.collection.name, Instant::now());
         let statistics = match self.server.ask(doc! {"collStats": name}) {
             Err(error) if error.code().is_some() && !error.is_transient() => return Ok((None, None)),
             outcome => outcome?,
         };
+        let batch_bytes = BATCH_BYTES * window_factor(started_at.elapsed()) as u64;
         let [rows, bytes, each] = ["count", "size", "avgObjSize"].map(|name| number(&statistics, name));
         let is_large = bytes.is_some_and(|bytes| bytes >= ORDERED_BYTES) || options.slice_rows.is_some();
         query.is_ordered = is_large && query.collection.has_id_index() && !query.collection.is_capped();
@@ -127,7 +130,7 @@ impl MongoSource {
                 plan.get("queryPlanner").is_some_and(|plan| plan.to_string().contains("\"COLLSCAN\""));
         }
         if let Some(each) = each.filter(|&each| each > 0) {
-            query.batch_rows = (BATCH_BYTES / each).max(1) as u32;
+            query.batch_rows = (batch_bytes / each).max(1) as u32;
         }
         Ok((rows, bytes))
     }
@@ -182,8 +185,10 @@ fn survey(server: &Server, query: &Query, snapshot: &Snapshot) -> Result<Fields>
         fields.add(ID.as_bytes())?;
     }
     query.listed().try_for_each(|name| fields.add(name).map(drop))?;
+    // As they are stored, the documents cost the server half as much as along an index.
+    let query = Query { is_ordered: false, may_repeat: true, ..query.clone() };
     snapshot
-        .scan(server, query, Range::default(), &mut |document| fields.observe(document, true).map(drop))?;
+        .scan(server, &query, Range::default(), &mut |document| fields.observe(document, true).map(drop))?;
     if fields.all.is_empty() {
         fields.add(ID.as_bytes())?;
     }

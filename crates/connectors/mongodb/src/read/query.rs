@@ -14,6 +14,8 @@ pub struct Query {
     pub pipeline: Option<Vec<u8>>,
     /// Whether it is read along the index on `_id`, so that a read can start and end anywhere.
     pub is_ordered: bool,
+    /// Whether it may start again, and so give a document twice.
+    pub may_repeat: bool,
     /// How many documents to ask for at once.
     pub batch_rows: u32,
     /// Whether fields that have no column are passed over.
@@ -63,6 +65,7 @@ impl Query {
             projection: None,
             pipeline: None,
             is_ordered: false,
+            may_repeat: false,
             batch_rows: 1000,
             skips_unknown: false,
             fields: Fields::default(),

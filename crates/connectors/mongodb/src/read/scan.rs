@@ -79,7 +79,7 @@ impl Snapshot {
         mut range: Range,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (mut has_begun, can_go_on) = (false, query.is_ordered && query.keeps_id());
+        let (mut has_begun, can_go_on) = (false, query.may_repeat || query.is_ordered && query.keeps_id());
         loop {
             let (concern, is_snapshot) = self.concern(server, query);
             let is_open_ended = query.is_ordered && range.from.is_some() && range.to.is_none();

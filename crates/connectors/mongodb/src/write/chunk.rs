@@ -84,6 +84,24 @@ impl Chunk {
         self.documents.get(position).map_or(&[], |place| &self.statements[place.clone()])
     }
 
+    /// The statements at the positions that are marked.
+    pub fn only(&self, marks: &[bool]) -> Self {
+        let (mut kept, mut list) = (Self::new(self.verb), Vec::new());
+        bson::nest(&mut list, |out| out.extend_from_slice(&self.statements));
+        let mut end = 0;
+        for (((name, statement), place), &is_kept) in
+            bson::fields(&list).map_while(Result::ok).zip(&self.documents).zip(marks)
+        {
+            end += name.len() + 2 + statement.bytes.len();
+            if is_kept {
+                put(&mut kept.statements, itoa::Buffer::new().format(kept.documents.len()), statement);
+                let moved = |offset: usize| offset + kept.statements.len() - end;
+                kept.documents.push(moved(place.start)..moved(place.end));
+            }
+        }
+        kept
+    }
+
     /// `fill` appends a statement's fields, and returns where its document lies.
     fn add(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Range<usize>) {
         let place =

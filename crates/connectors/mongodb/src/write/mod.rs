@@ -9,6 +9,7 @@ mod lease;
 mod plan;
 mod rights;
 mod send;
+mod sieve;
 mod state;
 mod writer;
 

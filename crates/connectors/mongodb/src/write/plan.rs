@@ -124,6 +124,11 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
             && plan.writers == 1
             && existing.is_some_and(Collection::has_id_index),
         overlaps: !is_in_order && is_worth_it && room > 1,
+        sifts: is_all
+            && is_worth_it
+            && place.has_rows
+            && action != Action::Insert
+            && layout.matched == [crate::read::fields::ID],
         has_written: AtomicBool::new(false).into(),
         layout,
     };

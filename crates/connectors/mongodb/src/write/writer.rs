@@ -13,6 +13,7 @@ use super::chunk::{Chunk, Reply, Update, Verb, key_filter};
 use super::layout::Layout;
 use super::lease::Leases;
 use super::send::{Channel, InFlight};
+use super::sieve::Sieve;
 use super::state;
 use crate::bson::{self, Raw, tag};
 use crate::error::{code, has_code};
@@ -44,6 +45,8 @@ pub struct Target {
     pub may_be_atomic: bool,
     /// Whether a writer sends a chunk before the last one is confirmed.
     pub overlaps: bool,
+    /// Whether each chunk's documents are first looked up, so that those which are there need not be sent.
+    pub sifts: bool,
     /// Whether the collection may have been changed.
     pub has_written: Arc<AtomicBool>,
 }
@@ -123,6 +126,7 @@ impl MongoWriter {
             mark: receipt.filter(|_| !plan.is_repeatable),
             held: is_holding.then(Vec::new),
             in_flight: VecDeque::new(),
+            sieve: Sieve::default(),
             count: 0,
         };
         let (mut chunk, mut room, mut filter) = (Chunk::new(verb), Vec::new(), Vec::new());
@@ -174,6 +178,7 @@ struct Outlet<'a> {
     /// Present while the load may turn out to be small. Nothing has been sent.
     held: Option<Vec<Chunk>>,
     in_flight: VecDeque<(Chunk, InFlight)>,
+    sieve: Sieve,
     count: u64,
 }
 
@@ -199,7 +204,14 @@ impl Outlet<'_> {
         chunk.command(&self.writer.server, &self.target.collection, &self.target.options)
     }
 
-    fn send(&mut self, chunk: Chunk) -> Result<()> {
+    fn send(&mut self, mut chunk: Chunk) -> Result<()> {
+        if self.target.sifts && chunk.len() > 0 {
+            // Where chunks overlap, no key repeats.
+            self.settle(if self.target.overlaps { usize::MAX } else { 0 })?;
+            let row_count = chunk.len();
+            chunk = self.sieve.sift(&self.writer.server, self.target, chunk)?;
+            self.count += (row_count - chunk.len()) as u64;
+        }
         if chunk.len() == 0 {
             return Ok(());
         }

@@ -62,7 +62,7 @@ impl Connection {
         let (id, offered) = login.read_greeting()?;
         login.introduce(offered)?;
         login.answer_challenges()?;
-        Ok(Self { packets: login.packets, id })
+        Ok(Self { packets: login.packets, id, round_trip: std::time::Duration::MAX })
     }
 }
 

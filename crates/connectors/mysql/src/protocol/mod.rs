@@ -5,6 +5,8 @@ mod login;
 mod packet;
 mod prepared;
 
+use std::time::{Duration, Instant};
+
 pub use packet::{Fields, Outgoing, malformed};
 pub use prepared::{Definition, flag, wire_type};
 use rowferry_core::{Error, ErrorKind, Result};
@@ -42,6 +44,8 @@ pub struct Connection {
     packets: Packets,
     /// What KILL calls this connection.
     pub id: u32,
+    /// The least time that a statement has taken.
+    pub round_trip: Duration,
 }
 
 /// How a statement ended.
@@ -66,8 +70,9 @@ impl Outgoing {
 
 impl Connection {
     pub fn run(&mut self, statement: &str) -> Result<Reply> {
+        let started_at = Instant::now();
         self.start(&mut Outgoing::statement(statement))?;
-        self.reply()
+        self.reply().inspect(|_| self.round_trip = self.round_trip.min(started_at.elapsed()))
     }
 
     pub fn query(&mut self, query: &str) -> Result<Vec<Row>> {
