@@ -31,12 +31,14 @@ pub struct Channel {
     frame: Vec<u8>,
     /// Whether a request has yet to be answered in full.
     is_busy: bool,
-    cancel: Cancel,
+    /// How long it may take to close when it is not busy.
+    closing: Duration,
+    pub cancel: Cancel,
     _hook: CancelHook,
 }
 
 impl Channel {
-    pub fn open(jvm: &Arc<Jvm>, cancel: &Cancel) -> Result<Self> {
+    pub fn open(jvm: &Arc<Jvm>, patience: Option<Duration>, cancel: &Cancel) -> Result<Self> {
         let (session, requests, replies) = jvm.open_session().map_err(|cause| match cause.kind() {
             ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => jvm.lost(),
             _ => Error::io("open pipes to the Java process", cause),
@@ -50,6 +52,7 @@ impl Channel {
             replies,
             frame: Vec::new(),
             is_busy: false,
+            closing: patience.unwrap_or(CLOSING).clamp(CLOSING_WHEN_BUSY, CLOSING),
             cancel: cancel.clone(),
             _hook: hook,
         })
@@ -86,14 +89,25 @@ impl Channel {
         Ok(Err(Failure { state, message, number: cells.number()?, row: cells.number()?.try_into().ok() }))
     }
 
-    fn read_frame(&mut self, patience: Option<Duration>) -> Result<u8> {
+    /// Whether a frame has begun to arrive within that time.
+    pub fn hears(&self, patience: Option<Duration>) -> Result<bool> {
         let started_at = Instant::now();
         self.cancel.check()?;
         while !self.has_input() {
             self.cancel.check()?;
-            if let Some(patience) = patience.filter(|&patience| started_at.elapsed() > patience) {
-                return Err(Error::connection(format!("the driver has been silent for {patience:?}")));
+            if patience.is_some_and(|patience| started_at.elapsed() > patience) {
+                return Ok(false);
             }
+        }
+        Ok(true)
+    }
+
+    fn read_frame(&mut self, patience: Option<Duration>) -> Result<u8> {
+        if !self.hears(patience)? {
+            return Err(Error::connection(format!(
+                "the driver has been silent for {:?}",
+                patience.unwrap_or_default()
+            )));
         }
         let mut header = [0; 5];
         self.replies.read_exact(&mut header).map_err(|_| self.jvm.lost())?;
@@ -117,7 +131,8 @@ impl Drop for Channel {
             self.jvm.cancel(self.session);
         }
         self.requests = None;
-        let (started_at, patience) = (Instant::now(), if self.is_busy { CLOSING_WHEN_BUSY } else { CLOSING });
+        let (started_at, patience) =
+            (Instant::now(), if self.is_busy { CLOSING_WHEN_BUSY } else { self.closing });
         while started_at.elapsed() < patience {
             if self.has_input() && matches!(self.replies.read(&mut [0; 1 << 14]), Ok(0) | Err(_)) {
                 break;

@@ -17,6 +17,9 @@ pub mod isolation {
     pub const SERIALIZABLE: &str = "8";
 }
 
+/// The state of a server that is there, and takes no more connections.
+const LOGIN_REJECTED: &str = "08004";
+
 /// Outside [`begin`](Self::begin) and its end, each statement commits by itself.
 pub struct Connection {
     pub(crate) channel: Channel,
@@ -30,7 +33,7 @@ impl Connection {
         let Settings { url, driver, properties, access, .. } = settings;
         let password = access.fresh_password(cancel)?;
         let mut connection = Self {
-            channel: Channel::open(&settings.jvm, cancel)?,
+            channel: Channel::open(&settings.jvm, access.inactivity_timeout, cancel)?,
             settings: settings.clone(),
             secrets: settings.secrets().into_iter().chain(password.clone()).collect(),
             is_in_transaction: false,
@@ -134,6 +137,15 @@ impl Connection {
 
     pub(crate) fn ask(&mut self, mut request: Frame) -> Result<Vec<Row>> {
         self.channel.send(&mut request)?;
+        // A statement may take as long as it needs, while the database still answers a login.
+        while !self.channel.hears(self.patience())? {
+            if let Err(error) = Self::open(&self.settings, &self.channel.cancel)
+                && error.kind() == ErrorKind::Connection
+                && error.code() != Some(LOGIN_REJECTED)
+            {
+                return Err(error.context("the database has fallen silent"));
+            }
+        }
         self.answer(None)
     }
 

@@ -1,6 +1,6 @@
 //! What the files of changes keep in the pipeline's state, beside the engine's own entries.
 
-use rowferry_core::{Entry, Error, Result, StateChange, failpoint};
+use rowferry_core::{Entry, Error, Result, StateChange, damaged_state, failpoint};
 use rowferry_local::LocalState;
 use serde::{Deserialize, Serialize};
 
@@ -33,10 +33,7 @@ impl Ledger {
         let Some(entry) = state.entries()?.into_iter().find(is_own_entry) else {
             return Ok(Self { next_part: 1, staged: Vec::new() });
         };
-        serde_json::from_str(&entry.value).map_err(|_| {
-            Error::data("the pipeline's state is damaged")
-                .with_hint("forget it with rowferry reset, and start again")
-        })
+        serde_json::from_str(&entry.value).map_err(|_| damaged_state())
     }
 
     pub fn put(&self) -> StateChange {
