@@ -387,6 +387,14 @@ fn enum_labels(source: &Store, sink: &Store) {
     append().args(["--on-drift=alter"]).succeeds();
     assert_eq!(sink.list("SELECT a FROM t ORDER BY a"), ["it's so", "fine", "glad"]);
     assert_eq!(sink.value("SELECT b FROM t WHERE id = 3"), "own");
+
+    source.sql(match source.family() {
+        Family::Postgres => "ALTER TYPE mood ADD VALUE 'new'",
+        _ => "ALTER TABLE t MODIFY a ENUM('sad', 'it''s so', 'fine', 'glad', 'new')",
+    });
+    source.sql("UPDATE t SET a = 'new' WHERE id = 2");
+    copy_all(source, sink).mode("complete").args(["--on-drift=recreate"]).succeeds();
+    assert_eq!(sink.list("SELECT a FROM t ORDER BY id"), ["glad", "new"]);
 }
 
 /// The text is too long for an index, and SQLite has enforced neither the check nor the foreign key.

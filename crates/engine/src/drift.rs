@@ -59,10 +59,10 @@ fn takes(own: &ColumnType, source: &ColumnType) -> bool {
         return own.widened_for(source).is_none() && takes(own, source);
     }
     match (&own.kind, &source.kind) {
-        _ if own.native == source.native => true,
         (Kind::Enum { labels: own }, Kind::Enum { labels }) => {
             labels.iter().all(|label| label.is_empty() || own.contains(label))
         }
+        _ if own.native == source.native => true,
         (Kind::Other, Kind::Other) => false,
         (Kind::Text { .. } | Kind::Dynamic, _)
         | (_, Kind::Dynamic)

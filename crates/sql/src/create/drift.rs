@@ -32,13 +32,11 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
                 }
                 let altered = dialect.altered_type(&old.column_type, &source.column_type, wide, is_key);
                 new.column_type = altered.unwrap_or(new.column_type);
-                for (member, labels) in inner_labels(&old.column_type, &source.column_type) {
-                    let grown = Column::new(
-                        &member.name,
-                        member.column_type.clone().with_kind(Kind::Enum { labels }),
-                    );
-                    statements.extend(session.alter_column(&table.id, &member, &grown)?);
-                }
+                statements.extend(add_labels(
+                    session,
+                    &table.id,
+                    inner_labels(&old.column_type, &source.column_type),
+                )?);
             }
             Some(_) => {}
             None => new.nullable |= !old.has_default && !is_key,
@@ -65,6 +63,34 @@ pub(super) fn follow(session: &mut impl Catalog, task: &mut Task<'_>) -> Result<
         }
     }
     Ok(statements.into_iter().map(run).collect())
+}
+
+/// Gives the sink's own type, which a column has adopted, the labels that the `source` column has.
+pub(super) fn grow_adopted(
+    session: &mut impl Catalog,
+    table: &TableId,
+    adopted: &mut Column,
+    source: &Column,
+) -> Result<Vec<String>> {
+    let statements = add_labels(session, table, missing_labels(adopted, source))?;
+    if let Some(kind) = with_labels_of(adopted.kind(), source.kind()) {
+        (adopted.column_type.kind, adopted.column_type.wire) = (kind, None);
+    }
+    Ok(statements)
+}
+
+fn add_labels(
+    session: &mut impl Catalog,
+    table: &TableId,
+    enums: Vec<(Column, Vec<String>)>,
+) -> Result<Vec<String>> {
+    let mut statements = Vec::new();
+    for (own, labels) in enums {
+        let grown =
+            Column { column_type: own.column_type.clone().with_kind(Kind::Enum { labels }), ..own.clone() };
+        statements.extend(session.alter_column(table, &own, &grown)?);
+    }
+    Ok(statements)
 }
 
 /// Whether the source declares that the column takes NULL. A file or a query just cannot rule it out.
@@ -115,16 +141,20 @@ pub(crate) fn add_column(dialect: &impl Dialect, table: &TableId, column: &Colum
 
 /// The enums inside an array, a range or a composite that lack some of the source's labels, and all that they need.
 pub(crate) fn inner_labels(own: &ColumnType, source: &ColumnType) -> Vec<(Column, Vec<String>)> {
-    let of_member = |(own, source): (&Column, &Column)| match with_labels_of(own.kind(), source.kind()) {
-        Some(Kind::Enum { labels }) => vec![(own.clone(), labels)],
-        _ => inner_labels(&own.column_type, &source.column_type),
-    };
     own.members
         .iter()
         .zip(&source.members)
         .filter(|(own, source)| own.name == source.name)
-        .flat_map(of_member)
+        .flat_map(|(own, source)| missing_labels(own, source))
         .collect()
+}
+
+/// The same, for a column that may be an enum itself.
+fn missing_labels(own: &Column, source: &Column) -> Vec<(Column, Vec<String>)> {
+    match with_labels_of(own.kind(), source.kind()) {
+        Some(Kind::Enum { labels }) => vec![(own.clone(), labels)],
+        _ => inner_labels(&own.column_type, &source.column_type),
+    }
 }
 
 /// An enum with the labels that only the source's has, each in front of the one that follows it there.

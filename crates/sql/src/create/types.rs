@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rowferry_core::design::{Design, Omission, TypeDesign};
 use rowferry_core::{Column, ColumnType, Error, Kind, Result, Standing, Step};
 
-use super::{Blueprint, NO_EQUIVALENT, run};
+use super::{Blueprint, NO_EQUIVALENT, drift, run};
 use crate::plan::Task;
 use crate::{Catalog, Ddl, Dialect};
 
@@ -62,6 +62,8 @@ pub(super) fn define(
         met.insert(defined.provides.clone());
     }
 
+    let recreating = tasks.iter().filter(|task| task.request.recreates);
+    let originals: Vec<Vec<Column>> = recreating.map(|task| task.request.columns.clone()).collect();
     let mut adopting = Vec::new();
     for Task { request, .. } in tasks.iter_mut().filter(|task| task.target.table.is_none()) {
         let placed = request.fit.iter().flat_map(|fit| fit.columns.values());
@@ -78,6 +80,14 @@ pub(super) fn define(
         }
     }
     session.adopt_types(&mut adopting)?;
+    // An enum outlasts the table that is recreated for the sake of its new labels.
+    for (Task { request, target, .. }, originals) in
+        tasks.iter_mut().filter(|task| task.request.recreates).zip(originals)
+    {
+        for (adopted, source) in request.columns.iter_mut().zip(&originals) {
+            steps.extend(drift::grow_adopted(session, &target.id, adopted, source)?.into_iter().map(run));
+        }
+    }
     Ok(met)
 }
 
