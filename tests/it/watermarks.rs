@@ -1,6 +1,8 @@
 //! Runs that read only what may have changed, and lose nothing by it.
 
-use rowferry_testkit::{Engine, Family, Proxy, Run, Store, Topic, copy, replicadb, rowferry, wait_until};
+use rowferry_testkit::{
+    Address, Engine, Family, Proxy, Run, Store, Topic, copy, replicadb, rowferry, wait_until,
+};
 
 const SOURCES: &[Engine] = &[Engine::Postgres, Engine::MariaDb, Engine::Sqlite];
 
@@ -15,6 +17,7 @@ pub fn register(topic: &mut Topic) {
     }
     topic.routes("each_type", &[SOURCES, &[Engine::MySql]].concat(), sqlite, each_type);
     topic.routes("late_commit_is_waited_for", Engine::POSTGRES, sqlite, late_commit_is_waited_for);
+    topic.routes("late_write_is_waited_for", Engine::MYSQL, sqlite, late_write_is_waited_for);
     topic.routes("prepared_transaction_is_waited_for", Engine::POSTGRES, sqlite, prepared_transaction);
     topic.routes("a_standby_looks_back", &[Engine::PostgresReplicated], sqlite, standby_looks_back);
     topic.routes("late_commit_is_looked_back_for", &[Engine::MariaDb], sqlite, looks_back);
@@ -28,7 +31,22 @@ pub fn register(topic: &mut Topic) {
 }
 
 fn run(source: &Store, sink: &Store) -> Run {
-    copy(source, sink, "t").args(["--watermark", "mark"])
+    run_on(source, sink, "t")
+}
+
+/// On a MySQL server it may not list transactions, or those of other tests would hold its watermark back.
+fn run_on(source: &Store, sink: &Store, tables: &str) -> Run {
+    let run = if source.family() == Family::MySql {
+        let user = source.address().database;
+        source.sql(&format!(
+            "CREATE USER IF NOT EXISTS {user} IDENTIFIED BY 'plain-password'; GRANT SELECT ON * TO {user}"
+        ));
+        let reader = Address { user, password: "plain-password".into(), ..source.address() };
+        rowferry().args(["copy", &reader.to_string(), &sink.endpoint(""), "--table", tables])
+    } else {
+        copy(source, sink, tables)
+    };
+    run.args(["--watermark", "mark"])
 }
 
 /// The number of rows that the run read, and the watermark that it reports.
@@ -90,7 +108,7 @@ fn each_type(source: &Store, sink: &Store) {
         source.sql(&statements.collect::<String>());
     };
     let rows_read = || {
-        let report = copy(source, sink, "t*").args(["--watermark", "mark", "--look-back", "0"]).report();
+        let report = run_on(source, sink, "t*").args(["--look-back", "0"]).report();
         report["tables"]
             .as_array()
             .unwrap()
@@ -138,6 +156,26 @@ fn late_commit_is_waited_for(source: &Store, sink: &Store) {
     later.send("INSERT INTO t VALUES (6, now(), 'later'); COMMIT");
     wait_until("it has committed", || source.value("SELECT count(*) FROM t") == "6");
     assert_eq!(read(run(source, sink)).0, 3);
+    assert_in_step(source, sink);
+}
+
+/// The late value lies further back than the look-back reaches.
+fn late_write_is_waited_for(source: &Store, sink: &Store) {
+    let run = || copy(source, sink, "t").args(["--watermark", "mark"]);
+    create(source, "INTEGER", "(1, 10, 'old')");
+    let mut late = source.session();
+    late.send("BEGIN; INSERT INTO t VALUES (2, 20, 'late')");
+    let dirty_count = "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT count(*) FROM t";
+    wait_until("it has written", || source.value(dirty_count) == "2");
+    source.sql("INSERT INTO t VALUES (3, 50000, 'overtakes')");
+    run().succeeds().naming(&["still open"]);
+    late.send("COMMIT");
+    wait_until("it has committed", || source.value("SELECT count(*) FROM t") == "3");
+    run().succeeds();
+    assert_in_step(source, sink);
+    wait_until("the watermark has moved", || read(run()).0 == 1);
+    source.sql("INSERT INTO t VALUES (4, 49500, 'looked back for')");
+    run().succeeds();
     assert_in_step(source, sink);
 }
 

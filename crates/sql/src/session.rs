@@ -158,6 +158,8 @@ pub struct OpenTransactions {
     pub running: BTreeSet<String>,
     /// Those that await a second phase, under names that they did not have while running.
     pub prepared: BTreeSet<String>,
+    /// Whether one that is not listed may yet commit a value that it has taken already.
+    pub is_partial: bool,
 }
 
 pub trait Extract: Catalog {
@@ -170,7 +172,7 @@ pub trait Extract: Catalog {
         &[]
     }
 
-    /// Every other transaction that could yet write to this database; `None` if they cannot all be seen.
+    /// Every other transaction that could yet write to this database; `None` if they cannot be seen.
     fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {
         Ok(None)
     }

@@ -19,6 +19,7 @@ mod server;
 mod session;
 mod settings;
 mod snapshot;
+mod transactions;
 mod types;
 mod write;
 

@@ -2,7 +2,7 @@
 
 use rowferry_core::change::Capture;
 use rowferry_core::{Collector, Column, ColumnType, Error, ReadOptions, Result, Value};
-use rowferry_sql::{Dialect, Extract, ResultColumn, Row, Session, Table, TableId};
+use rowferry_sql::{Dialect, Extract, OpenTransactions, ResultColumn, Row, Session, Table, TableId};
 
 use crate::capture::Binlog;
 use crate::decode::RowDecoder;
@@ -21,6 +21,10 @@ impl Extract for MySql {
 
     fn begin_snapshot(&mut self, tables: &[TableId], _: bool, options: &ReadOptions) -> Result<()> {
         self.begin(tables, options)
+    }
+
+    fn open_transactions(&mut self) -> Result<Option<OpenTransactions>> {
+        self.writing_transactions()
     }
 
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {

@@ -72,7 +72,11 @@ impl Extract for Postgres {
         )?;
         let [running, prepared] =
             [running, prepared].map(|rows| rows.into_iter().flatten().flatten().collect());
-        Ok((!is_true(&is_follower.concat(), 0)).then_some(OpenTransactions { running, prepared }))
+        Ok((!is_true(&is_follower.concat(), 0)).then_some(OpenTransactions {
+            running,
+            prepared,
+            is_partial: false,
+        }))
     }
 
     fn value_options(&self) -> &'static [&'static str] {

@@ -4,7 +4,7 @@
 //! copied. So the greatest value is taken first, then the open transactions are listed, and then comes the
 //! snapshot. Any later transaction takes a value that is no smaller. Hence, once all the listed ones had ended
 //! before some run's snapshot, that run has copied every row below the value, and the value is *safe*. Until then
-//! it is saved as pending, with the list. Where transactions cannot be listed, a look-back stands in for the proof.
+//! it is saved as pending, with the list. Where not all can be listed, a look-back stands in for the proof.
 
 mod scale;
 
@@ -74,6 +74,11 @@ impl Horizon {
         }
         Ok(Some(horizon))
     }
+}
+
+/// Whether no look-back is needed beside it.
+fn is_proof(horizon: Option<&Horizon>) -> bool {
+    horizon.is_some_and(|horizon| !horizon.open.is_partial)
 }
 
 /// A transaction that has gone may only have been prepared, under another name.
@@ -229,7 +234,7 @@ impl Gauge {
             (None, Some(scale)) if !is_proven => scale.default_look_back().map(Some),
             _ => Ok(look_back),
         };
-        look_back_unless(horizon.is_some())?;
+        look_back_unless(is_proof(horizon))?;
 
         let mut notes = Vec::new();
         let mut earlier: Option<Mark> = saved.map(serde_json::from_str).transpose().map_err(|_| damaged())?;
@@ -266,14 +271,14 @@ impl Gauge {
         let Some(value) = self.greatest.clone() else { return mark };
         let Some(Horizon { open, stragglers }) = horizon.filter(|horizon| !horizon.stragglers.is_empty())
         else {
-            return Mark { safe: Some(value), is_proven: horizon.is_some(), pending: None, ..mark };
+            return Mark { safe: Some(value), is_proven: is_proof(horizon), pending: None, ..mark };
         };
         // The older value is kept until it is safe, or overlapping transactions could put that off for ever.
         if let Some(pending) = &mut mark.pending {
             pending.waits_for = unfinished(&pending.waits_for, open);
         }
         if let Some(ripe) = mark.pending.take_if(|pending| pending.waits_for.is_empty()) {
-            (mark.safe, mark.is_proven) = (Some(ripe.value), true);
+            (mark.safe, mark.is_proven) = (Some(ripe.value), !open.is_partial);
         }
         mark.pending.get_or_insert_with(|| Pending { value, waits_for: stragglers.clone() });
         mark
@@ -291,7 +296,11 @@ mod tests {
     #[test]
     fn a_transaction_is_followed_through_being_prepared() {
         let ids = |ids: &[&str]| ids.iter().map(|&id| id.to_owned()).collect::<BTreeSet<_>>();
-        let now = |running, prepared| OpenTransactions { running: ids(running), prepared: ids(prepared) };
+        let now = |running, prepared| OpenTransactions {
+            running: ids(running),
+            prepared: ids(prepared),
+            is_partial: false,
+        };
         assert_eq!(unfinished(&ids(&["a"]), &now(&["a", "b"], &["x"])), ids(&["a"]));
         assert_eq!(unfinished(&ids(&["a"]), &now(&["b"], &["x"])), ids(&["x"]));
         assert_eq!(unfinished(&ids(&["x"]), &now(&["b"], &[])), ids(&[]));
