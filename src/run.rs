@@ -25,7 +25,7 @@ pub enum Exit {
     Success = 0,
     Failure = 1,
     Cancelled = 2,
-    /// The run ended, but rows or tables were skipped or differ.
+    /// The run ended, but rows, tables or constraints were skipped or differ.
     Incomplete = 3,
 }
 

@@ -121,6 +121,7 @@ fn load_options(settings: &Settings, to_file: bool) -> Result<LoadOptions> {
         drift: rowferry_core::Drift::Stop,
         strategy: drops_indexes.then_some(Strategy::Parallel),
         commit_drops: drops_indexes,
+        checks_counters: false,
         analyze: settings.switch(Id::Analyze)?,
         staging: match is_staged {
             true => staging(settings, keeps_rows && mode == Mode::Incremental)?,

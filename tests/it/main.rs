@@ -44,6 +44,7 @@ mod replicat;
 mod reports;
 mod resuming;
 mod retries;
+mod rights;
 #[cfg(feature = "s3")]
 mod s3;
 mod schema;
@@ -113,6 +114,7 @@ fn main() -> ExitCode {
     reports::register(&mut suite.topic("reports"));
     resuming::register(&mut suite.topic("resuming"));
     retries::register(&mut suite.topic("retries"));
+    rights::register(&mut suite.topic("rights"));
     #[cfg(feature = "s3")]
     s3::register(&mut suite.topic("s3"));
     schema::register(&mut suite.topic("schema"));

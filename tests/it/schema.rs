@@ -25,6 +25,8 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_parent_is_recreated", postgres, FOUR, parent_is_recreated);
     topic.routes("enum_labels_are_added", &[Engine::Postgres, Engine::MySql], &FOUR[..3], enum_labels);
     topic.routes("what_the_sink_refuses_is_listed", &[Engine::Sqlite], postgres, refusals_are_listed);
+    topic.routes("a_refused_unique_key_is_no_success", &[Engine::Sqlite], postgres, refused_unique_key);
+    topic.routes("numbering_out_of_range_is_listed", &[Engine::MariaDb], postgres, numbering_out_of_range);
     topic.routes("newer_defaults_are_listed", &[Engine::PostgresRecent], Engine::POSTGRES, newer_defaults);
     topic.routes("foreign_keys_wait_for_resume", postgres, &FOUR[..3], foreign_keys_wait_for_resume);
     topic.routes("parents_first", THREE, &[Engine::Sqlite], parents_first);
@@ -211,7 +213,8 @@ fn loose_sources(source: &Store, sink: &Store) {
          CREATE TABLE c (id integer PRIMARY KEY, code {text}, CHECK (code IN ('a', 'gone')), FOREIGN KEY (code) REFERENCES p (code));
          INSERT INTO p VALUES ('a'); INSERT INTO c VALUES (1, 'A'), (2, 'gone');"
     ));
-    copy_all(source, sink).succeeds();
+    // Only PostgreSQL checks the copied rows against the foreign key.
+    copy_all(source, sink).finish().exited(if sink.family() == Family::Postgres { 3 } else { 0 });
     assert_eq!(sink.list("SELECT code FROM c ORDER BY id"), ["A", "gone"]);
     if sink.family() != Family::MySql {
         let schema = sink.schema();
@@ -404,7 +407,7 @@ fn refusals_are_listed(source: &Store, sink: &Store) {
          CREATE INDEX by_body ON t (body); CREATE INDEX by_n ON t (n);
          PRAGMA ignore_check_constraints = ON; INSERT INTO t VALUES (1, hex(randomblob(9000)), 3, 9)",
     );
-    let report = copy_all(source, sink).report();
+    let report = copy_all(source, sink).args(["--json"]).finish().exited(3).json();
     let is_refused =
         |item: &&serde_json::Value| item["reason"] == "the sink refused it" && item["table"].is_string();
     let items = report["not_carried"].as_array().unwrap().iter().filter(is_refused);
@@ -414,6 +417,41 @@ fn refusals_are_listed(source: &Store, sink: &Store) {
         ["index by_body", "check few", "validation of foreign key on boss, which binds only new rows"]
     );
     assert!(sink.schema().concat().contains("by_n"));
+    sink.sql("DROP TABLE t");
+    source.sql("UPDATE t SET n = 1, boss = 1");
+    assert!(not_carried(copy_all(source, sink)).contains("index by_body"));
+}
+
+fn refused_unique_key(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE t (id integer PRIMARY KEY, body text UNIQUE); INSERT INTO t VALUES (1, hex(randomblob(9000)));
+         CREATE TABLE late (id integer PRIMARY KEY, n text); INSERT INTO late VALUES (1, 'x')",
+    );
+    let run =
+        || copy_all(source, sink).args(["--on-error=next-table", "--column-type=n=integer", "--resume"]);
+    run().finish().exited(3);
+    source.sql("UPDATE late SET n = '1'");
+    run().finish().exited(3).naming(&["Not carried over (the sink refused it)"]);
+    assert_eq!(sink.value("SELECT n FROM late"), "1");
+    sink.sql("DROP TABLE t, late");
+    let stream = |command: &str| {
+        rowferry_testkit::between(command, source, sink).args(["--capture", "triggers", "--until-idle"])
+    };
+    for command in ["sync", "cutover"] {
+        stream(command).finish().exited(3).naming(&["the sink refused it"]);
+    }
+    source.sql("UPDATE t SET body = 'short'");
+    for _ in 0..2 {
+        stream("cutover").succeeds();
+    }
+    assert!(!accepts(sink, "INSERT INTO t VALUES (2, 'short')"));
+}
+
+/// The sink's sequence would have to start again.
+fn numbering_out_of_range(source: &Store, sink: &Store) {
+    source.sql("CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY); INSERT INTO t VALUES (1), (9223372036854775900)");
+    assert!(not_carried(copy_all(source, sink)).contains("numbering of column id"));
+    assert!(sink.value("SELECT count(*) FROM pg_sequence") == "0");
 }
 
 fn newer_defaults(source: &Store, sink: &Store) {

@@ -38,6 +38,13 @@ pub struct Design {
     pub masked: Vec<String>,
 }
 
+impl Design {
+    /// Starts what is [left behind](Self::left_behind) if the user may not read a counter. The GRANT follows.
+    pub fn unread_number(column: &str) -> String {
+        format!("next number of column {column}, for want of ")
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ColumnDesign {
     pub name: String,

@@ -37,6 +37,9 @@ pub struct Report {
     pub left_out: Vec<LeftOut>,
     /// What the source has and the created tables do not.
     pub not_carried: Vec<NotCarried>,
+    /// Of those, the unique keys, checks and foreign keys that the sink refused.
+    #[serde(skip)]
+    pub refused_constraints: Vec<Forgone>,
     /// Whether rows from before an interruption were kept, so that the result spans two points in time.
     pub resumed: bool,
     pub retries: u32,
@@ -132,13 +135,20 @@ pub struct Refused {
 }
 
 impl Report {
-    /// Whether rows or tables were skipped.
+    /// Whether rows, tables or constraints were skipped.
     pub fn is_incomplete(&self) -> bool {
-        self.differs || !self.failed.is_empty() || self.rejected_rows + self.rejected_earlier > 0
+        self.differs
+            || !self.refused_constraints.is_empty()
+            || !self.failed.is_empty()
+            || self.rejected_rows + self.rejected_earlier > 0
     }
 
-    pub(crate) fn count_earlier_rejects(&mut self, loads: &[Load<'_>], saved: &Saved) -> Result<()> {
+    /// Takes in what the tables that an interrupted run had finished go without.
+    pub(crate) fn add_earlier_losses(&mut self, loads: &[Load<'_>], saved: &Saved) -> Result<()> {
         let finished = loads.iter().filter(|load| load.is_finished());
+        for load in finished.clone() {
+            self.add_forgone(saved.get(&load.key, Forgone::ENTRY)?.unwrap_or_default());
+        }
         self.rejected_earlier = finished.map(|load| saved.rejected(&load.key)).sum::<Result<_>>()?;
         if let count @ 1.. = self.rejected_earlier {
             self.notes.push(format!(
@@ -168,10 +178,15 @@ impl Report {
     }
 
     pub(crate) fn add_forgone(&mut self, all: Vec<Forgone>) {
-        for Forgone { table, omission: Omission { what, reason } } in all {
-            let item = NotCarried { table: Some(table), what, reason };
+        for forgone in all {
+            let item = NotCarried {
+                table: Some(forgone.table.clone()),
+                what: forgone.what.clone(),
+                reason: Omission::REFUSED,
+            };
             if !self.not_carried.contains(&item) {
                 self.not_carried.push(item);
+                self.refused_constraints.extend(forgone.constraint.is_some().then_some(forgone));
             }
         }
     }

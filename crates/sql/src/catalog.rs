@@ -147,6 +147,49 @@ impl Rights {
     };
 }
 
+/// A counter that numbers a column's new rows, and that the user may not set.
+#[derive(Clone, Debug)]
+pub struct GuardedCounter {
+    pub column: String,
+    /// The statement that gives the right.
+    pub grant: String,
+    /// A query for a key that the counter may give out again; `None` if the user cannot read the keys.
+    pub overrun: Option<String>,
+    /// Where the counter cannot be read, a further condition that spares the keys up to the table's present ones.
+    pub unless_old: Option<String>,
+}
+
+impl GuardedCounter {
+    pub(crate) fn problem(&self, table: &TableId) -> String {
+        format!(
+            "the user may not set the sequence of {table}.{}, so new rows could get copied keys",
+            self.column
+        )
+    }
+}
+
+/// A foreign key to a table, of which the user can see no more than this.
+#[derive(Clone, Debug)]
+pub struct HiddenKey {
+    /// `None` if not even that can be seen.
+    pub child: Option<TableId>,
+    /// Whether deleting a parent row changes the child's rows.
+    pub acts_on_delete: bool,
+}
+
+impl HiddenKey {
+    pub(crate) fn refusal(&self, action: &str, parent: &TableId) -> Error {
+        let (child, grant) = match &self.child {
+            Some(child) => (child.to_string(), format!("SELECT ON {child}")),
+            None => ("a table".to_owned(), "PROCESS ON *.*".to_owned()),
+        };
+        Error::usage(format!(
+            "cannot {action} {parent}: {child} refers to it by a foreign key that the user cannot see"
+        ))
+        .with_hint(format!("use --mode incremental, or GRANT {grant} to the sink's user"))
+    }
+}
+
 /// What decides how a sink table is loaded.
 #[derive(Clone, Debug)]
 pub struct LoadFacts {
@@ -159,6 +202,7 @@ pub struct LoadFacts {
     pub idle_keys: Vec<ForeignKey>,
     /// The foreign keys of other tables that refer to it.
     pub referenced_by: Vec<ForeignKey>,
+    pub hidden_referrers: Vec<HiddenKey>,
     pub has_triggers: bool,
     /// Whether its constraints may drop or replace a conflicting row instead of failing.
     pub hides_conflicts: bool,
@@ -172,6 +216,7 @@ pub struct LoadFacts {
     pub defaults: Vec<(String, String)>,
     /// Statements that move its sequences past the keys in it.
     pub sequence_updates: Vec<String>,
+    pub guarded_counters: Vec<GuardedCounter>,
 }
 
 impl LoadFacts {
@@ -183,6 +228,7 @@ impl LoadFacts {
             foreign_keys: Vec::new(),
             idle_keys: Vec::new(),
             referenced_by: Vec::new(),
+            hidden_referrers: Vec::new(),
             has_triggers: false,
             hides_conflicts: false,
             is_transactional: true,
@@ -190,6 +236,7 @@ impl LoadFacts {
             twin_setup: Vec::new(),
             defaults: Vec::new(),
             sequence_updates: Vec::new(),
+            guarded_counters: Vec::new(),
         }
     }
 }

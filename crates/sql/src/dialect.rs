@@ -45,6 +45,18 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// Whether a statement failed on a primary or unique key.
     fn is_duplicate(&self, error: &Error) -> bool;
 
+    /// Whether a DROP TABLE failed because a foreign key refers to the table, where the catalog can hide one.
+    fn is_referred_to(&self, _error: &Error) -> bool {
+        false
+    }
+
+    /// Whether the server lacked room, memory or a working disk, or the user a right, so that the error says nothing
+    /// about the statement. This goes by SQLSTATE.
+    fn lacks_means(&self, error: &Error) -> bool {
+        let state = error.code().filter(|code| code.len() == 5).unwrap_or_default();
+        ["53", "57", "58", "XX", "42501", "25006"].iter().any(|start| state.starts_with(start))
+    }
+
     /// Refreshes the planner's statistics; empty if the engine has no such statement.
     fn analyze(&self, table: &TableId) -> String;
 

@@ -17,7 +17,9 @@ mod source;
 pub mod triggers;
 
 pub use apply::{ChangeSyntax, Join, Replica, ReplicaFacts, Scratch};
-pub use catalog::{ForeignKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId};
+pub use catalog::{
+    ForeignKey, GuardedCounter, HiddenKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId,
+};
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use rowferry_core::{Token, tokens};

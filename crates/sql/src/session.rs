@@ -184,6 +184,11 @@ pub trait Extract: Catalog {
     /// `is_alone` says that just one table or query will be read.
     fn begin_snapshot(&mut self, tables: &[TableId], is_alone: bool, options: &ReadOptions) -> Result<()>;
 
+    /// Whether the catalog may not show all columns of one of the snapshot's tables to this user.
+    fn hides_columns(&self, _table: &TableId) -> bool {
+        false
+    }
+
     /// Checks a query without reading its rows. If it fails, the snapshot stays usable.
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>>;
 

@@ -49,7 +49,7 @@ pub fn register(topic: &mut Topic) {
                COMMENT ON TABLE lines IS 'all'; COMMENT ON COLUMN lines.n IS 'it''s'; CREATE INDEX ON lines (id DESC);
                INSERT INTO "a]b's" (region) VALUES ('x'), ('X'); INSERT INTO lines (n, parent) VALUES (1, NULL), (2, 1), (3, 2)"#,
         );
-        run("copy", &other, &own, "").succeeds().naming(&["lines_root_fkey", "cascade paths"]);
+        run("copy", &other, &own, "").finish().exited(3).naming(&["lines_root_fkey", "cascade paths"]);
         assert_eq!(
             server.sql("SELECT id, region, is_open FROM [dbo].[a]]b's] ORDER BY id"),
             ["1|x|1", "2|X|1"]

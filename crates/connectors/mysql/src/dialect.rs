@@ -65,6 +65,17 @@ impl Dialect for MySqlDialect {
         matches!(error.code(), Some("1062" | "1586"))
     }
 
+    fn is_referred_to(&self, error: &Error) -> bool {
+        matches!(error.code(), Some("1217" | "1451" | "3730"))
+    }
+
+    fn lacks_means(&self, error: &Error) -> bool {
+        const ROOM: [u16; 11] = [3, 14, 28, 1021, 1026, 1030, 1037, 1038, 1041, 1114, 1878];
+        const RIGHTS: [u16; 6] = [1036, 1044, 1142, 1143, 1227, 1290];
+        let code = error.code().and_then(|code| code.parse().ok());
+        code.is_some_and(|code| ROOM.contains(&code) || RIGHTS.contains(&code))
+    }
+
     /// Only in this form is a join used, and the derived table has no index, so it must be the outer one.
     fn delete_matching(&self, table: &str, rows: &str, join: &str, filter: &str) -> String {
         format!("DELETE {table} FROM {rows} STRAIGHT_JOIN {table} ON {join} WHERE {filter}")

@@ -5,6 +5,7 @@ use rowferry_core::{Name, Spelling, split_list};
 pub struct Grants(Vec<Grant>);
 
 struct Grant {
+    /// As written, with any list of columns.
     privileges: Vec<String>,
     /// `None` stands for all. With no table, the database is a LIKE pattern.
     database: Option<String>,
@@ -18,9 +19,19 @@ impl Grants {
         Self(lines.iter().filter_map(|line| Grant::parse(line)).collect())
     }
 
-    /// Whether the privilege holds for the table or, with none, for every table of the database.
+    /// Whether the privilege holds for the table or, with none, for every table of the database. One over some
+    /// columns counts for the table: the statement will tell.
     pub fn allow(&self, privilege: &str, database: &str, table: Option<&str>) -> bool {
-        let applying = || self.0.iter().filter(|grant| grant.applies(privilege, database, table));
+        self.include(|held| held.split(" (").next() == Some(privilege), database, table)
+    }
+
+    /// The catalog shows a column to a user who has one of these privileges on it.
+    pub fn show_all_columns(&self, database: &str, table: &str) -> bool {
+        self.include(|held| ["INSERT", "UPDATE", "REFERENCES"].contains(&held), database, Some(table))
+    }
+
+    fn include(&self, is_wanted: impl Fn(&str) -> bool, database: &str, table: Option<&str>) -> bool {
+        let applying = || self.0.iter().filter(|grant| grant.applies(&is_wanted, database, table));
         let is_revoked = applying().any(|grant| grant.is_revoked);
         applying().any(|grant| !(grant.is_revoked || is_revoked && grant.database.is_none()))
     }
@@ -32,17 +43,18 @@ impl Grant {
         let on = words.iter().position(|word| *word == "ON")?;
         let [database, table] = split_list(words.get(on + 1)?, '.')[..] else { return None };
         let name = |written: &str| (written != "*").then(|| Name::parse(written, Spelling::Exact).text);
-        // A privilege over some columns counts for the table: the statement will tell.
-        let privilege = |written: &str| written.split(" (").next().unwrap_or(written).to_owned();
         Some(Self {
-            privileges: split_list(&words.get(1..on)?.join(" "), ',').into_iter().map(privilege).collect(),
+            privileges: split_list(&words.get(1..on)?.join(" "), ',')
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             database: name(database),
             table: name(table),
             is_revoked: words[0] == "REVOKE",
         })
     }
 
-    fn applies(&self, privilege: &str, database: &str, table: Option<&str>) -> bool {
+    fn applies(&self, is_wanted: impl Fn(&str) -> bool, database: &str, table: Option<&str>) -> bool {
         let is_in_scope = match (&self.database, &self.table) {
             (None, _) => true,
             (Some(pattern), None) => is_like(database, pattern),
@@ -50,7 +62,7 @@ impl Grant {
                 own_database == database && Some(own_table.as_str()) == table
             }
         };
-        is_in_scope && self.privileges.iter().any(|held| held == privilege || held == "ALL PRIVILEGES")
+        is_in_scope && self.privileges.iter().any(|held| is_wanted(held) || held == "ALL PRIVILEGES")
     }
 }
 

@@ -8,6 +8,7 @@ mod design;
 mod dialect;
 mod encode;
 mod facts;
+mod foreign_keys;
 mod grants;
 mod indexes;
 mod many;

@@ -2,7 +2,7 @@
 
 use rowferry_core::change::Capture;
 use rowferry_core::{Collector, Column, ColumnType, Error, ReadOptions, Result, Value};
-use rowferry_sql::{Dialect, Extract, OpenTransactions, ResultColumn, Row, Session, Table, TableId};
+use rowferry_sql::{Dialect, Extract, OpenTransactions, ResultColumn, Row, Session, Table, TableId, tokens};
 
 use crate::capture::Binlog;
 use crate::decode::RowDecoder;
@@ -27,7 +27,13 @@ impl Extract for MySql {
         self.writing_transactions()
     }
 
+    fn hides_columns(&self, table: &TableId) -> bool {
+        self.reading.partly_hidden.contains(table)
+    }
+
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {
+        self.reading.has_subquery |= tokens(query, crate::ENGINE)
+            .is_none_or(|words| words.iter().skip(1).any(|(word, _)| word.is("SELECT") || word.is("TABLE")));
         let origin = |result: &Definition| {
             let [database, name, column] = &result.origin;
             let table = table.filter(|table| table.id.schema == *database && table.id.name == *name)?;

@@ -8,7 +8,7 @@
 //!
 //! With neither proof there is one reader. A table whose engine has no snapshots is read by one statement.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rowferry_core::value::Timestamp;
 use rowferry_core::{Column, Error, Isolation, Kind, Locking, ReadOptions, Result};
@@ -37,6 +37,10 @@ const SAMPLE_ROWS: usize = 8;
 pub struct Reading {
     options: ReadOptions,
     pub refusals: HashMap<TableId, Error>,
+    /// The tables of which the catalog shows the user only some columns.
+    pub partly_hidden: HashSet<TableId>,
+    /// Whether a subquery reads tables that a lock on the chosen ones would not cover.
+    pub has_subquery: bool,
     pub marking: Marking,
     /// The version as of which OceanBase is read.
     pub version: Option<u64>,
@@ -184,11 +188,14 @@ impl MySql {
                 Err(error) => drop(self.reading.refusals.insert(id.clone(), error)),
             }
         }
+        let grants = if denied.is_empty() { None } else { self.grants()? };
         for (&id, reply) in denied.iter().zip(self.ask_each(&denied, holding)?) {
             match reply {
-                Ok(_) => {
-                    tracing::warn!("the user may read only some columns of {id}, and does not see the others")
-                }
+                Ok(_)
+                    if grants
+                        .as_ref()
+                        .is_some_and(|grants| grants.show_all_columns(&id.schema, &id.name)) => {}
+                Ok(_) => drop(self.reading.partly_hidden.insert(id.clone())),
                 Err(error) => {
                     self.reading
                         .refusals
@@ -262,14 +269,14 @@ impl MySql {
             |id: &&TableId| self.layouts.get(*id).is_none_or(|layout| layout.has_snapshots);
         let with_snapshots: Vec<&TableId> = ids.iter().copied().filter(may_have_snapshots).collect();
         if matches!(options.isolation, Isolation::ReadUncommitted | Isolation::ReadCommitted)
-            || options.locking == Locking::AllTables
-            || with_snapshots.is_empty()
+            || !self.reading.has_subquery
+                && (options.locking == Locking::AllTables || with_snapshots.is_empty())
         {
             others.retain_mut(|session| session.begin_at(&options).is_ok());
         } else if !self.agree_by_position(&mut others)?
-            && !self.agree_under_lock(&mut others, &with_snapshots)?
+            && (self.reading.has_subquery || !self.agree_under_lock(&mut others, &with_snapshots)?)
         {
-            tracing::info!("reading on one connection: several would need a read lock on the tables");
+            tracing::info!("reading on one connection: several could not be shown to share a snapshot");
             others.clear();
         }
         self.hold(&ids)?;
@@ -299,7 +306,8 @@ impl MySql {
         if !self.server().is_mariadb || !self.server().logs_every_commit || self.reading.marking.needs_locks {
             return Ok(false);
         }
-        let status = unless_refused(self.query("SHOW MASTER STATUS"))?.unwrap_or_default();
+        // Commits in a database that is not logged leave the position as it is.
+        let Some(status) = unless_refused(self.query("SHOW MASTER STATUS"))? else { return Ok(false) };
         let filters_databases = status.iter().any(|row| !text(row, 2).is_empty() || !text(row, 3).is_empty());
         if filters_databases {
             return Ok(false);

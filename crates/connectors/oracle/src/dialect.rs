@@ -95,6 +95,10 @@ impl Dialect for OracleDialect {
         errors::is_any(error, &[errors::DUPLICATE])
     }
 
+    fn lacks_means(&self, error: &Error) -> bool {
+        errors::is_any(error, &errors::NO_ROOM_OR_RIGHT)
+    }
+
     fn analyze(&self, table: &TableId) -> String {
         let [schema, name] = [&table.schema, &table.name].map(|name| self.literal(&self.quote(name)));
         format!("BEGIN DBMS_STATS.GATHER_TABLE_STATS({schema}, {name}); END;")

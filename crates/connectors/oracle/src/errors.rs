@@ -6,6 +6,7 @@ pub const DUPLICATE: u32 = 1;
 pub const NO_SUCH_TABLE: u32 = 942;
 pub const NAME_IS_TAKEN: u32 = 955;
 pub const LOCKED_OUT: [u32; 3] = [54, 4021, 30_006];
+pub const NO_ROOM_OR_RIGHT: [u32; 9] = [1031, 1536, 1652, 1653, 1654, 1658, 1950, 4030, 4031];
 pub const BROKEN_CONSTRAINT: [u32; 3] = [2290, 2291, 2292];
 
 /// `None` if the message has no number.

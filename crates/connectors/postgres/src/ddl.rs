@@ -43,23 +43,28 @@ impl Ddl for PostgresDialect {
         } else {
             ("least", "min", [-most - 1, -1])
         };
-        let last =
-            identity.next.map_or("NULL".to_owned(), |next| (next - i128::from(identity.step)).to_string());
+        let last = identity.next.map(|next| next - i128::from(identity.step));
+        // It would have to start again from numbers that the source has given out.
+        if last.is_some_and(|last| last * i128::from(identity.step.signum()) > range[0].abs().max(range[1])) {
+            return None;
+        }
+        let (last, [least, most]) = (last.map_or("NULL".to_owned(), |last| last.to_string()), range);
         statements.push(format!(
-            "SELECT setval({}, used::int8) FROM (SELECT {further}({extreme}({name}), {last}) AS used FROM {table}) AS t \
-             WHERE used BETWEEN {} AND {}",
-            self.literal(&sequence),
-            range[0],
-            range[1]
+            "SELECT setval({}, used::int8) FROM (SELECT {further}({extreme}({name}), {last}) AS used FROM {table} \
+             WHERE {name} BETWEEN {least} AND {most}) AS t WHERE used BETWEEN {least} AND {most}",
+            self.literal(&sequence)
         ));
         Some(Numbering { statements, ..Numbering::default() })
     }
 
+    /// A default may draw on a sequence that the column does not own.
     fn number_from(&self, table: &TableId, column: &str, _: Identity, next: i128) -> Option<String> {
         let [table, column] = [&self.table(table), column].map(|name| self.literal(name));
         Some(format!(
-            "SELECT setval(seqrelid, ({next})::int8, false) FROM pg_sequence \
-             WHERE seqrelid = pg_get_serial_sequence({table}, {column})::regclass AND {next} BETWEEN seqmin AND seqmax"
+            "SELECT setval(coalesce((SELECT seqrelid FROM pg_attrdef f JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum \
+               JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = f.oid AND refclassid = 'pg_class'::regclass \
+               JOIN pg_sequence ON seqrelid = refobjid WHERE adrelid = {table}::regclass AND attname = {column})::regclass, \
+             pg_get_serial_sequence({table}, {column})::regclass), ({next})::int8, false)"
         ))
     }
 

@@ -40,9 +40,12 @@ const COLUMNS: &str = "\
 
 const SEQUENCES: &str = "\
     SELECT owner, attname, attidentity, seqincrement, \
-           coalesce(CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE') \
-                    THEN pg_sequence_last_value(seqrelid)::numeric + seqincrement END, seqstart), \
-           count(*) OVER (PARTITION BY seqrelid) > 1, seqrelid::regclass \
+           CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE') \
+           THEN coalesce(pg_sequence_last_value(seqrelid)::numeric + seqincrement, seqstart) END, \
+           count(*) OVER (PARTITION BY seqrelid) > 1, seqrelid::regclass, \
+           CASE WHEN has_sequence_privilege(seqrelid, 'SELECT') \
+             AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = seqrelid), 'USAGE') \
+           THEN pg_sequence_last_value(seqrelid) IS NULL END \
     FROM (SELECT refobjid, adrelid, adnum FROM pg_attrdef f JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = f.oid \
           WHERE adrelid = ANY ($1) AND refclassid = 'pg_class'::regclass \
             AND pg_get_expr(adbin, adrelid) ~ '^nextval[(]''[^'']*''::regclass[)]$' \
@@ -170,9 +173,10 @@ impl Designs for Postgres {
         let mut results =
             if needed.is_empty() { Vec::new() } else { self.connection.results(&needed.join(";"))? }
                 .into_iter();
-        let [columns, sequences, indexes, constraints, triggers, types] = queries
+        let [columns, mut sequences, indexes, constraints, triggers, types] = queries
             .map(|(is_needed, _)| by_table(is_needed.then(|| results.next()).flatten().unwrap_or_default()));
         let classes = by_table(classes);
+        self.read_unused_sequences(sequences.values_mut().flatten())?;
 
         let design = |(table, storage): (&&Table, crate::catalog::Storage)| {
             let rows = |groups| rows_of(groups, storage.oid);
@@ -298,6 +302,22 @@ impl Designs for Postgres {
 }
 
 impl Postgres {
+    /// Only the sequence itself tells where it stands if it has given no number since it was made or set.
+    fn read_unused_sequences<'a>(&mut self, rows: impl Iterator<Item = &'a mut Row>) -> Result<()> {
+        let unused: Vec<&mut Row> = rows.filter(|row| is_true(row, 7)).collect();
+        let query = |row: &&mut Row| {
+            format!(
+                "SELECT last_value::numeric + is_called::int * ({})::int8 FROM {};",
+                text(row, 3),
+                text(row, 6)
+            )
+        };
+        let queries: String = unused.iter().map(query).collect();
+        let results = if unused.is_empty() { Vec::new() } else { self.connection.results(&queries)? };
+        unused.into_iter().zip(results).for_each(|(row, result)| row[4] = cell(&result.concat(), 0));
+        Ok(())
+    }
+
     /// A serial column's sequence has a type of its own, which does not follow the column's.
     fn widen_sequence(&mut self, table: &TableId, column: &Column) -> Result<Option<String>> {
         let size = match column.kind() {
@@ -391,6 +411,9 @@ fn add_sequence(design: &mut Design, row: &Row) {
         column.identity = Some(Identity { next: text(row, 4).parse().ok(), step: number(row, 3), form });
         column.default = None;
     }
+    design.left_behind.extend(row[4].is_none().then(|| {
+        format!("{}GRANT SELECT ON SEQUENCE {}", Design::unread_number(text(row, 1)), text(row, 6))
+    }));
     design.left_behind.extend(is_true(row, 5).then(|| format!("sharing of sequence {}", text(row, 6))));
 }
 

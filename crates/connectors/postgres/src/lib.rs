@@ -12,6 +12,7 @@ mod parsed;
 mod protocol;
 mod read;
 mod replica;
+mod sequences;
 mod session;
 mod settings;
 mod snapshot;

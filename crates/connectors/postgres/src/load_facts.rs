@@ -7,6 +7,7 @@ use rowferry_sql::{Dialect, ForeignKey, LoadFacts, Rebuildable, Rights, Row, Ses
 
 use crate::catalog::{Storage, by_table, literal, rows_of};
 use crate::dialect::PostgresDialect;
+use crate::sequences::SEQUENCES;
 use crate::session::{Postgres, is_true, number, text};
 
 /// Separates the column names of a key.
@@ -77,17 +78,6 @@ const FOREIGN_KEYS: &str = "\
     JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace \
     WHERE contype = 'f' AND (conparentid = 0 OR conrelid <> root AND NOT c.relispartition) ORDER BY k.oid";
 
-const SEQUENCES: &str = "\
-    SELECT attrelid, attname, seqrelid::regclass, seqincrement > 0 \
-    FROM (SELECT refobjid, adrelid, adnum FROM pg_attrdef JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = oid \
-          WHERE adrelid = ANY ($1) AND refclassid = 'pg_class'::regclass \
-          UNION SELECT objid, refobjid, refobjsubid FROM pg_depend \
-          WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY ($1) AND deptype = 'i') AS used(sequence, owner, number) \
-    JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = owner AND attnum = number \
-    JOIN pg_type t ON t.oid = atttypid \
-    WHERE typcategory = 'N' AND has_table_privilege(seqrelid, 'SELECT') AND has_table_privilege(seqrelid, 'UPDATE') \
-      AND has_column_privilege(attrelid, attnum, 'SELECT')";
-
 impl Postgres {
     pub fn gather_load_facts(&mut self, tables: &[Table]) -> Result<Vec<LoadFacts>> {
         let oids: Vec<u32> = tables.iter().map(|table| self.storage_of(&table.id).oid).collect();
@@ -125,11 +115,10 @@ impl Postgres {
             let key = |row: &Row| foreign_key(row, may_drop && !held.contains(&number(row, 10)));
             (facts.foreign_keys, facts.referenced_by) =
                 rows_of(&keys, oid).iter().map(key).partition(|key| key.child == *id);
-            facts.sequence_updates =
-                rows_of(&sequences, oid).iter().map(|row| sequence_update(id, row)).collect();
-            facts
+            rows_of(&sequences, oid).iter().try_for_each(|row| self.add_sequence(id, row, &mut facts))?;
+            Ok(facts)
         };
-        Ok(tables.iter().zip(oids).map(facts).collect())
+        tables.iter().zip(oids).map(facts).collect()
     }
 
     pub fn gather_indexes(&mut self, tables: &mut [(&TableId, &mut LoadFacts)]) -> Result<()> {
@@ -190,21 +179,6 @@ fn foreign_key(row: &Row, may_drop: bool) -> ForeignKey {
         rebuild: rebuild(true),
         unchecked: rebuild(false),
     }
-}
-
-/// Sequences only ever move forward, since another table may draw on the same one.
-fn sequence_update(id: &TableId, row: &Row) -> String {
-    let (column, sequence, table) =
-        (PostgresDialect.quote(text(row, 1)), text(row, 2), PostgresDialect.table(id));
-    let (extreme, beyond) = if is_true(row, 3) { ("max", ">=") } else { ("min", "<=") };
-    // The run may widen the sequence before this statement runs.
-    let name = literal(sequence);
-    let [least, most] = ["seqmin", "seqmax"]
-        .map(|bound| format!("(SELECT {bound} FROM pg_sequence WHERE seqrelid = {name}::regclass)"));
-    format!(
-        "SELECT setval({name}, used::int8) FROM {sequence}, (SELECT {extreme}({column}) AS used FROM {table} \
-         WHERE {column} BETWEEN {least} AND {most}) AS t WHERE used {beyond} last_value"
-    )
 }
 
 fn constraint(id: &TableId, name: &str, definition: &str, comment: &Option<String>) -> Rebuildable {

@@ -145,6 +145,13 @@ impl Dialect for SqlServerDialect {
         matches!(error.code(), Some("2601" | "2627" | "3604"))
     }
 
+    fn lacks_means(&self, error: &Error) -> bool {
+        matches!(
+            error.code(),
+            Some("229" | "230" | "262" | "701" | "1088" | "1101" | "1105" | "3906" | "9002")
+        )
+    }
+
     fn analyze(&self, table: &TableId) -> String {
         format!("UPDATE STATISTICS {}", self.table(table))
     }

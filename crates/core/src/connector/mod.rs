@@ -6,7 +6,8 @@ mod source;
 mod state;
 
 pub use plan::{
-    Chunks, Forgone, LoadPlan, LoadRequest, Orphans, RunPlan, Sending, Standing, Step, StepKind, Unit,
+    Chunks, Constraint, Forgone, LoadPlan, LoadRequest, Orphans, RunPlan, Sending, Standing, Step, StepKind,
+    Unit,
 };
 pub use sink::{Batches, Found, Lookup, NextNumbers, Sink, SinkTable, SinkTraits, Writer, takes_no_changes};
 pub use source::{

@@ -122,10 +122,35 @@ pub struct Orphans {
 }
 
 /// What a source table's copy goes without if the sink refuses a step.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Forgone {
     pub table: String,
-    pub omission: Omission,
+    pub what: String,
+    /// Present if it binds the rows, as all but a plain index do.
+    pub constraint: Option<Box<Constraint>>,
+}
+
+/// How to try a refused constraint again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub schema: String,
+    pub table: String,
+    /// Empty unless the statement adds something of a known name.
+    pub name: String,
+    pub statement: String,
+}
+
+impl Constraint {
+    pub fn step(self) -> Step {
+        let Self { schema, table, name, statement } = self;
+        let kind = if name.is_empty() { StepKind::Run } else { StepKind::Restore { schema, table, name } };
+        Step { statement, kind }
+    }
+}
+
+impl Forgone {
+    /// The entry in which a writer lists what a unit has gone without, beside those that say that it is done.
+    pub const ENTRY: &str = "progress done without";
 }
 
 /// How one table's rows are written. Its serialised form is enough to write slices that have no chunks.
@@ -227,6 +252,12 @@ pub enum StepKind {
     Optional,
     /// The same, for one that refreshes statistics.
     Statistics,
+    /// Drops a table that another has replaced, which is [optional](Self::Optional) unless a foreign key has
+    /// followed it. `swap_back` is then run, and the unit fails.
+    Retire {
+        swap_back: String,
+        problem: String,
+    },
     /// Inside a transaction, builds something that the server may refuse without failing the run.
     Tentative(Forgone),
     /// Outside any, checks a table's rows against a foreign key. Tables may be checked side by side, and rows

@@ -170,9 +170,16 @@ pub trait Sink: Writer {
     /// Runs a plan's steps that belong to no unit, or a unit's undo.
     fn run(&mut self, steps: &[Step]) -> Result<()>;
 
+    /// It fails, having dropped all else, if the state is the only record of a foreign key that the sink lacks.
     fn drop_state(&mut self) -> Result<()>;
 
-    /// Moves the counters of the inspected tables on, at least beyond their rows. Returns how many there are.
+    /// Puts back the foreign keys that a stream has set aside, as the state last read has them, or fails.
+    fn restore_keys(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Moves the counters of the inspected tables on, at least beyond their rows. Returns how many of `tables`'
+    /// columns have one.
     fn advance_numbers(&mut self, _tables: &[NextNumbers]) -> Result<usize> {
         Ok(0)
     }

@@ -89,6 +89,8 @@ pub struct LoadOptions {
     pub commit_drops: bool,
     /// Whether to refresh the planner's statistics afterwards.
     pub analyze: bool,
+    /// Whether a load fails if it leaves keys that the table's counter would give out again.
+    pub checks_counters: bool,
     /// Whether a sink that has a fast-load path takes it where it can.
     pub load_mode: bool,
     pub staging: Staging,
@@ -103,6 +105,7 @@ impl Default for LoadOptions {
             drift: Drift::default(),
             strategy: None,
             commit_drops: true,
+            checks_counters: true,
             analyze: true,
             load_mode: true,
             staging: Staging::default(),

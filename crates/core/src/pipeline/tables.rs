@@ -63,6 +63,8 @@ pub struct Selection {
     pub hides_values: bool,
     /// Whether a malformed record is left out rather than an error. The engine fills it in.
     pub skips_malformed: bool,
+    /// Whether the columns that the user can see are all that is wanted. The engine fills it in.
+    pub spares_hidden_columns: bool,
 }
 
 impl Selection {

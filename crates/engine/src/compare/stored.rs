@@ -72,6 +72,7 @@ fn selection(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Selection 
             .map(str::to_owned),
         without: unmapped.map(|column| Name::new(&column.name, Spelling::Exact)).collect(),
         own_rows_only: load.parts[0].relation.own_rows_only,
+        spares_hidden_columns: true,
         ..Selection::default()
     }
 }

@@ -187,7 +187,7 @@ impl Run<'_> {
         let Planned { mut source, loads, plan, mut most_connections } = planned;
         let Locked { mut sink, header, masks, saved, resumes, .. } = locked;
         if self.writing.is_none() {
-            self.report.count_earlier_rejects(&loads, &saved)?;
+            self.report.add_earlier_losses(&loads, &saved)?;
         }
         if handover.is_none() {
             let finished = loads.iter().zip(&plan.loads).filter(|(load, _)| load.is_finished());

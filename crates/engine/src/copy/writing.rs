@@ -7,7 +7,6 @@ use rowferry_core::{Error, ErrorKind, Reader, Result, RunPlan, Sink, Writer};
 use crate::crew::{Guests, Stage};
 use crate::ends::in_sink;
 use crate::finished::Finished;
-use crate::follow::Handover;
 use crate::planning::Load;
 use crate::schedule::{Outcomes, Schedule};
 use crate::slicing::Work;
@@ -89,8 +88,10 @@ impl Run<'_> {
             let may_forget = keeps_state && self.record_append(header, sink).map_err(in_sink)?;
             if may_forget {
                 if saved.has_lasting() || adds_lasting_state(pipeline, loads) {
-                    let settled = self.handover.map(Handover::settled);
-                    sink.record(&Vec::from_iter([state::forget_progress(None)].into_iter().chain(settled)))
+                    let settled = self.handover.map(|own| own.settled(saved, &self.report)).transpose()?;
+                    sink.record(&Vec::from_iter(
+                        [state::forget_progress(None)].into_iter().chain(settled.into_iter().flatten()),
+                    ))
                 } else {
                     sink.drop_state()
                 }

@@ -17,10 +17,10 @@ use super::checks::check_columns;
 use super::setting::Setting;
 use super::state::{SNAPSHOT_BOOKMARKS, Standing, StreamState, TableState, table_key};
 use super::tables::{Table, check_masks};
-use crate::LeftOut;
 use crate::planning::{Load, Part};
 use crate::selection::Chosen;
 use crate::state::{Done, Saved, put};
+use crate::{LeftOut, Report};
 
 pub(crate) struct Handover<'a> {
     setting: Setting<'a>,
@@ -142,8 +142,10 @@ impl<'a> Handover<'a> {
         self.waits_for_stream.load(Ordering::Relaxed)
     }
 
-    pub fn settled(&self) -> StateChange {
-        StreamState { is_settled: true, ..self.stream.clone() }.put()
+    pub fn settled(&self, saved: &Saved, report: &Report) -> Result<Vec<StateChange>> {
+        let mut changes = vec![StreamState { is_settled: true, ..self.stream.clone() }.put()];
+        changes.extend(super::takeover::remember_refused(saved, report)?);
+        Ok(changes)
     }
 
     /// Comes once the source has opened its readers.

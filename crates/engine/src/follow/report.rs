@@ -68,7 +68,7 @@ pub struct Retained {
 
 impl StreamReport {
     pub fn is_incomplete(&self) -> bool {
-        self.rejected_rows > 0
+        self.rejected_rows > 0 || self.snapshots.iter().any(|copy| !copy.refused_constraints.is_empty())
     }
 
     /// It goes on growing while the sink is stuck.

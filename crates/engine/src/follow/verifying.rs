@@ -109,15 +109,12 @@ pub fn cutover(
         false => "everything was compared, as no verify has passed while the pipeline ran".to_owned(),
     });
     if !report.is_incomplete() {
-        report.notes.extend(takeover::prepare(
-            &stream.pipeline,
-            &TableState::read_all(&saved)?,
-            connectors,
-            cancel,
-        )?);
-        report.notes.push(
-            "the sink can take over; then stop the pipeline, and release it with rowferry reset".to_owned(),
-        );
+        stream.sink.restore_keys().map_err(|error| error.context("sink"))?;
+        takeover::prepare(&stream.pipeline, &saved, &mut report, connectors, cancel)?;
+        report.notes.push(match report.is_incomplete() {
+            true => "the sink lacks constraints of the source; mend what the warnings name, and run the cutover again".to_owned(),
+            false => "the sink can take over; then stop the pipeline, and release it with rowferry reset".to_owned(),
+        });
     }
     Ok(Report { seconds: started_at.elapsed().as_secs_f64(), ..report })
 }

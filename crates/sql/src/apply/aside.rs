@@ -23,7 +23,7 @@ struct Key {
     validation: Option<String>,
 }
 
-pub(super) struct KeysAside {
+pub(crate) struct KeysAside {
     keys: Vec<Key>,
     /// Whether the sink may take one now that it did not before.
     pub is_due: bool,
@@ -40,7 +40,11 @@ impl KeysAside {
     }
 
     /// Records the keys, and returns the statements that drop them.
-    pub fn add<S: Load>(&mut self, link: &mut Link<'_, S>, keys: &[ForeignKey]) -> Result<Vec<String>> {
+    pub(super) fn add<S: Load>(
+        &mut self,
+        link: &mut Link<'_, S>,
+        keys: &[ForeignKey],
+    ) -> Result<Vec<String>> {
         let (dialect, mut drops) = (link.dialect.clone(), Vec::new());
         let is_separate = dialect.style().layout == Layout::Separate;
         let drops_any = !is_separate || !dialect.features().transactional_ddl;
@@ -99,22 +103,31 @@ impl KeysAside {
     }
 
     /// Puts back those that the sink takes. No transaction may be open.
-    pub fn restore<S: Load>(&mut self, link: &mut Link<'_, S>, intents: &Intents) -> Result<()> {
+    pub(super) fn restore<S: Load>(&mut self, link: &mut Link<'_, S>, intents: &Intents) -> Result<()> {
         let is_altered =
             |key: &Key| [&key.child, &key.parent].iter().any(|end| intents.is_under_way(&id(end)));
         if !self.is_due || self.keys.is_empty() || self.keys.iter().any(is_altered) {
             return Ok(());
         }
         self.is_due = false;
-        for position in (0..self.keys.len()).rev() {
-            if self.keys[position].restore(link.session()?)? {
-                self.keys.remove(position);
-            }
-        }
+        self.put_back(link.session()?)?;
         Writer::record(link.writer, &[self.state()])
     }
 
-    fn state(&self) -> StateChange {
+    /// Tries them all, and returns what the sink refused. The state is left as it is.
+    pub fn put_back(&mut self, session: &mut impl Load) -> Result<Option<Error>> {
+        let mut refusals = Vec::new();
+        for position in (0..self.keys.len()).rev() {
+            match self.keys[position].restore(session)? {
+                Some(refusal) => refusals.push(refusal),
+                None => drop(self.keys.remove(position)),
+            }
+        }
+        let problem = format!("a foreign key that was set aside cannot be put back: {}", refusals.join("; "));
+        Ok((!refusals.is_empty()).then(|| Error::data(problem)))
+    }
+
+    pub fn state(&self) -> StateChange {
         if self.keys.is_empty() {
             return StateChange::Forget { table: Some(String::new()), prefix: SET_ASIDE };
         }
@@ -124,25 +137,29 @@ impl KeysAside {
 }
 
 impl Key {
-    /// Returns whether nothing is left to do.
-    fn restore(&self, session: &mut impl Load) -> Result<bool> {
+    /// Returns the statement that is left to run, and why it was refused.
+    fn restore(&self, session: &mut impl Load) -> Result<Option<String>> {
         if session.have_tables(&[id(&self.child), id(&self.parent)])?.contains(&false) {
-            return Ok(true);
+            return Ok(None);
         }
         let tables = session.tables(&[id(&self.child)])?;
         let facts = session.load_facts(&tables)?;
-        let mut is_there =
-            facts.iter().flat_map(|facts| &facts.foreign_keys).any(|key| key.name == self.name);
-        let mut is_taken = |statement: &str| match session.execute(statement) {
+        let is_there = facts.iter().flat_map(|facts| &facts.foreign_keys).any(|key| key.name == self.name);
+        let mut refusal_of = |statement: &str| match session.execute(statement) {
             Err(error) if error.is_transient() => Err(error),
-            outcome => {
-                Ok(outcome.inspect_err(|error| tracing::debug!("{statement}: {}", error.message())).is_ok())
-            }
+            outcome => Ok(outcome.err().map(|error| format!("{statement} fails with: {}", error.message()))),
         };
-        for addition in &self.additions {
-            is_there = is_there || is_taken(addition)?;
+        let mut refusal = None;
+        for addition in self.additions.iter().filter(|_| !is_there) {
+            refusal = refusal_of(addition)?;
+            if refusal.is_none() {
+                break;
+            }
         }
-        Ok(is_there && self.validation.as_deref().map_or(Ok(true), is_taken)?)
+        match &self.validation {
+            Some(validation) if refusal.is_none() => refusal_of(validation),
+            _ => Ok(refusal),
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 //! a unique value, it is applied in halves, and at worst change by change. Only a single change is ever at fault.
 
 mod alter;
-mod aside;
+pub(crate) mod aside;
 mod computed;
 mod hooks;
 mod intent;

@@ -232,14 +232,16 @@ impl<D: Dialect> Draft<'_, D> {
             _ if dialect.style().has_shared_check_names => Some(self.names.in_schema(self.id, &check.name)),
             _ => Some(self.names.in_table(self.id, "constraint", &check.name)),
         };
-        let name = name.map(|name| format!("CONSTRAINT {} ", dialect.quote(&name))).unwrap_or_default();
-        let line = format!("{name}CHECK ({condition})");
+        let start =
+            name.as_ref().map(|name| format!("CONSTRAINT {} ", dialect.quote(name))).unwrap_or_default();
+        let line = format!("{start}CHECK ({condition})");
         if layout == Layout::Separate {
             let unchecked = if check.is_valid { "" } else { " NOT VALID" };
             self.build(
                 label,
                 format!("ALTER TABLE {} ADD {line}{unchecked}", dialect.table(self.id)),
                 is_verbatim,
+                Some(&name.unwrap_or_default()),
             );
         } else {
             self.blueprint.lines.push(line);

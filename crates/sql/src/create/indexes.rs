@@ -171,6 +171,7 @@ impl<D: Dialect> Draft<'_, D> {
                     label,
                     format!("ALTER TABLE {table} ADD CONSTRAINT {quoted} {definition}"),
                     is_verbatim,
+                    is_unique.then_some(&name),
                 );
             }
             Layout::Fixed if is_constraint => self.blueprint.lines.push(definition),
@@ -178,6 +179,7 @@ impl<D: Dialect> Draft<'_, D> {
                 label,
                 format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"),
                 is_verbatim,
+                is_unique.then_some(&name),
             ),
             Layout::Fixed => {
                 let table = dialect.quote(&self.id.name);
@@ -185,6 +187,7 @@ impl<D: Dialect> Draft<'_, D> {
                     label,
                     format!("CREATE {unique}INDEX {quoted} ON {table} {definition}"),
                     is_verbatim,
+                    is_unique.then_some(&name),
                 );
             }
         }

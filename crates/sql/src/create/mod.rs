@@ -16,7 +16,7 @@ use expression::{Context, Sort, Term};
 use names::Names;
 pub(crate) use references::key_definition;
 use rowferry_core::design::{Expression, Fit, Omission};
-use rowferry_core::{Column, Forgone, LoadRequest, Orphans, Result, Standing, Step, StepKind};
+use rowferry_core::{Column, Constraint, Forgone, LoadRequest, Orphans, Result, Standing, Step, StepKind};
 pub(crate) use types::named_type;
 
 use crate::plan::Task;
@@ -118,11 +118,12 @@ impl<D: Dialect> Draft<'_, D> {
     }
 
     /// What the source enforced in its own words must hold. Anything else may meet a limit of the sink's.
-    fn build(&mut self, what: &str, statement: String, is_verbatim: bool) {
+    /// `constraint` is its name, unless it is a plain index.
+    fn build(&mut self, what: &str, statement: String, is_verbatim: bool, constraint: Option<&str>) {
         let kind = if is_verbatim {
             StepKind::Run
         } else {
-            StepKind::Tentative(refused(self.request, what.to_owned()))
+            StepKind::Tentative(refused(self.request, self.id, what.to_owned(), constraint, &statement))
         };
         self.blueprint.steps.push(Step { statement, kind });
     }
@@ -201,8 +202,22 @@ impl<D: Dialect> Draft<'_, D> {
     }
 }
 
-fn refused(request: &LoadRequest<'_>, what: String) -> Forgone {
-    Forgone { table: request.relation.label.clone(), omission: Omission { what, reason: Omission::REFUSED } }
+fn refused(
+    request: &LoadRequest<'_>,
+    id: &TableId,
+    what: String,
+    constraint: Option<&str>,
+    statement: &str,
+) -> Forgone {
+    let constraint = constraint.map(|name| {
+        Box::new(Constraint {
+            schema: id.schema.clone(),
+            table: id.name.clone(),
+            name: name.to_owned(),
+            statement: statement.to_owned(),
+        })
+    });
+    Forgone { table: request.relation.label.clone(), what, constraint }
 }
 
 fn run(statement: impl Into<String>) -> Step {

@@ -33,6 +33,9 @@ pub(super) fn forget_old_tables(dialect: &impl Dialect, tasks: &mut [Task<'_>]) 
                 format!("cannot recreate {}: it is not a table that the user may replace", target.id);
             return Err(Error::usage(message).about(parent));
         }
+        if let Some(key) = target.facts.hidden_referrers.first() {
+            return Err(key.refusal("recreate", &target.id).about(parent));
+        }
         let mut referenced_by = std::mem::take(&mut target.facts.referenced_by);
         referenced_by.retain(|key| key.child != target.id);
         let (rights, has_rows) = (target.facts.rights, target.has_rows);

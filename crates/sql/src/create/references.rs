@@ -131,21 +131,20 @@ pub(super) fn add(
             let name = match existing
                 .find(|own| own.parent == key.parent.target.id && own.child_columns == key.columns)
             {
-                Some(own) => dialect.quote(&own.name),
+                Some(own) => own.name.clone(),
                 None => {
                     let name = match &*reference.name {
                         "" => names::made_up(id, key.columns.iter().copied(), "fkey"),
                         name => name.to_owned(),
                     };
-                    let name = dialect.quote(&match style.layout {
+                    let name = match style.layout {
                         Layout::Clauses => names.in_schema(id, &name),
                         _ if style.has_shared_check_names => names.in_schema(id, &name),
                         _ => names.in_table(id, "constraint", &name),
-                    });
-                    lines.push((
-                        label.clone(),
-                        format!("CONSTRAINT {name} {}", key.definition(dialect, reference)),
-                    ));
+                    };
+                    let line =
+                        format!("CONSTRAINT {} {}", dialect.quote(&name), key.definition(dialect, reference));
+                    lines.push(((label.clone(), name.clone()), line));
                     name
                 }
             };
@@ -153,10 +152,11 @@ pub(super) fn add(
                 orphans.push(plan::orphans(dialect, &key.of(task, &label), child, columns_of(task)));
             }
             if style.layout == Layout::Separate && !reference.is_unchecked {
-                let forgone =
-                    refused(&task.request, format!("validation of {label}, which binds only new rows"));
+                let statement =
+                    format!("ALTER TABLE {} VALIDATE CONSTRAINT {}", dialect.table(id), dialect.quote(&name));
+                let what = format!("validation of {label}, which binds only new rows");
+                let forgone = refused(&task.request, id, what, Some(""), &statement);
                 let kind = StepKind::Validate { table: child, is_slow: task.request.is_large, forgone };
-                let statement = format!("ALTER TABLE {} VALIDATE CONSTRAINT {name}", dialect.table(id));
                 validations.push((task.request.relation.estimated_bytes, Step { statement, kind }));
             }
         }
@@ -164,23 +164,21 @@ pub(super) fn add(
         let has_new_parents =
             fit.parents.iter().flatten().all(|parent| tasks[parent.request].target.table.is_none());
         let is_certain = fit.design.flavour == style.flavour && has_new_parents;
-        let alter = |clauses: String, kind| Step {
-            statement: format!("ALTER TABLE {} ADD {clauses}", dialect.table(id)),
-            kind,
-        };
+        let alter = |clauses: String| format!("ALTER TABLE {} ADD {clauses}", dialect.table(id));
         match style.layout {
             Layout::Fixed => {}
             Layout::Clauses if is_certain && !lines.is_empty() => {
                 let all: Vec<String> = lines.drain(..).map(|(_, line)| line).collect();
-                additions.push(alter(all.join(", ADD "), StepKind::Run));
+                additions.push(run(alter(all.join(", ADD "))));
             }
-            layout => additions.extend(lines.drain(..).map(|(label, line)| {
+            layout => additions.extend(lines.drain(..).map(|((label, name), line)| {
+                let statement = alter(if layout == Layout::Separate { line + " NOT VALID" } else { line });
                 let kind = if is_certain {
                     StepKind::Run
                 } else {
-                    StepKind::Tentative(refused(&task.request, label))
+                    StepKind::Tentative(refused(&task.request, id, label, Some(&name), &statement))
                 };
-                alter(if layout == Layout::Separate { line + " NOT VALID" } else { line }, kind)
+                Step { statement, kind }
             })),
         }
         if let Some(blueprint) = &mut tasks[child].blueprint {

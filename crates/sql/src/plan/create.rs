@@ -63,7 +63,7 @@ impl<D: Dialect> Planner<'_, D> {
             if features.transactional_ddl {
                 self.steps.rebuild.extend(drop_old.into_iter().chain([run(rename)]));
             } else if request.recreates {
-                self.steps.publish = Some(dialect.swap_tables(id, &twin, &retired));
+                self.swap_in_twin();
                 self.steps.tidy.push(run(self.drop_table(&retired)));
             } else {
                 self.steps.publish = Some(rename);

@@ -88,7 +88,7 @@ impl<D: Dialect> Planner<'_, D> {
         self.set_strategy(strategy);
         self.commit_early(OwnRows::InTwin);
         let (dialect, id, facts) = (self.dialect, &self.target.id, &self.target.facts);
-        let (twin, retired) = (OwnTable::Twin.id(id), OwnTable::Retired.id(id));
+        let twin = OwnTable::Twin.id(id);
         let on_twin = |statement: &String| dialect.on_twin(statement, id, &twin);
         if !self.plan.continues {
             let drops = facts.indexes.iter().rev().map(|index| &index.drop);
@@ -98,8 +98,16 @@ impl<D: Dialect> Planner<'_, D> {
         self.steps
             .rebuild
             .extend(facts.indexes.iter().map(|index| restore(&twin, &index.name, on_twin(&index.restore))));
+        self.swap_in_twin();
+    }
+
+    pub(super) fn swap_in_twin(&mut self) {
+        let (dialect, id) = (self.dialect, &self.target.id);
+        let (twin, retired) = (OwnTable::Twin.id(id), OwnTable::Retired.id(id));
         self.steps.publish = Some(dialect.swap_tables(id, &twin, &retired));
-        self.steps.tidy.push(step(self.drop_table(&retired), StepKind::Optional));
+        let problem = format!("cannot replace {id}: a foreign key that the user cannot see refers to it");
+        let kind = StepKind::Retire { swap_back: dialect.swap_tables(id, &retired, &twin), problem };
+        self.steps.tidy.push(step(self.drop_table(&retired), kind));
     }
 
     fn may_truncate(&self) -> bool {

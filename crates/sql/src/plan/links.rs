@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use rowferry_core::{Mode, Standing, Step, StepKind, Strategy};
+use rowferry_core::{Mode, Result, Sending, Standing, Step, StepKind, Strategy};
 
 use super::{Planner, Task, run, step};
 use crate::{Dialect, ForeignKey, TableId};
@@ -176,6 +176,20 @@ pub(super) fn refers_to_itself<'a>(mut keys: impl Iterator<Item = &'a ForeignKey
 }
 
 impl<D: Dialect> Planner<'_, D> {
+    /// Refuses to delete rows that others may refer to unseen. A key that neither acts nor is suspended refuses by itself.
+    pub(super) fn check_hidden_referrers(&self) -> Result<()> {
+        let (mode, target) = (self.request.mode, self.target);
+        let deletes = match self.request.sending {
+            Sending::Changes { removed } => !removed.is_empty(),
+            _ => mode.replaces() || mode == Mode::Mirror,
+        };
+        let may_be_suspended = mode == Mode::Mirror || self.are_keys_suspended();
+        match target.facts.hidden_referrers.iter().find(|key| key.acts_on_delete || may_be_suspended) {
+            Some(key) if deletes && target.has_rows => Err(key.refusal("delete rows of", &target.id)),
+            _ => Ok(()),
+        }
+    }
+
     /// Adds the steps that get the rows past the table's foreign keys, and check them after all.
     pub(super) fn follow_links(&mut self) {
         let (dialect, keys, steps) = (self.dialect, &self.target.facts.foreign_keys, &mut self.steps);

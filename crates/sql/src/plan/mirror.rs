@@ -217,7 +217,7 @@ impl<'a, D: Dialect> Planner<'a, D> {
         facts.referenced_by.iter().chain(own).filter(|key| !links.drops(key))
     }
 
-    fn are_keys_suspended(&self) -> bool {
+    pub(super) fn are_keys_suspended(&self) -> bool {
         self.dialect.suspend_foreign_keys().is_some()
             && (self.links.has_cycle || refers_to_itself(self.target.facts.foreign_keys.iter()))
     }

@@ -10,6 +10,7 @@
 //! sink, from which the next run restores it if this one is killed. `units` then puts the tables that must or
 //! may share a transaction together.
 
+mod counters;
 mod create;
 mod in_place;
 mod links;
@@ -241,6 +242,7 @@ impl<D: Dialect> Planner<'_, D> {
             return Ok(());
         }
         self.check_rights()?;
+        self.check_hidden_referrers()?;
         if facts.has_triggers {
             self.plan.notes.push(format!("the triggers on {} will fire", table.id));
         }
@@ -257,13 +259,7 @@ impl<D: Dialect> Planner<'_, D> {
             self.load_in_place();
         }
         self.follow_links();
-        let updates = facts.sequence_updates.iter();
-        match self.dialect.features().transactional_ddl {
-            true => self.steps.rebuild.extend(updates.map(run)),
-            // They would commit the rows before the run's state.
-            false => self.steps.tidy.extend(updates.map(|update| step(update, StepKind::Optional))),
-        }
-        Ok(())
+        self.move_counters()
     }
 
     /// A mirror that is sent all the rows replaces the old ones instead.

@@ -10,10 +10,12 @@ use crate::{Dialect, Load, Role, Session, open_several};
 const VALIDATIONS_PER_TRANSACTION: usize = 200;
 
 /// The server's refusal of a statement, as opposed to a failure that ends the run.
-fn refusal(outcome: Result<()>) -> Result<Option<Error>> {
-    match outcome {
+fn refusal(session: &mut impl Session, statements: &[&str]) -> Result<Option<Error>> {
+    match session.execute_all(statements) {
         Err(error)
-            if !error.is_transient() && !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Io) =>
+            if !error.is_transient()
+                && !matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Io)
+                && !session.dialect().lacks_means(&error) =>
         {
             Ok(Some(error))
         }
@@ -36,11 +38,9 @@ pub(super) fn attempt(session: &mut impl Session, steps: &[Step]) -> Result<Vec<
     let is_guarded = session.dialect().features().transactional_ddl && !session.is_outside_transaction();
     let mut try_out = |statements: &[&str]| {
         if !is_guarded {
-            return refusal(session.execute_all(statements));
+            return refusal(session, statements);
         }
-        let refused = refusal(
-            session.execute_all(&[&["SAVEPOINT attempt"], statements, &["RELEASE attempt"]].concat()),
-        )?;
+        let refused = refusal(session, &[&["SAVEPOINT attempt"], statements, &["RELEASE attempt"]].concat())?;
         if refused.is_some() {
             session.execute_all(&["ROLLBACK TO attempt", "RELEASE attempt"])?;
         }
@@ -78,12 +78,12 @@ pub(super) fn validate<S: Load>(writer: &mut SqlWriter<S>, steps: &[Step], most:
         let mut forgone = Vec::new();
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
             for steps in batch.chunks(VALIDATIONS_PER_TRANSACTION) {
-                if refusal(session.execute_all(&statements(steps)))?.is_none() {
+                if refusal(session, &statements(steps))?.is_none() {
                     continue;
                 }
                 for step in steps {
                     forgone.extend(
-                        refusal(session.execute(&step.statement))?.and_then(|error| give_up(step, &error)),
+                        refusal(session, &[&step.statement])?.and_then(|error| give_up(step, &error)),
                     );
                 }
             }

@@ -21,6 +21,7 @@ pub(crate) use state::{INTENT, SET_ASIDE};
 use writer::Locked;
 pub(crate) use writer::SqlWriter;
 
+use crate::apply::aside::KeysAside;
 use crate::apply::{self, Applier};
 use crate::catalog::{find_table, no_such_table};
 use crate::plan::{self, OwnTable, Target, Task};
@@ -33,6 +34,8 @@ pub struct SqlSink<S: Load> {
     /// One for each lookup.
     targets: Vec<Target>,
     has_state_table: bool,
+    /// Whether the state, as last read, has foreign keys that a stream has set aside.
+    has_keys_aside: bool,
     most_writers: usize,
     /// The locks of this run's further writers, wherever they are.
     announced: Vec<String>,
@@ -46,6 +49,7 @@ impl<S: Load> SqlSink<S> {
             spare_writers: Vec::new(),
             targets: Vec::new(),
             has_state_table: false,
+            has_keys_aside: false,
             most_writers: 1,
             announced: Vec::new(),
             is_seated: false,
@@ -84,8 +88,11 @@ impl<S: Load> SqlSink<S> {
 
     /// The sink's own entries, and the engine's.
     fn read_entries(&mut self, select: &str) -> Result<(Vec<Entry>, Vec<Entry>)> {
-        let entries = self.writer.session()?.query(select)?.into_iter().map(state::entry);
+        let entries: Vec<Entry> =
+            self.writer.session()?.query(select)?.into_iter().map(state::entry).collect();
+        self.has_keys_aside = entries.iter().any(|entry| entry.name == SET_ASIDE);
         Ok(entries
+            .into_iter()
             .filter(|entry| ![INTENT, SET_ASIDE].contains(&&*entry.name))
             .partition(|entry| entry.name == state::WRITERS))
     }
@@ -106,6 +113,15 @@ impl<S: Load> SqlSink<S> {
     fn open_writers(&self, count: usize) -> Result<Vec<SqlWriter<S>>> {
         let SqlWriter { settings, cancel, .. } = &self.writer;
         open_several(count, cancel, || SqlWriter::open(settings, cancel))
+    }
+
+    /// Puts back the foreign keys that are set aside. Returns those that the sink refuses, and why.
+    fn keys_left_aside(&mut self) -> Result<Option<(KeysAside, Error)>> {
+        if !self.has_keys_aside {
+            return Ok(None);
+        }
+        let mut keys = KeysAside::read(&mut self.writer)?;
+        Ok(keys.put_back(self.writer.session()?)?.map(|refusal| (keys, refusal)))
     }
 
     fn can_keep_state(&mut self) -> Result<bool> {
@@ -159,7 +175,7 @@ impl<S: Load> Sink for SqlSink<S> {
         };
         self.has_state_table = session.have_tables(std::slice::from_ref(&table))? == [true];
         let select = state::select(&dialect, &table);
-        self.writer.state_table = Some(table);
+        (self.writer.state_table, self.has_keys_aside) = (Some(table), false);
         if !self.has_state_table {
             return Ok(Vec::new());
         }
@@ -271,11 +287,25 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn drop_state(&mut self) -> Result<()> {
-        if let Some(table) = self.writer.state_table.as_ref().filter(|_| self.has_state_table) {
-            self.writer.transact(vec![format!("DROP TABLE {}", self.writer.dialect.table(table))])?;
-            self.has_state_table = false;
+        let Some(table) = self.writer.state_table.as_ref().filter(|_| self.has_state_table) else {
+            return Ok(());
+        };
+        let drop = format!("DROP TABLE {}", self.writer.dialect.table(table));
+        if let Some((keys, refusal)) = self.keys_left_aside()? {
+            self.writer.record(&[StateChange::Forget { table: None, prefix: "" }, keys.state()])?;
+            return Err(refusal.with_hint(format!(
+                "the pipeline is released, and only that record is kept: add the key yourself, and then {drop}"
+            )));
         }
+        self.writer.transact(vec![drop])?;
+        (self.has_state_table, self.has_keys_aside) = (false, false);
         Ok(())
+    }
+
+    fn restore_keys(&mut self) -> Result<()> {
+        self.keys_left_aside()?.map_or(Ok(()), |(_, refusal)| {
+            Err(refusal.with_hint("make the types and rows at its two ends match, at the source"))
+        })
     }
 
     fn change_traits(&mut self) -> Result<(ChangeTraits, String)> {

@@ -1,11 +1,11 @@
 //! Moves the counters that number new rows on to where the source's stand.
 
-use rowferry_core::{NextNumbers, Result};
+use rowferry_core::{Error, NextNumbers, Result};
 
 use crate::plan::Target;
 use crate::{Ddl, Load, Table};
 
-/// Counters only ever move forward. Returns how many columns have one.
+/// Counters only ever move forward. Returns how many are now beyond the source's.
 pub(super) fn advance(session: &mut impl Load, targets: &[Target], numbers: &[NextNumbers]) -> Result<usize> {
     let existing =
         targets.iter().zip(numbers).filter_map(|(target, own)| Some((target.table.as_ref()?, (target, own))));
@@ -18,16 +18,29 @@ pub(super) fn advance(session: &mut impl Load, targets: &[Target], numbers: &[Ne
             let is_ahead = |next: &i128| {
                 identity.next.is_none_or(|own| (next - own).signum() == identity.step.signum().into())
             };
-            let next =
-                numbers.iter().find(|(name, _)| name == column).map(|(_, next)| *next).filter(is_ahead);
+            let Some(&(_, next)) = numbers.iter().find(|(name, _)| name == column) else { continue };
             if let Some(statement) =
-                next.and_then(|next| dialect.number_from(&target.id, column, identity, next))
+                dialect.number_from(&target.id, column, identity, next).filter(|_| is_ahead(&next))
             {
-                session.execute(&statement)?;
+                let guarded = target.facts.guarded_counters.iter().find(|counter| counter.column == *column);
+                session.execute(&statement).map_err(|error| {
+                    let error =
+                        error.context(format!("cannot number {column} of {} from {next} on", target.id));
+                    guarded.iter().fold(error, |error, counter| error.with_hint(&counter.grant))
+                })?;
             }
             count += 1;
         }
         target.facts.sequence_updates.iter().try_for_each(|statement| session.execute(statement))?;
+        for counter in &target.facts.guarded_counters {
+            if counter
+                .overrun
+                .as_ref()
+                .map_or(Ok(true), |query| session.query(query).map(|rows| !rows.is_empty()))?
+            {
+                return Err(Error::usage(counter.problem(&target.id)).with_hint(&counter.grant));
+            }
+        }
     }
     Ok(count)
 }

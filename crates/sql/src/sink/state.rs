@@ -1,6 +1,6 @@
 //! A pipeline's state, as a table of the sink, so that it commits with the rows that it describes.
 
-use rowferry_core::{Entry, StateChange, short_hash};
+use rowferry_core::{Entry, Forgone, StateChange, short_hash};
 
 use crate::{Dialect, Row, TableId};
 
@@ -41,6 +41,16 @@ pub(super) fn entry(row: Row) -> Entry {
     let mut cells = row.into_iter().map(Option::unwrap_or_default);
     let [table, name, value] = std::array::from_fn(|_| cells.next().unwrap_or_default());
     Entry { table, name, value }
+}
+
+/// Keeps what a unit goes without beside one of its own `changes`, for a run that resumes after it.
+pub(super) fn forgone(all: &[Forgone], changes: &[StateChange]) -> Option<StateChange> {
+    let table = changes.iter().filter(|_| !all.is_empty()).find_map(|change| match change {
+        StateChange::Put(entry) if !entry.table.is_empty() => Some(entry.table.clone()),
+        _ => None,
+    })?;
+    let value = serde_json::to_string(all).expect("texts have a JSON form");
+    Some(StateChange::Put(Entry { table, name: Forgone::ENTRY.to_owned(), value }))
 }
 
 /// All forgetting comes before all putting.

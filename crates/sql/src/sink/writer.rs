@@ -137,7 +137,7 @@ impl<S: Load> SqlWriter<S> {
 
     /// Neighbouring steps of one kind travel together. The `changes` go just before the step that publishes.
     pub fn run(&mut self, steps: &[Step], changes: &[StateChange]) -> Result<()> {
-        let (cancel, changes) = (self.cancel.clone(), self.state_statements(changes));
+        let (cancel, earlier) = (self.cancel.clone(), self.forgone.len());
         let go_together = |first: &Step, second: &Step| {
             std::mem::discriminant(&first.kind) == std::mem::discriminant(&second.kind)
                 && matches!(
@@ -160,6 +160,9 @@ impl<S: Load> SqlWriter<S> {
                 }
                 StepKind::Update { count, check } => self.update(statement, count, check)?,
                 StepKind::Publish => {
+                    let forgone = state::forgone(&self.forgone[earlier..], changes);
+                    let changes = self.state_statements(&[changes, forgone.as_slice()].concat());
+                    let session = self.session()?;
                     let all: Vec<&str> = changes.iter().map(String::as_str).chain([statement]).collect();
                     let is_witnessed = !changes.is_empty();
                     cancel
@@ -171,6 +174,18 @@ impl<S: Load> SqlWriter<S> {
                         let is_plain = matches!(group[0].kind, StepKind::Optional);
                         let what = if is_plain { statement } else { "refreshing the statistics" };
                         tracing::warn!("{what} failed: {}", error.message());
+                    }
+                    _ => {}
+                },
+                StepKind::Retire { swap_back, problem } => match session.execute(statement) {
+                    Err(error) if session.dialect().is_referred_to(&error) => {
+                        cancel.uninterrupted(|| session.execute(swap_back))?;
+                        return Err(Error::usage(problem).with_hint(
+                            "use --mode incremental, or GRANT PROCESS ON *.* to the sink's user",
+                        ));
+                    }
+                    Err(error) if error.kind() != ErrorKind::Cancelled => {
+                        tracing::warn!("{statement} failed: {}", error.message());
                     }
                     _ => {}
                 },

@@ -112,6 +112,19 @@ impl<S: Extract> SqlSource<S> {
         if let Some(reason) = &table.unreadable {
             return Err(reason.clone());
         }
+        if selection.columns.is_none()
+            && !selection.spares_hidden_columns
+            && self.session.hides_columns(&table.id)
+        {
+            let seen = dialect.list(table.columns.iter().map(|column| column.name.as_str()));
+            return Err(Error::usage(
+                "the user may read only some of its columns, and cannot see the others",
+            )
+            .with_hint(format!(
+                "GRANT SELECT ON {} to the user, or name the columns to copy with --columns; it sees {seen}",
+                dialect.table(&table.id)
+            )));
+        }
         let is_wanted =
             |(_, column): &(usize, &Column)| !selection.without.iter().any(|name| name.matches(&column.name));
         let wanted = || table.columns.iter().enumerate().filter(is_wanted);

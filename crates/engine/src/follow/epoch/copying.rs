@@ -39,6 +39,8 @@ impl Epoch<'_, '_> {
         let mut pipeline = Pipeline { rehearsal, resume: false, ..pipeline.clone() };
         pipeline.following.iter_mut().for_each(|own| own.holds_acting_keys = self.traits.checks_foreign_keys);
         pipeline.read.is_bookmarked = following.kind == FollowKind::Sync;
+        // Nothing draws on them until the cutover, which moves them.
+        pipeline.load.checks_counters = false;
         pipeline.read.triggers = self.stream.triggers();
         if self.stream.is_settled || self.known.iter().any(|table| table.standing == Standing::Following) {
             pipeline.before_sql.clear();
@@ -71,7 +73,9 @@ impl Epoch<'_, '_> {
         self.follower.is_past_snapshots.set(false);
         let report = copied?;
         self.follower.progress.enter(Phase::Preparing);
-        if self.follower.following.kind == FollowKind::Sync && !report.tables.is_empty() {
+        if self.follower.following.kind == FollowKind::Sync && !report.tables.is_empty()
+            || !report.refused_constraints.is_empty()
+        {
             tracing::info!("the snapshot is copied: {} rows; following changes", report.rows);
             self.follower.progress.change_stream(|stream| stream.snapshots.push(report));
         }
