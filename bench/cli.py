@@ -107,10 +107,14 @@ def needs_mixed_sql(contest: Contest) -> bool:
 def run(arguments: argparse.Namespace) -> int:
     parts = arguments.only or ([] if arguments.tables or arguments.tools else list(PARTS))
     status = 0 if arguments.only and set(arguments.only) <= set(PARTS) else run_copies(arguments)
-    measures = zip(PARTS, (streams.run, server.run, partial(matrix.run, pattern=arguments.cases)), strict=True)
+    measures: dict[str, Callable[[Programs, Path | None, float, int | None], str]] = {
+        streams.NAME: streams.run,
+        server.NAME: server.run,
+        matrix.NAME: partial(matrix.run, pattern=arguments.cases),
+    }
     is_whole = arguments.scale == 1 and not arguments.rounds and not arguments.cases
-    for name, measure in (each for each in measures if each[0] in parts):
-        text = measure(Programs(arguments.binary), arguments.keep, arguments.scale, arguments.rounds)
+    for name in (name for name in parts if name in PARTS):
+        text = measures[name](Programs(arguments.binary), arguments.keep, arguments.scale, arguments.rounds)
         print(text, flush=True)
         if page := arguments.output or (report.PAGE if is_whole else None):
             report.publish(text, page, name)

@@ -45,6 +45,10 @@ def redirect(command: Command, path: Path) -> Command:
     return shell(f"{shlex.join(command)} >{shlex.quote(str(path))}")
 
 
+def in_turn(commands: list[Command]) -> Command:
+    return shell("; ".join(map(shlex.join, commands)))
+
+
 def together(commands: list[Command]) -> Command:
     """Runs the commands at once, and fails if any does."""
     starts = "".join(f"{shlex.join(command)} & started+=($!); " for command in commands)

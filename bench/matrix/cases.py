@@ -1,4 +1,4 @@
-"""Which copies the matrix holds. Sources and sinks share no code but the engine's, so only one thing varies at a time."""
+"""Which copies the matrix holds. Readers and writers meet only in the engine, so one thing varies at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -16,9 +16,10 @@ from proxy import delayed
 from server import Client, run_to_its_end
 from stages import TableStage
 from stores import Csv, Export, MariaDb, Postgres, Server, Sqlite, Store
-from tools import Job, Start, rowferry, rowferry_with_replicadb_flags, sink_alone, source_alone
+from tools import Job, Start, rowferry, rowferry_with_replicadb_flags, source_alone
 
-from .cases import DELAY_SECONDS, MODES, Case
+from .cases import DELAY_SECONDS, Case
+from .floors import ABSENT, CHANGED, IN_USE, sink_floor
 
 # A slower run is not repeated, unless rounds are asked for.
 QUICK_SECONDS = 0.25
@@ -67,14 +68,18 @@ class Timer:
                     return store
                 url = proxies.enter_context(delayed(store.url, DELAY_SECONDS))
                 is_mongodb = isinstance(store, MongoDb)
-                return replace(store, url=url._replace(query=f"{url.query}&directConnection=true") if is_mongodb else url)
+                return replace(
+                    store, url=url._replace(query=f"{url.query}&directConnection=true") if is_mongodb else url
+                )
 
             job, stage = replace(near, source=reach(source), sink=reach(sink)), TableStage(near)
+            # MongoDB's tools merge far more slowly than they load, so its floor is a plain load's in every mode.
+            mode = case.way if case.way in IN_USE and not isinstance(sink, MongoDb) else ""
             floors = [
-                self._floor(case, stage, ("source", case.source), source_alone(job)),
-                self._floor(case, stage, ("sink", case.sink), sink_alone(job)),
+                self._floor(case, ("source", case.source), source_alone(job), lambda: None),
+                self._floor(case, (case.sink, mode), sink_floor(job, mode), lambda: self._fill(mode, stage)),
             ]
-            seconds = self._median(lambda: self._fill(case, stage), self._copy(case, job))
+            seconds = self._median(lambda: self._fill(case.way, stage), self._copy(case, job))
         stage.check()
         stage.clear()
         return Figures(case, seconds, *floors)
@@ -91,19 +96,19 @@ class Timer:
         log = self.lab.logs / f"{name.replace(' ', '_')}.log"
         return lambda: measure(command, self.programs.gnu_time, log).wall_seconds
 
-    def _floor(self, case: Case, stage: TableStage, end: tuple[str, str], command: Command | None) -> float:
+    def _floor(self, case: Case, end: tuple[str, str], command: Command | None, prepare: Callable[[], None]) -> float:
         key = (*end, case.table.name, case.is_far)
         if command and key not in self.floors:
-            work = self._timed(f"{case.name} {end[0]}", command)
-            self.floors[key] = self._median(lambda: stage.prepare(Start.EMPTY), work)
+            self.floors[key] = self._median(prepare, self._timed(f"{case.name} floor {end[0]}", command))
         return self.floors.get(key, 0)
 
-    def _fill(self, case: Case, stage: TableStage) -> None:
+    def _fill(self, mode: str, stage: TableStage) -> None:
         """For a mode, nine rows in ten are there already. One of the nine is stale, if the mode would mend it."""
         stage.prepare(Start.EMPTY)
-        if case.way in MODES and case.way != "append":
-            stale = "c2" if case.way == "missing" else "CASE WHEN id % 10 = 1 THEN 'stale' ELSE c2 END::varchar(20) AS c2"
-            rows = f"SELECT {', '.join(case.table.columns).replace('c2', stale)} FROM {case.table.name} WHERE id % 10 > 0"
+        if mode in (*IN_USE, "complete"):
+            table = stage.job.table
+            stale = "c2" if mode == "missing" else f"CASE WHEN {CHANGED} THEN 'stale' ELSE c2 END::varchar(20) AS c2"
+            rows = f"SELECT {', '.join(table.columns).replace('c2', stale)} FROM {table.name} WHERE NOT {ABSENT}"
             output(rowferry(stage.job, options=("--query", rows, "--key=id")))
 
     def _copy(self, case: Case, job: Job) -> Callable[[], float]:
@@ -114,14 +119,18 @@ class Timer:
             command += [f"--source-columns={','.join(job.table.columns)}"] * has_own_ids(job)
             headed = (side for side, store in (("source", job.source), ("sink", job.sink)) if isinstance(store, Csv))
             options = job.scratch_folder / "replicadb.conf"
-            options.write_text("".join(f"{side}.connect.parameter.format.firstRecordAsHeader=true\n" for side in headed))
+            options.write_text(
+                "".join(f"{side}.connect.parameter.format.firstRecordAsHeader=true\n" for side in headed)
+            )
             return self._timed(case.name, [*command, f"--options-file={options}"])
         options_given = ("--exclude-column=_id",) * has_own_ids(job) + (f"--mode={case.way}",) * bool(case.way)
         return self._timed(case.name, rowferry(job, options=options_given))
 
     def _served(self, job: Job) -> Callable[[], float]:
         client = Client(self.address, "admin")
-        table = {"target" if isinstance(job.source, Export) else "name": job.table.name} | ({"exclude-column": ["_id"]} if has_own_ids(job) else {})
+        table = {"target" if isinstance(job.source, Export) else "name": job.table.name} | (
+            {"exclude-column": ["_id"]} if has_own_ids(job) else {}
+        )
         definition: dict[str, object] = {"name": str(uuid.uuid4()), "type": "copy", "tables": [table]}
         for side, store in (("source", job.source), ("sink", job.sink)):
             connect = store.path(job.table).as_uri() if isinstance(store, Export) else store.endpoint(job.table)
