@@ -2,7 +2,7 @@
 //! the next one leaves the right rows and every index.
 
 use rowferry_testkit::{
-    Address, Engine, Family, Need, Outcome, PrivateServer, Proxy, Run, Running, Store, Table, Topic,
+    Address, Engine, Family, Need, Outcome, PrivateServer, Proxy, Run, Running, Store, Table, Topic, copy,
     rowferry, rowferry_within, wait_until,
 };
 
@@ -43,6 +43,7 @@ pub fn register(topic: &mut Topic) {
     }
     let files = &[Engine::Sqlite, Engine::Csv, Engine::Jsonl, Engine::Parquet, Engine::Orc];
     topic.routes("a_full_disk", sqlite, files, full_disk);
+    topic.routes("a_full_table", sqlite, &[Engine::MariaDb], full_table);
 }
 
 fn old_rows() -> Table {
@@ -297,4 +298,15 @@ fn full_disk(source: &Store, sink: &Store) {
     }
     rowferry().args(arguments).succeeds();
     sink.assert_holds(&new_rows);
+}
+
+/// The server reports a full disk in the same way.
+fn full_table(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=ROW_COUNT));
+    sink.create(&old_rows());
+    sink.sql("ALTER TABLE bulky ENGINE = MEMORY MAX_ROWS = 10");
+    let outcome = copy(source, sink, "bulky").mode("complete").fails_naming(&["is full", "make room"]);
+    assert!(!outcome.stderr.contains("row with"), "{}", outcome.stderr);
+    sink.assert_holds(&old_rows());
+    assert_eq!(sink.tables(), ["bulky"]);
 }

@@ -8,7 +8,7 @@ use rowferry_core::{Batch, Batches, Column, Error, ErrorKind, Kind, LoadPlan, Re
 use rowferry_sql::{Dialect, Load, SentRows, Session};
 
 use crate::encode::Encoder;
-use crate::protocol::{INFILE_NAME, Outgoing, number, unless_refused};
+use crate::protocol::{INFILE_NAME, Outgoing, code, number, unless_refused};
 use crate::session::MySql;
 use crate::types::{Charset, Declared};
 
@@ -182,6 +182,9 @@ impl<'a> Loader<'a> {
             return Ok(());
         }
         let reply = match self.session.connection.reply() {
+            Err(error) if error.code().is_some_and(|code| code::NO_ROOM.contains(&code)) => {
+                return Err(error);
+            }
             Err(error) if error.kind() == ErrorKind::Server => return Err(self.explain(error, 0)?),
             outcome => outcome?,
         };

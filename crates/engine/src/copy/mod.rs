@@ -24,7 +24,8 @@ use crate::retries::Retries;
 use crate::state::{Done, Header};
 use crate::{Comparison, Phase, Progress, Report, finished, masking};
 
-const LOCKED_OUT: &str = "another run of this pipeline is writing to the sink";
+/// The code of the error that says so.
+const LOCKED_OUT: &str = "locked out";
 
 /// Turns endpoints into connectors.
 pub trait Connectors: Sync {
@@ -160,14 +161,15 @@ pub(crate) fn lock(
         return connectors.crew().map_or(Ok(()), |crew| crew.confirm(Stage::Locked));
     }
     // The holder may be this run's last connection, whose end the server has yet to notice.
-    Err(Error::usage(LOCKED_OUT)
+    Err(Error::usage("another run of this pipeline is writing to the sink")
+        .with_code(LOCKED_OUT)
         .with_kind(if is_retry { ErrorKind::Connection } else { ErrorKind::Usage })
         .with_hint("run the command again when it has ended"))
 }
 
 /// Whether a run has failed only because another holds the pipeline's lock.
 pub fn is_locked_out(error: &Error) -> bool {
-    error.message().ends_with(LOCKED_OUT)
+    error.code() == Some(LOCKED_OUT)
 }
 
 /// What lasts from one attempt to the next.

@@ -61,6 +61,7 @@ impl Leases {
             "update": [{"$replaceWith": {"$cond": [{"$gt": ["$until", "$$NOW"]}, "$$ROOT", ours]}}],
             "writeConcern": {"w": 1},
         };
+        let mut is_waiting = false;
         loop {
             let lock = match server.run(take.clone()) {
                 Err(error) if has_code(&error, &[code::DUPLICATE_KEY]) => continue,
@@ -79,7 +80,12 @@ impl Leases {
                 known if started_at.elapsed() > NOTICE + known.map_or(TERM, |_| Duration::ZERO) => {
                     return Ok(false);
                 }
-                _ => cancel.sleep(Duration::from_millis(200))?,
+                _ => {
+                    if !std::mem::replace(&mut is_waiting, true) {
+                        tracing::info!("waiting for another run that is writing to the sink");
+                    }
+                    cancel.sleep(Duration::from_millis(200))?;
+                }
             }
         }
     }

@@ -29,6 +29,8 @@ const INFILE_PACKET_BYTES: usize = 128 << 10;
 
 /// The numbers of the server's errors that we act on.
 pub mod code {
+    /// A failed write to a file, a full disk, and a full table.
+    pub const NO_ROOM: [&str; 4] = ["3", "1021", "1026", "1114"];
     pub const DATABASE_DENIED: &str = "1044";
     pub const ACCESS_DENIED: &str = "1045";
     pub const NO_DATABASE: &str = "1049";
@@ -204,6 +206,9 @@ fn server_error(packet: &[u8]) -> Error {
     };
     let error = Error::new(kind, String::from_utf8_lossy(message)).with_code(code.to_string());
     match code {
+        _ if error.code().is_some_and(|code| code::NO_ROOM.contains(&code)) => {
+            error.with_hint("make room on the server's disk, or raise the limit on the table's size")
+        }
         1045 | 1698 => error.with_hint("check the user and the password, which may also come from MYSQL_PWD"),
         1046 => error.with_hint("name a database in the URL"),
         1118 => error.with_hint("create the sink table first, with fewer or narrower columns"),
