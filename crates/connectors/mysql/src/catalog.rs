@@ -11,6 +11,7 @@ use crate::session::MySql;
 use crate::{indexes, oceanbase, types};
 
 const TRANSACTIONAL_ENGINES: [&str; 4] = ["innodb", "rocksdb", "tokudb", "ndbcluster"];
+pub const STORAGES: PerTable<'_> = PerTable::new("tables", "table_type, engine, table_rows, data_length");
 
 /// How a table is stored.
 #[derive(Default)]
@@ -31,8 +32,7 @@ impl Storage {
 
 impl MySql {
     pub fn storages(&mut self, ids: &[&TableId]) -> Result<Vec<Storage>> {
-        let found =
-            self.per_table(ids, PerTable::new("tables", "table_type, engine, table_rows, data_length"))?;
+        let found = self.per_table(ids, STORAGES)?;
         let is_oceanbase = self.server().is_oceanbase;
         let storage = |(id, rows): (&&TableId, Vec<Row>)| {
             let row =
@@ -76,15 +76,20 @@ impl MySql {
         }
     }
 
+    fn columns_query(&self) -> PerTable<'static> {
+        let columns = match self.server().is_mysql_from([8, 0, 3]) {
+            true => {
+                "column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, srs_id"
+            }
+            false => {
+                "column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, NULL"
+            }
+        };
+        PerTable { rest: "ORDER BY ordinal_position", ..PerTable::new("columns", columns) }
+    }
+
     pub fn columns_of(&mut self, ids: &[&TableId]) -> Result<Vec<Vec<Column>>> {
-        let srid = if self.server().is_mysql_from([8, 0, 3]) { "srs_id" } else { "NULL" };
-        let columns = format!(
-            "column_name, column_type, collation_name, is_nullable, column_default IS NOT NULL, extra, {srid}"
-        );
-        let found = self.per_table(
-            ids,
-            PerTable { rest: "ORDER BY ordinal_position", ..PerTable::new("columns", &columns) },
-        )?;
+        let found = self.per_table(ids, self.columns_query())?;
         let mut checks = Vec::new();
         if self.server().is_mariadb && found.iter().flatten().any(may_be_json) {
             let names = ["constraint_schema", "table_name"];
@@ -220,11 +225,12 @@ impl Catalog for MySql {
 
     fn tables(&mut self, ids: &[TableId]) -> Result<Vec<Table>> {
         let ids: Vec<&TableId> = ids.iter().collect();
-        let (storages, columns) = (self.storages(&ids)?, self.columns_of(&ids)?);
+        let (storages, columns, indexes) =
+            self.foreseeing(&ids, &[STORAGES, self.columns_query()], &[indexes::show_indexes], |session| {
+                Ok((session.storages(&ids)?, session.columns_of(&ids)?, session.indexes_of(&ids)?))
+            })?;
         let (mut tables, mut all_indexes) = (Vec::new(), Vec::new());
-        for (((id, storage), columns), indexes) in
-            ids.iter().zip(&storages).zip(columns).zip(self.indexes_of(&ids)?)
-        {
+        for (((id, storage), columns), indexes) in ids.iter().zip(&storages).zip(columns).zip(indexes) {
             // Where a source table cannot be opened, the attempt to read it tells why.
             let indexes = if storage.is_view || self.role == Role::Source {
                 indexes.unwrap_or_default()

@@ -3,10 +3,10 @@
 use rowferry_core::Result;
 use rowferry_sql::{Dialect, ForeignKey, LoadFacts, Rights, Session, Table, TableId};
 
-use crate::catalog::{Storage, first_cells};
+use crate::catalog::{STORAGES, Storage, first_cells};
 use crate::foreign_keys::{FOREIGN_KEY_COLUMNS, ONLY_FOREIGN_KEYS, Referrers, foreign_keys};
 use crate::grants::Grants;
-use crate::indexes::{Index, rebuildable};
+use crate::indexes::{Index, rebuildable, show_indexes};
 use crate::many::PerTable;
 use crate::protocol::{text, unless_denied, unless_refused};
 use crate::session::MySql;
@@ -15,6 +15,16 @@ use crate::session::MySql;
 const PLAIN_ENGINES: [&str; 3] = ["innodb", "myisam", "aria"];
 /// What CREATE TABLE LIKE leaves out.
 const NOT_COPIED: [&str; 3] = ["DATA DIRECTORY", "INDEX DIRECTORY", "TABLESPACE"];
+const KEYS: PerTable<'_> =
+    PerTable { rest: ONLY_FOREIGN_KEYS, ..PerTable::new("key_column_usage", FOREIGN_KEY_COLUMNS) };
+const TRIGGERS: PerTable<'_> =
+    PerTable { names: ["event_object_schema", "event_object_table"], ..PerTable::new("triggers", "1") };
+const NUMBERED: PerTable<'_> =
+    PerTable { rest: "AND extra LIKE '%auto_increment%'", ..PerTable::new("columns", "column_name") };
+
+fn show_definition(table: String) -> String {
+    format!("SHOW CREATE TABLE {table}")
+}
 
 /// What the catalog says about one stored table.
 struct Gathered {
@@ -38,7 +48,9 @@ impl MySql {
         let grants = self.grants()?;
         let stored: Vec<&TableId> =
             tables.iter().filter(|table| table.is_stored).map(|table| &table.id).collect();
-        let mut gathered = self.gather(&stored)?.into_iter();
+        let (views, statements) = ([STORAGES, KEYS, TRIGGERS, NUMBERED], [show_definition, show_indexes]);
+        let mut gathered =
+            self.foreseeing(&stored, &views, &statements, |session| session.gather(&stored))?.into_iter();
         let facts = |table: &Table| match table.is_stored.then(|| gathered.next()).flatten() {
             Some(gathered) => self.facts(&table.id, gathered, grants.as_ref()),
             None => LoadFacts::bare(Rights { truncate: false, ..self.rights(grants.as_ref(), &table.id) }),
@@ -48,22 +60,14 @@ impl MySql {
 
     fn gather(&mut self, ids: &[&TableId]) -> Result<Vec<Gathered>> {
         let storages = self.storages(ids)?;
-        let mut definitions = self.ask_each(ids, |table| format!("SHOW CREATE TABLE {table}"))?.into_iter();
+        let mut definitions = self.ask_each(ids, show_definition)?.into_iter();
         let mut indexes = self.indexes_of(ids)?.into_iter();
-        let keys =
-            PerTable { rest: ONLY_FOREIGN_KEYS, ..PerTable::new("key_column_usage", FOREIGN_KEY_COLUMNS) };
-        let mut keys = self.per_table(ids, keys)?.into_iter();
-        let triggers = PerTable {
-            names: ["event_object_schema", "event_object_table"],
-            ..PerTable::new("triggers", "1")
-        };
+        let mut keys = self.per_table(ids, KEYS)?.into_iter();
         let triggers: Vec<bool> =
-            self.per_table(ids, triggers)?.iter().map(|rows| !rows.is_empty()).collect();
+            self.per_table(ids, TRIGGERS)?.iter().map(|rows| !rows.is_empty()).collect();
         let (mut references, mut triggers) =
             (self.references_to(ids, &triggers)?.into_iter(), triggers.into_iter());
-        let numbered =
-            PerTable { rest: "AND extra LIKE '%auto_increment%'", ..PerTable::new("columns", "column_name") };
-        let mut numbered = self.per_table(ids, numbered)?.into_iter();
+        let mut numbered = self.per_table(ids, NUMBERED)?.into_iter();
         let gathered = |storage| {
             let shown = unless_denied(definitions.next().transpose())?.flatten().unwrap_or_default();
             Ok(Gathered {

@@ -87,7 +87,7 @@ impl MySql {
         let explain = format!("EXPLAIN DELETE FROM {} WHERE 0", self.dialect.table(id));
         let count = "SHOW SESSION STATUS LIKE 'Table_open_cache_hits'".to_owned();
         // The first time, it may open tables of statistics too.
-        let replies = self.query_each([explain.clone(), count.clone(), explain, count])?;
+        let replies = self.query_each(vec![explain.clone(), count.clone(), explain, count])?;
         let hits = |position: usize| number::<u64>(replies[position].as_ref().ok()?.first()?, 1);
         Ok(replies[2].is_ok() && hits(1).zip(hits(3)).is_some_and(|(before, after)| after > before + 1))
     }

@@ -45,6 +45,10 @@ impl Index {
     }
 }
 
+pub fn show_indexes(table: String) -> String {
+    format!("SHOW INDEX FROM {table}")
+}
+
 impl MySql {
     /// In the table's own order, which information_schema does not keep.
     pub fn indexes(&mut self, id: &TableId) -> Result<Vec<Index>> {
@@ -52,7 +56,7 @@ impl MySql {
     }
 
     pub fn indexes_of(&mut self, ids: &[&TableId]) -> Result<Vec<Result<Vec<Index>>>> {
-        let replies = self.ask_each(ids, |table| format!("SHOW INDEX FROM {table}"))?;
+        let replies = self.ask_each(ids, show_indexes)?;
         let index = |rows: &[Row]| Index {
             name: text(&rows[0], 2).to_owned(),
             is_unique: text(&rows[0], 1) == "0",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rowferry_core::{ErrorKind, Result};
-use rowferry_sql::{Dialect, Row, Session, TableId};
+use rowferry_sql::{Dialect, Row, TableId};
 
 use crate::protocol::Outgoing;
 use crate::session::MySql;
@@ -13,7 +13,11 @@ const WINDOW_BYTES: usize = 32 << 10;
 /// Past this, the whole database is asked about.
 const MOST_LISTED_NAMES: usize = 500;
 
+/// For more tables, the waits are little beside the answers, which would all be held twice.
+const MOST_FORESEEN_TABLES: usize = 100;
+
 /// A query of information_schema whose rows each belong to a table.
+#[derive(Clone, Copy)]
 pub struct PerTable<'a> {
     pub columns: &'a str,
     pub view: &'a str,
@@ -24,14 +28,42 @@ pub struct PerTable<'a> {
 }
 
 impl<'a> PerTable<'a> {
-    pub fn new(view: &'a str, columns: &'a str) -> Self {
+    pub const fn new(view: &'a str, columns: &'a str) -> Self {
         Self { columns, view, names: ["table_schema", "table_name"], rest: "" }
     }
 }
 
 impl MySql {
+    /// Sends at once what `work` will ask of these tables, by view and by statement, so that it waits only once.
+    pub fn foreseeing<T>(
+        &mut self,
+        ids: &[&TableId],
+        views: &[PerTable<'_>],
+        statements: &[fn(String) -> String],
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if ids.len() <= MOST_FORESEEN_TABLES {
+            let schemas = by_schema(ids);
+            let of_views = views
+                .iter()
+                .flat_map(|view| schemas.iter().map(|(schema, names)| self.spell(view, schema, names)));
+            let of_tables = statements
+                .iter()
+                .flat_map(|statement| ids.iter().map(|id| statement(self.dialect.table(id))));
+            let queries: Vec<String> = of_views.chain(of_tables).collect();
+            let replies = self.query_each(queries.clone())?;
+            self.foreseen = queries.into_iter().zip(replies).collect();
+        }
+        let outcome = work(self);
+        self.foreseen.clear();
+        outcome
+    }
+
     /// Sends the queries without waiting for each reply. The server's refusal of one does not stop the others.
-    pub fn query_each(&mut self, queries: impl IntoIterator<Item = String>) -> Result<Vec<Result<Vec<Row>>>> {
+    pub fn query_each(&mut self, queries: Vec<String>) -> Result<Vec<Result<Vec<Row>>>> {
+        if let Some(replies) = queries.iter().map(|query| self.foreseen.remove(query)).collect() {
+            return Ok(replies);
+        }
         let mut queries = queries.into_iter().peekable();
         self.interruptibly(|Self { connection, .. }| {
             let mut replies = Vec::new();
@@ -66,23 +98,9 @@ impl MySql {
 
     /// Each table's rows, from one query for each database.
     pub fn per_table(&mut self, ids: &[&TableId], query: PerTable<'_>) -> Result<Vec<Vec<Row>>> {
-        let PerTable { columns, view, names: [schema_column, name_column], rest } = query;
-        let mut schemas: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        ids.iter().for_each(|id| schemas.entry(&id.schema).or_default().push(&id.name));
         let mut found: HashMap<(&str, String), Vec<Row>> = HashMap::new();
-        for (schema, names) in schemas {
-            let literals: Vec<String> = names.iter().map(|name| self.dialect.literal(name)).collect();
-            // Only a plain comparison keeps MariaDB from listing the database's folder.
-            let among = match &literals[..] {
-                [only] => format!("AND {name_column} = {only}"),
-                all if all.len() <= MOST_LISTED_NAMES => format!("AND {name_column} IN ({})", all.join(", ")),
-                _ => String::new(),
-            };
-            for mut row in self.query(&format!(
-                "SELECT {columns}, {name_column} FROM information_schema.{view} \
-                 WHERE {schema_column} = {} {among} {rest}",
-                self.dialect.literal(schema)
-            ))? {
+        for (schema, names) in by_schema(ids) {
+            for mut row in self.query_each(vec![self.spell(&query, schema, &names)])?.remove(0)? {
                 let shown = row.pop().flatten().unwrap_or_default();
                 let name = if let [only] = names[..] { only.to_owned() } else { shown };
                 found.entry((schema, name)).or_default().push(row);
@@ -93,4 +111,26 @@ impl MySql {
             .map(|id| found.get(&(&*id.schema, id.name.clone())).cloned().unwrap_or_default())
             .collect())
     }
+
+    fn spell(&self, query: &PerTable<'_>, schema: &str, names: &[&str]) -> String {
+        let PerTable { columns, view, names: [schema_column, name_column], rest } = query;
+        let literals: Vec<String> = names.iter().map(|name| self.dialect.literal(name)).collect();
+        // Only a plain comparison keeps MariaDB from listing the database's folder.
+        let among = match &literals[..] {
+            [only] => format!("AND {name_column} = {only}"),
+            all if all.len() <= MOST_LISTED_NAMES => format!("AND {name_column} IN ({})", all.join(", ")),
+            _ => String::new(),
+        };
+        format!(
+            "SELECT {columns}, {name_column} FROM information_schema.{view} \
+             WHERE {schema_column} = {} {among} {rest}",
+            self.dialect.literal(schema)
+        )
+    }
+}
+
+fn by_schema<'a>(ids: &[&'a TableId]) -> BTreeMap<&'a str, Vec<&'a str>> {
+    let mut schemas: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    ids.iter().for_each(|id| schemas.entry(&id.schema).or_default().push(&id.name));
+    schemas
 }

@@ -1,5 +1,6 @@
 //! One connection, from the login to its end.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -27,7 +28,9 @@ pub struct MySql {
     pub cancel: Cancel,
     pub reading: Reading,
     /// Of the source tables that have been described.
-    pub layouts: std::collections::HashMap<rowferry_sql::TableId, Layout>,
+    pub layouts: HashMap<rowferry_sql::TableId, Layout>,
+    /// Replies that wait for their queries, within [`foreseeing`](Self::foreseeing).
+    pub foreseen: HashMap<String, Result<Vec<Row>>>,
     /// Whether the server may be at work on a long statement of ours.
     is_busy: Arc<AtomicBool>,
     _kill_on_cancel: CancelHook,
@@ -123,7 +126,8 @@ impl Session for MySql {
             settings,
             cancel: cancel.clone(),
             reading: Reading::default(),
-            layouts: Default::default(),
+            layouts: HashMap::new(),
+            foreseen: HashMap::new(),
             is_busy,
             _kill_on_cancel: hook,
         })
