@@ -19,11 +19,13 @@ const WAYS: [&[&str]; 5] = [
     &["--mode=complete"],
 ];
 
+type Fault = fn(Trial<'_>);
+
 pub fn register(topic: &mut Topic) {
     let sqlite = &[Engine::Sqlite];
     let remote = [Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::MongoDb, Engine::Minio];
     let (databases, lockable) = (&remote[..4], &remote[..3]);
-    let faults: [(&str, &[Engine], fn(Trial<'_>)); 7] = [
+    let faults: [(&str, &[Engine], Fault); 7] = [
         ("a_kill", &remote, kill),
         ("a_cut_connection", &remote, cut_connection),
         ("a_silent_connection", &remote, silent_connection),

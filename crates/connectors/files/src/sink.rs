@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
-    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Result, RunPlan, Sink,
-    SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Reject, Result, RunPlan,
+    Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
 };
 use rowferry_local::LocalState;
 use rowferry_local::platform::check_writable;
@@ -221,7 +221,13 @@ impl Writer for FileSink {
         self.current().lock().start()
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+    fn write(
+        &mut self,
+        plan: &LoadPlan,
+        batches: Batches<'_>,
+        _: Option<&Entry>,
+        _: Reject<'_>,
+    ) -> Result<u64> {
         self.current().lock().write(plan, batches)
     }
 

@@ -4,8 +4,8 @@ use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter, SNAPSHOT};
 use rowferry_core::design::NameLimit;
 use rowferry_core::value::Timestamp;
 use rowferry_core::{
-    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Mode, Result, RunPlan,
-    Sink, SinkTraits, Standing, StateChange, StateId, Step, TableName, Unit, Writer, failpoint,
+    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Mode, Reject, Result,
+    RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, TableName, Unit, Writer, failpoint,
 };
 use rowferry_local::LocalState;
 
@@ -204,7 +204,7 @@ impl Writer for HandlerSink {
         if *truncates { session.send(Message::Truncate, |body| body.number(number)) } else { Ok(()) }
     }
 
-    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>, _: Reject<'_>) -> Result<u64> {
         let (number, mut row_count) = (self.current, 0);
         let session = self.session()?;
         for batch in batches {

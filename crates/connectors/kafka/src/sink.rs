@@ -209,11 +209,7 @@ impl Writer for KafkaSink {
         Ok(())
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
-        self.write_rejecting(plan, batches, receipt, &|rejected| Err(rejected.reason))
-    }
-
-    fn write_rejecting(
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,

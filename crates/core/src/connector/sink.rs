@@ -16,18 +16,14 @@ pub trait Writer: Send {
     ///
     /// If the plan's writers commit, the rows are durable on return, together with the `receipt`, whose value
     /// becomes their number. Otherwise they need not be durable or visible before [`finish`](Self::finish).
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64>;
-
-    /// As [`write`](Self::write), but leaves out the rows that the sink refuses, if the plan has chunks.
-    fn write_rejecting(
+    /// If the plan has chunks, a row that the sink refuses is left out and handed to `reject`.
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,
         receipt: Option<&Entry>,
-        _: Reject<'_>,
-    ) -> Result<u64> {
-        self.write(plan, batches, receipt)
-    }
+        reject: Reject<'_>,
+    ) -> Result<u64>;
 
     /// Up to `most` of the rows. Only a sink that plans for orphans is asked for them, or to remove them.
     fn find_orphans(&mut self, _: &Orphans, _most: u64) -> Result<Vec<Rejected>> {

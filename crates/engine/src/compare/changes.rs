@@ -48,7 +48,11 @@ impl Shelf {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         });
-        if self.is_empty() { Ok(0) } else { writer.write(plan, &mut batches, None) }
+        if self.is_empty() {
+            Ok(0)
+        } else {
+            writer.write(plan, &mut batches, None, &|rejected| Err(rejected.reason))
+        }
     }
 
     fn batches(&self, offset: u64, intake: &Intake) -> Result<Vec<Batch>> {

@@ -74,7 +74,7 @@ pub(crate) enum Verdict {
     /// It is to be merged, and most of its rows may be there already.
     Sifting,
     Equal,
-    Mend(Changes),
+    Mend(Box<Changes>),
     /// It could not be compared, and the run goes on without it.
     Failed(Error),
 }
@@ -325,12 +325,13 @@ impl Comparing<'_> {
         }
         .run(&mut readers, &mut found)?;
         if pair.only_sifts {
-            let sifted = |changes| Changes { equal_rows: found.source_rows - found.missing, ..changes };
+            let sifted =
+                |changes| Box::new(Changes { equal_rows: found.source_rows - found.missing, ..changes });
             return Ok((None, changes.map(sifted).map_or(Verdict::SendAll, Verdict::Mend)));
         }
         let verdict = match changes {
             _ if found.is_equal() => Verdict::Equal,
-            Some(changes) => Verdict::Mend(changes),
+            Some(changes) => Verdict::Mend(changes.into()),
             None if self.mends() && !traits.is_repeatable => {
                 return Err(Error::usage(
                     "it differs and has no key to mend it by, and a pipe cannot be read again",

@@ -1,7 +1,7 @@
 //! One attempt: connect, plan, compare where the mode needs it, and cut the tables up.
 
 use rowferry_core::{
-    Batches, Cancel, Entry, LoadPlan, Reader, Rehearsal, Result, RunPlan, Sink, Source, Standing,
+    Batches, Cancel, Entry, LoadPlan, Reader, Rehearsal, Reject, Result, RunPlan, Sink, Source, Standing,
     StateChange, TableCopy, Unit, Writer,
 };
 
@@ -306,7 +306,7 @@ impl Writer for Discard {
         Ok(())
     }
 
-    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+    fn write(&mut self, _: &LoadPlan, batches: Batches<'_>, _: Option<&Entry>, _: Reject<'_>) -> Result<u64> {
         batches.map(|batch| Ok(batch?.row_count as u64)).sum()
     }
 

@@ -301,7 +301,7 @@ impl Streaming<'_, '_> {
         let is_sync = self.follower.following.kind == FollowKind::Sync;
         let effect = match () {
             // A trail tells its readers of the fresh copy, and each of them decides in turn.
-            _ if !setting.changes_rows() && !(is_sync && setting.keeps_log()) => {
+            _ if !(setting.changes_rows() || is_sync && setting.keeps_log()) => {
                 Some("records a truncation and the rows that it has now, in place of its changes since")
             }
             _ if !is_sync || !owns_rows => Some("replaces all rows of its sink table"),

@@ -191,13 +191,13 @@ impl<'a> Round<'a> {
         let Passage { key, plan, keeps_state, .. } = self.passage;
         if !plan.writers_commit {
             let mut batches = self.funnel.outlets().flat_map(|(_, batches)| batches);
-            let rows = writer.write_rejecting(plan, &mut batches, None, reject)?;
+            let rows = writer.write(plan, &mut batches, None, reject)?;
             self.outcome.lock().confirmed += rows;
             return Ok(());
         }
         for (slice, mut batches) in self.funnel.outlets() {
             let receipt = state::receipt(key, self.pieces[slice].number, self.is_shared.then_some(number));
-            match writer.write_rejecting(plan, &mut batches, keeps_state.then_some(&receipt), reject) {
+            match writer.write(plan, &mut batches, keeps_state.then_some(&receipt), reject) {
                 Ok(rows) => self.outcome.lock().confirmed += rows,
                 Err(fault) if self.may_redo && fault.is_transient() => {
                     self.give_up(slice, fault);

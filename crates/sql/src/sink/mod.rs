@@ -167,8 +167,9 @@ impl<S: Load> Sink for SqlSink<S> {
 
     fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>> {
         let dialect = self.writer.dialect.clone();
+        let known = self.writer.state_table.as_ref().map(|table| table.schema.clone());
         let session = self.writer.session()?;
-        let table = match session.default_schema() {
+        let table = match known.map_or_else(|| session.default_schema(), Ok) {
             Ok(schema) => TableId { schema, name: state::table_name(&id.pipeline) },
             Err(error) if error.kind() == ErrorKind::Usage => return Ok(Vec::new()),
             Err(error) => return Err(error),
@@ -322,18 +323,14 @@ impl<S: Load> Writer for SqlSink<S> {
         self.writer.prepare(unit)
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
-        self.writer.write(plan, batches, receipt)
-    }
-
-    fn write_rejecting(
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,
         receipt: Option<&Entry>,
         reject: Reject<'_>,
     ) -> Result<u64> {
-        self.writer.write_rejecting(plan, batches, receipt, reject)
+        self.writer.write(plan, batches, receipt, reject)
     }
 
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {

@@ -238,11 +238,7 @@ impl<S: Load> Writer for SqlWriter<S> {
         self.run(&unit.before, &[])
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
-        self.write_rejecting(plan, batches, receipt, &|rejected| Err(rejected.reason))
-    }
-
-    fn write_rejecting(
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,

@@ -160,7 +160,8 @@ impl Fixture {
             })
         })?;
         sink.prepare(unit)?;
-        let written = sink.write(plan, &mut batches.into_iter().map(Ok), None);
+        let written =
+            sink.write(plan, &mut batches.into_iter().map(Ok), None, &|rejected| Err(rejected.reason));
         match written.and_then(|count| before_the_end().map(|()| assert_eq!(count, rows.len() as u64))) {
             Ok(()) => sink.finish(unit, &[]),
             Err(error) => {

@@ -101,18 +101,14 @@ impl Writer for MongoSink {
         self.writer.prepare(unit)
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
-        self.writer.write(plan, batches, receipt)
-    }
-
-    fn write_rejecting(
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,
         receipt: Option<&Entry>,
         reject: Reject<'_>,
     ) -> Result<u64> {
-        self.writer.write_rejecting(plan, batches, receipt, reject)
+        self.writer.write(plan, batches, receipt, reject)
     }
 
     fn finish(&mut self, unit: &Unit, changes: &[StateChange]) -> Result<()> {

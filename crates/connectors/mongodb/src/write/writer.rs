@@ -292,11 +292,7 @@ impl Writer for MongoWriter {
         self.run_steps(&unit.before)
     }
 
-    fn write(&mut self, plan: &LoadPlan, batches: Batches<'_>, receipt: Option<&Entry>) -> Result<u64> {
-        self.load(plan, batches, receipt, &|rejected: Rejected| Err(rejected.reason))
-    }
-
-    fn write_rejecting(
+    fn write(
         &mut self,
         plan: &LoadPlan,
         batches: Batches<'_>,
@@ -305,7 +301,7 @@ impl Writer for MongoWriter {
     ) -> Result<u64> {
         match plan.chunks {
             Some(_) => self.load(plan, batches, receipt, reject),
-            None => self.write(plan, batches, receipt),
+            None => self.load(plan, batches, receipt, &|rejected: Rejected| Err(rejected.reason)),
         }
     }
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter, Shape};
 use rowferry_core::design::NameLimit;
 use rowferry_core::{
-    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Result, RunPlan, Sink,
-    SinkTraits, StateChange, StateId, Step, Unit, Writer,
+    Batches, Cancel, Endpoint, Entry, Error, Found, LoadPlan, LoadRequest, Lookup, Reject, Result, RunPlan,
+    Sink, SinkTraits, StateChange, StateId, Step, Unit, Writer,
 };
 use rowferry_local::platform::Opening;
 
@@ -114,7 +114,7 @@ impl Writer for TrailSink {
         only_changes()
     }
 
-    fn write(&mut self, _: &LoadPlan, _: Batches<'_>, _: Option<&Entry>) -> Result<u64> {
+    fn write(&mut self, _: &LoadPlan, _: Batches<'_>, _: Option<&Entry>, _: Reject<'_>) -> Result<u64> {
         only_changes()
     }
 
