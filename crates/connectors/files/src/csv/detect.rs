@@ -113,8 +113,7 @@ pub fn title_rows(rows: &[Row]) -> usize {
         return first;
     }
     let (above, below) = (&rows[first..header], &rows[header + 1..]);
-    let is_set_apart =
-        rows[header - 1].filled() == 0 && fit(below, &rows[header]) && !is_table(above, &rows[header]);
+    let is_set_apart = rows[header - 1].filled() == 0 && fit(below, &rows[header]);
     // As over a column of row numbers.
     let lacks_first_name = |row: &Row| row.filled() + 1 == width && !row.cells[0].is_filled();
     let is_sparse = |row: &Row| {
@@ -124,9 +123,9 @@ pub fn title_rows(rows: &[Row]) -> usize {
     if is_set_apart || above.iter().all(is_sparse) && has_typed_column() { header } else { first }
 }
 
-/// Whether rows are another table rather than a file's details: their first has some of the header's names, or
-/// stands over typed values.
-fn is_table(rows: &[Row], header: &Row) -> bool {
+/// Whether rows are another table rather than a file's details: their first has only names of the header, or
+/// is all text above typed values.
+pub fn is_table(rows: &[Row], header: &Row) -> bool {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.filled() > 1).collect();
     let [first, below @ ..] = &rows[..] else { return false };
     let is_name = |cell: &Cell| header.cells.iter().any(|name| name.text.trim() == cell.text.trim());
@@ -134,8 +133,11 @@ fn is_table(rows: &[Row], header: &Row) -> bool {
         let mut classes = below.iter().map(|row| row.cells.get(field).map_or(Class::Text, Cell::class));
         classes.next().is_some_and(|class| class != Class::Text && classes.all(|other| other == class))
     };
-    !below.is_empty() && first.cells[..first.used()].iter().all(is_name)
-        || below.len() > 1 && (0..first.used()).any(is_typed)
+    let names = &first.cells[..first.used()];
+    !below.is_empty() && names.iter().all(is_name)
+        || below.len() > 1
+            && names.iter().all(|cell| cell.class() == Class::Text)
+            && (0..names.len()).any(is_typed)
 }
 
 /// Whether the rows have the fields of `first`, give or take empty ones at the end.

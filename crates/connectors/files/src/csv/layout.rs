@@ -49,6 +49,11 @@ impl Layout {
         let mut warnings = Vec::new();
         if sample.rows.iter().take(first).skip(hint_rows).any(|row| row.used() > 0) {
             let line = rows[0].line;
+            if detect::is_table(&sample.rows[hint_rows..first], &rows[0]) {
+                return Err(Error::data("a second table seems to start here")
+                    .with_hint("give each table a file of its own, or remove what is above this line")
+                    .context(place(input, line)));
+            }
             warnings.push(format!(
                 "{}: taking line {line} for the header, and skipping what is above it",
                 input.location

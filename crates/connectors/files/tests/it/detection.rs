@@ -35,11 +35,17 @@ fn every_layout_gives_the_same_table() {
 
 #[test]
 fn rows_of_a_table_are_never_taken_for_a_title() {
-    for stacked in
-        ["id,name\n1,Ann\n\nid,name,city\n3,Cy,Rome\n", "n,day\n1,Mon\n2,Tue\n\nid,name,city\n3,Cy,Rome\n"]
-    {
-        assert_mentions(&Fixture::holding(stacked, &[]).refusal(Sink::Untyped), &["line", "3 fields"]);
+    for stacked in [
+        "id,name\n1,Ann\n\nid,name,city\n3,Cy,Rome\n",
+        "n,day\n1,Mon\n2,Tue\n\nid,name,city\n3,Cy,Rome\n",
+        "id,name,,\n1,Ann,,\n,,,\nid,name,qty,price\n3,Cy,1,2\n",
+    ] {
+        assert_mentions(&Fixture::holding(stacked, &[]).refusal(Sink::Untyped), &["line", "second table"]);
     }
+    assert_eq!(
+        read("Account,123\nFrom,2024-01-01\nTo,2024-02-01\n\nid,name,city\n3,Cy,Rome\n").values(),
+        ["3"]
+    );
     assert_eq!(read("By,Ann\nRows,1\nDay,Monday\n\nid,name,city\n3,Cy,Rome\n").values(), ["3"]);
     assert_eq!(read(",score\nann,n/a\nbob,5\ncy,7\n").values(), ["ann", "bob", "cy"]);
 }
