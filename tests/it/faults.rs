@@ -306,7 +306,7 @@ fn full_disk(source: &Store, sink: &Store) {
 fn full_table(source: &Store, sink: &Store) {
     source.create(&bulky(1..=ROW_COUNT));
     sink.create(&old_rows());
-    sink.sql("ALTER TABLE bulky ENGINE = MEMORY MAX_ROWS = 10");
+    sink.sql("ALTER TABLE bulky ENGINE = MyISAM MAX_ROWS = 10");
     let outcome = copy(source, sink, "bulky").mode("complete").fails_naming(&["is full", "make room"]);
     assert!(!outcome.stderr.contains("row with"), "{}", outcome.stderr);
     sink.assert_holds(&old_rows());

@@ -59,6 +59,13 @@ pub(super) struct Pace {
     pub is_past_snapshots: bool,
 }
 
+/// Why a table must be copied afresh.
+#[derive(Clone, Copy)]
+enum Cause<'a> {
+    Unlogged(&'a str),
+    EmptiedShard,
+}
+
 impl Pace {
     pub fn new(position: &str) -> Self {
         Self {
@@ -140,9 +147,7 @@ impl Streaming<'_, '_> {
                     && self.router.tables[table].is_shard
                     && self.router.setting.merges_shards()
                 {
-                    return self
-                        .copy_afresh(table, "it was emptied, and shares its sink table with others", feed)
-                        .map(Some);
+                    return self.copy_afresh(table, Cause::EmptiedShard, feed).map(Some);
                 }
                 self.router.change(table, change.op, block.row(change.before), block.row(change.after))?;
                 return Ok(None);
@@ -215,7 +220,9 @@ impl Streaming<'_, '_> {
                 }
             }
             News::Bookmark(bookmark) => self.router.state(table).bookmark = Some(bookmark),
-            News::NeedsCopy(reason) => return self.copy_afresh(table, &reason, feed).map(Some),
+            News::NeedsCopy(reason) => {
+                return self.copy_afresh(table, Cause::Unlogged(&reason), feed).map(Some);
+            }
             News::Dropped => {
                 let drops = self.follower.following.follows_drops
                     && self.router.setting.changes_rows()
@@ -280,17 +287,17 @@ impl Streaming<'_, '_> {
     }
 
     /// Ends the epoch so that the next one replaces the table's rows, where they are known to be the source's.
-    fn copy_afresh(&mut self, table: usize, reason: &str, feed: &Feed<'_>) -> Result<Next> {
+    fn copy_afresh(&mut self, table: usize, cause: Cause<'_>, feed: &Feed<'_>) -> Result<Next> {
         self.salvage(feed)?;
-        self.ask_for_copy(table, reason)?;
+        self.ask_for_copy(table, cause)?;
         let reason = format!("cascades tie it to {}", self.router.tables[table].state.table());
         for other in self.router.chained_with(table) {
-            self.ask_for_copy(other, &reason)?;
+            self.ask_for_copy(other, Cause::Unlogged(&reason))?;
         }
         Ok(Next::Epoch)
     }
 
-    fn ask_for_copy(&mut self, table: usize, reason: &str) -> Result<()> {
+    fn ask_for_copy(&mut self, table: usize, cause: Cause<'_>) -> Result<()> {
         let (pipeline, own) = (self.follower.pipeline, &self.router.tables[table]);
         let owns_rows = match own.mode(pipeline) {
             Mode::Fresh | Mode::Complete | Mode::CompleteAtomic => true,
@@ -299,9 +306,13 @@ impl Streaming<'_, '_> {
         };
         let (name, setting) = (own.state.table(), self.router.setting);
         let is_sync = self.follower.following.kind == FollowKind::Sync;
+        // A trail holds the fresh copy for its readers, and a shard's sink is told of a truncation in any case.
+        let (reason, may_truncate) = match cause {
+            Cause::Unlogged(reason) => (reason, setting.keeps_log()),
+            Cause::EmptiedShard => ("it was emptied, and shares its sink table with others", true),
+        };
         let effect = match () {
-            // A trail tells its readers of the fresh copy, and each of them decides in turn.
-            _ if !(setting.changes_rows() || is_sync && setting.keeps_log()) => {
+            _ if !(setting.changes_rows() || is_sync && may_truncate) => {
                 Some("records a truncation and the rows that it has now, in place of its changes since")
             }
             _ if !is_sync || !owns_rows => Some("replaces all rows of its sink table"),
