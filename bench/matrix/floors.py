@@ -1,4 +1,4 @@
-"""The least that a sink has to do in a mode that keeps its rows in use, done by its own client from ready files."""
+"""What a mode that keeps its rows in use takes a sink's own client, given ready files."""
 
 from pathlib import Path
 

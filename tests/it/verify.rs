@@ -471,6 +471,12 @@ fn sifted_across_engines(source: &Store, sink: &Store) {
     );
     merge("overwrite");
     assert_eq!(sink.list("SELECT DISTINCT note FROM bulky"), ["default"]);
+
+    if sink.engine != Engine::Postgres {
+        // This byte has no character, and so cannot be read.
+        sink.sql("ALTER TABLE bulky MODIFY filler varchar(1000) CHARSET cp1250; UPDATE bulky SET filler = x'81' WHERE id = 5");
+        merge("incremental");
+    }
 }
 
 /// Copies a parent with a code, and a child that has enough rows to be cut into slices.

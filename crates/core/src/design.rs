@@ -39,6 +39,18 @@ pub struct Design {
 }
 
 impl Design {
+    /// Of its unique indexes, checks and foreign keys.
+    pub fn constraint_names(&self) -> impl Iterator<Item = &str> {
+        let (indexes, checks) = (
+            self.indexes.iter().filter(|own| own.is_unique).map(|own| &*own.name),
+            self.checks.iter().map(|own| &*own.name),
+        );
+        indexes
+            .chain(checks)
+            .chain(self.references.iter().map(|own| &*own.name))
+            .filter(|name| !name.is_empty())
+    }
+
     /// Starts what is [left behind](Self::left_behind) if the user may not read a counter. The GRANT follows.
     pub fn unread_number(column: &str) -> String {
         format!("next number of column {column}, for want of ")

@@ -25,6 +25,11 @@ pub struct Features {
 pub trait Dialect: Ddl + Clone + Send + Sync {
     fn features(&self) -> Features;
 
+    /// Whether reading a table holds up none of its writers, and costs much less than merging rows into it.
+    fn reads_back_cheaply(&self) -> bool {
+        false
+    }
+
     /// Refuses a load that this engine cannot carry out safely.
     fn check_request(&self, _request: &LoadRequest<'_>) -> Result<()> {
         Ok(())

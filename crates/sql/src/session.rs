@@ -148,6 +148,11 @@ pub trait Catalog: Session + crate::Designs {
     /// The names of the table's indexes and constraints.
     fn constraint_names(&mut self, id: &TableId) -> Result<Vec<String>>;
 
+    /// The same without plain indexes, where one of those can have a constraint's name.
+    fn binding_names(&mut self, id: &TableId) -> Result<Vec<String>> {
+        self.constraint_names(id)
+    }
+
     /// Whether whoever made `record` could have changed `table` anyway, so that its statements may be run.
     fn may_trust(&mut self, record: &TableId, table: &TableId) -> Result<bool>;
 }

@@ -259,6 +259,12 @@ impl Catalog for MySql {
         Ok(self.indexes(id)?.into_iter().map(|index| index.name).collect())
     }
 
+    fn binding_names(&mut self, id: &TableId) -> Result<Vec<String>> {
+        Ok(first_cells(
+            self.per_table(&[id], PerTable::new("table_constraints", "constraint_name"))?.concat(),
+        ))
+    }
+
     /// Tables have no owners here, so a record is judged by what it holds: it may only add indexes to the table.
     fn may_trust(&mut self, record: &TableId, table: &TableId) -> Result<bool> {
         let statements =

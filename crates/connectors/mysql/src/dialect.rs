@@ -26,6 +26,10 @@ impl Dialect for MySqlDialect {
         }
     }
 
+    fn reads_back_cheaply(&self) -> bool {
+        !self.server.is_oceanbase
+    }
+
     fn created_types(&self, columns: &[Column], key: &[usize]) -> Result<Vec<ColumnType>> {
         columns.iter().try_for_each(|column| types::check_name(&column.name))?;
         Ok(types::created(columns, key, &self.server))

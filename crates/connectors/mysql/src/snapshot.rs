@@ -268,7 +268,8 @@ impl MySql {
         let may_have_snapshots =
             |id: &&TableId| self.layouts.get(*id).is_none_or(|layout| layout.has_snapshots);
         let with_snapshots: Vec<&TableId> = ids.iter().copied().filter(may_have_snapshots).collect();
-        if matches!(options.isolation, Isolation::ReadUncommitted | Isolation::ReadCommitted)
+        if options.may_differ
+            || matches!(options.isolation, Isolation::ReadUncommitted | Isolation::ReadCommitted)
             || !self.reading.has_subquery
                 && (options.locking == Locking::AllTables || with_snapshots.is_empty())
         {

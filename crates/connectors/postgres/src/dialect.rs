@@ -23,6 +23,10 @@ impl Dialect for PostgresDialect {
         }
     }
 
+    fn reads_back_cheaply(&self) -> bool {
+        true
+    }
+
     fn created_types(&self, columns: &[Column], _key: &[usize]) -> Result<Vec<ColumnType>> {
         let created = |column: &Column| match column.column_type.native_in(ENGINE) {
             Some(_) => column.column_type.clone(),

@@ -138,12 +138,18 @@ pub struct Constraint {
     /// Empty unless the statement adds something of a known name.
     pub name: String,
     pub statement: String,
+    /// Its name at the source, if it has one there.
+    pub origin: Option<String>,
 }
 
 impl Constraint {
     pub fn step(self) -> Step {
-        let Self { schema, table, name, statement } = self;
-        let kind = if name.is_empty() { StepKind::Run } else { StepKind::Restore { schema, table, name } };
+        let Self { schema, table, name, statement, .. } = self;
+        let kind = if name.is_empty() {
+            StepKind::Run
+        } else {
+            StepKind::Restore { schema, table, name, must_bind: true }
+        };
         Step { statement, kind }
     }
 }
@@ -278,6 +284,8 @@ pub enum StepKind {
         schema: String,
         table: String,
         name: String,
+        /// Whether a plain index of that name does not count.
+        must_bind: bool,
     },
     /// A query that must return no row. Its columns are the named ones, and `problem` says what a row means.
     ExpectNoRow {

@@ -5,8 +5,8 @@ use crate::{Batch, Case, Column, Error, Name, Reject, Rejected, Result, TableNam
 /// The batches of one writer. An error means that the run has failed and nothing may be committed.
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<Batch>>;
 
-/// Columns that number new rows, and the next number that each would give at the source.
-pub type NextNumbers = Vec<(String, i128)>;
+/// A table's copied columns, each with the next number that it would give at the source, if it numbers new rows.
+pub type NextNumbers = Vec<(String, Option<i128>)>;
 
 /// One connection's worth of writing. Any of a sink's writers can carry out any unit.
 pub trait Writer: Send {

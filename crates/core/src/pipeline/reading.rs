@@ -15,6 +15,9 @@ pub struct ReadOptions {
     /// Whether a table with no primary or unique key is refused, instead of being cleared and copied again,
     /// when an interrupted copy of it is resumed.
     pub refuses_keyless_restart: bool,
+    /// Whether each reader may have a snapshot of its own, where sharing one takes a lock. The engine fills it in.
+    #[serde(skip)]
+    pub may_differ: bool,
     /// Whether the snapshot's [bookmarks](crate::Source::bookmarks) will be asked for. The engine fills it in.
     pub is_bookmarked: bool,
     /// The name of the [capture by triggers](crate::Source::capture_by_triggers) that they are for, if there is one.

@@ -33,8 +33,8 @@ pub use findings::{ColumnDifference, Comparison, Difference, Example};
 use pair::Pair;
 pub(crate) use recheck::{KeysByTable, Recheck};
 use rowferry_core::{
-    Cancel, Error, ErrorKind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader, Rehearsal,
-    Relation, Result, SinkTraits, Source,
+    Cancel, Error, ErrorKind, Kind, LoadPlan, Mode, OnError, OnRefusal, Pipeline, ReadOptions, Reader,
+    Rehearsal, Relation, Result, SinkTraits, Source,
 };
 use spill::Spill;
 use stored::{Held, Stored};
@@ -128,11 +128,17 @@ fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
         && load.is_large(pipeline)
         && table.has_rows
         && relation.enforces_key
+        && relation.key.first().is_some_and(|&first| matches!(relation.columns[first].kind(), Kind::Int { .. }))
 }
 
-/// Whether the other tables are compared after this error. Trouble with a spill leaves a reader half way.
+/// Trouble with a spill leaves a reader half way.
+fn leaves_reader_whole(error: &Error) -> bool {
+    Failed::can_record(error) && error.kind() != ErrorKind::Io
+}
+
+/// Whether the other tables are compared after this error.
 fn survives(pipeline: &Pipeline, error: &Error) -> bool {
-    pipeline.on_error == OnError::NextTable && Failed::can_record(error) && error.kind() != ErrorKind::Io
+    pipeline.on_error == OnError::NextTable && leaves_reader_whole(error)
 }
 
 /// One side's connections, which all see the same rows.
@@ -249,7 +255,9 @@ impl Comparing<'_> {
         if !existing.is_empty() {
             let opened =
                 sink.insert(Connections::new(self.connectors.source(&self.pipeline.sink, self.cancel)?));
-            described = stored::describe(&mut *opened.source, self.sink, &existing, &ReadOptions::default())?;
+            let may_differ = existing.iter().all(|(load, _)| is_sifted(load));
+            let options = ReadOptions { may_differ, ..ReadOptions::default() };
+            described = stored::describe(&mut *opened.source, self.sink, &existing, &options)?;
         }
         let mut described = described.into_iter();
         let held = tables.iter().map(|(load, _)| {
@@ -287,7 +295,10 @@ impl Comparing<'_> {
             && let pairs = source.readers().count().min(sink.readers().count())
             && let Some(count) = aligned::slice_count(most_bytes, pairs)
         {
-            pair.align([&mut *source.source, &mut *sink.source], count, is_huge)?;
+            match pair.align([&mut *source.source, &mut *sink.source], count, is_huge) {
+                Err(error) if pair.only_sifts && leaves_reader_whole(&error) => {}
+                outcome => outcome?,
+            }
         }
         if pair.only_sifts && !pair.is_aligned {
             return Ok((None, Verdict::SendAll));

@@ -80,7 +80,10 @@ impl<'a> Pair<'a> {
                 && in_order.iter().copied().all(agrees)
         });
         source.iter_mut().for_each(|(_, intake)| intake.wire = wire.is_some());
-        let sink = stored.map(|stored| (&stored.relation, unchanged(&as_read(stored, plan), wire.is_some())));
+        let on_refusal = if only_sifts { OnRefusal::Drain } else { OnRefusal::Stop };
+        let sink = stored.map(|stored| {
+            (&stored.relation, Intake { on_refusal, ..unchanged(&as_read(stored, plan), wire.is_some()) })
+        });
         let has_unique_keys = match (&source[..], stored) {
             ([(relation, intake)], Some(stored)) if load.parts[0].chosen.entry.key.is_none() => {
                 is_keyed_alike(relation, intake, stored, &plan.key)

@@ -84,6 +84,10 @@ impl Scan<'_> {
         let (outcome, failure) = (Scanned::default(), OnceLock::new());
         let supervise = &|side: Side, work: Box<dyn FnOnce() -> Result<()> + '_>| {
             if let Err(error) = without_panic(work) {
+                // The merge may mend the very value that cannot be read.
+                if self.pair.only_sifts && side == Side::Sink && super::leaves_reader_whole(&error) {
+                    return outcome.lacks_rows.store(true, Ordering::Relaxed);
+                }
                 let goes_on = super::survives(self.pipeline, &error);
                 failure.get_or_init(|| error.context(side.name()));
                 if !goes_on {

@@ -98,8 +98,15 @@ pub(super) fn remember_refused(saved: &Saved, report: &Report) -> Result<Option<
 }
 
 fn retry_refused(saved: &Saved, loads: &[Load<'_>], sink: &mut dyn Sink, report: &mut Report) -> Result<()> {
-    let is_followed = |own: &Forgone| loads.iter().any(|load| load.parts[0].relation.label == own.table);
-    for forgone in saved.get::<Vec<Forgone>>("", REFUSED)?.into_iter().flatten().filter(is_followed) {
+    let is_wanted = |own: &Forgone| {
+        let origin = own.constraint.as_ref().and_then(|constraint| constraint.origin.as_deref());
+        let has_it = |design: &Design| {
+            origin.is_none_or(|origin| design.constraint_names().any(|name| name == origin))
+        };
+        let mut relations = loads.iter().map(|load| &load.parts[0].relation);
+        relations.any(|relation| relation.label == own.table && relation.design.as_deref().is_none_or(has_it))
+    };
+    for forgone in saved.get::<Vec<Forgone>>("", REFUSED)?.into_iter().flatten().filter(is_wanted) {
         let Some(step) = forgone.constraint.clone().map(|own| own.step()) else { continue };
         match sink.run(std::slice::from_ref(&step)) {
             Err(error) if Failed::can_record(&error) => {
@@ -129,9 +136,10 @@ fn next_numbers(load: &Load<'_>) -> Result<NextNumbers> {
                     format!("the user may not read the next number of {}.{}", relation.label, column.name);
                 return Err(Error::usage(problem).with_hint(format!("{grant} to the source's user")));
             }
-            numbers.extend(name.zip(column.identity.and_then(|identity| identity.next)));
+            numbers.extend(name.map(|name| (name, column.identity.and_then(|identity| identity.next))));
         }
+        numbers.extend(names.iter().flatten().map(|name| (name.clone(), None)));
     }
-    numbers.sort_by_key(|(_, next)| std::cmp::Reverse(next.abs()));
+    numbers.sort_by_key(|(_, next)| std::cmp::Reverse(next.map(i128::abs)));
     Ok(numbers)
 }

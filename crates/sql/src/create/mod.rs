@@ -209,12 +209,16 @@ fn refused(
     constraint: Option<&str>,
     statement: &str,
 ) -> Forgone {
+    let mut names = request.relation.design.iter().flat_map(|design| design.constraint_names());
+    let origin =
+        names.find(|name| what.ends_with(&format!(" {name}")) || what.contains(&format!(" {name}, which")));
     let constraint = constraint.map(|name| {
         Box::new(Constraint {
             schema: id.schema.clone(),
             table: id.name.clone(),
             name: name.to_owned(),
             statement: statement.to_owned(),
+            origin: origin.map(str::to_owned),
         })
     });
     Forgone { table: request.relation.label.clone(), what, constraint }

@@ -355,6 +355,11 @@ fn run(statement: impl Into<String>) -> Step {
 fn restore(table: &TableId, name: &str, statement: impl Into<String>) -> Step {
     step(
         statement,
-        StepKind::Restore { schema: table.schema.clone(), table: table.name.clone(), name: name.to_owned() },
+        StepKind::Restore {
+            schema: table.schema.clone(),
+            table: table.name.clone(),
+            name: name.to_owned(),
+            must_bind: false,
+        },
     )
 }

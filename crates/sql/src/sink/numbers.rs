@@ -3,7 +3,7 @@
 use rowferry_core::{Error, NextNumbers, Result};
 
 use crate::plan::Target;
-use crate::{Ddl, Load, Table};
+use crate::{Ddl, GuardedCounter, Load, Table};
 
 /// Counters only ever move forward. Returns how many are now beyond the source's.
 pub(super) fn advance(session: &mut impl Load, targets: &[Target], numbers: &[NextNumbers]) -> Result<usize> {
@@ -18,7 +18,7 @@ pub(super) fn advance(session: &mut impl Load, targets: &[Target], numbers: &[Ne
             let is_ahead = |next: &i128| {
                 identity.next.is_none_or(|own| (next - own).signum() == identity.step.signum().into())
             };
-            let Some(&(_, next)) = numbers.iter().find(|(name, _)| name == column) else { continue };
+            let Some(&(_, Some(next))) = numbers.iter().find(|(name, _)| name == column) else { continue };
             if let Some(statement) =
                 dialect.number_from(&target.id, column, identity, next).filter(|_| is_ahead(&next))
             {
@@ -32,7 +32,8 @@ pub(super) fn advance(session: &mut impl Load, targets: &[Target], numbers: &[Ne
             count += 1;
         }
         target.facts.sequence_updates.iter().try_for_each(|statement| session.execute(statement))?;
-        for counter in &target.facts.guarded_counters {
+        let is_copied = |counter: &&GuardedCounter| numbers.iter().any(|(name, _)| *name == counter.column);
+        for counter in target.facts.guarded_counters.iter().filter(is_copied) {
             if counter
                 .overrun
                 .as_ref()

@@ -189,11 +189,11 @@ impl<S: Load> SqlWriter<S> {
                     }
                     _ => {}
                 },
-                StepKind::Restore { schema, table, name } => {
-                    if !session
-                        .constraint_names(&TableId { schema: schema.clone(), name: table.clone() })?
-                        .contains(name)
-                    {
+                StepKind::Restore { schema, table, name, must_bind } => {
+                    let id = TableId { schema: schema.clone(), name: table.clone() };
+                    let names =
+                        if *must_bind { session.binding_names(&id) } else { session.constraint_names(&id) };
+                    if !names?.contains(name) {
                         session.execute(statement)?;
                     }
                 }
