@@ -88,7 +88,7 @@ fn cancelled(source: &Store, sink: &Store) {
 
 fn lost_snapshot(source: &Store, sink: &Store) {
     source.sql(
-        "db.many.insert_many([{'_id': n if n % 2 else str(n), 'filler': 'x' * 1000} for n in range(6000)])",
+        "db.many.insert_many([{'_id': n if n % 2 else str(n), 'filler': 'x' * 1000} for n in range(10000)])",
     );
     let namespace = format!("{}.many", source.address().database);
     let lose = format!(
