@@ -9,6 +9,7 @@ use super::epoch::capture_name;
 use super::report::{Retained, seconds_since};
 use super::state::{Checkpoint, Standing, StreamState, TableState, open_capture};
 use crate::Connectors;
+use crate::ends::in_source;
 use crate::state::Saved;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -90,7 +91,6 @@ pub(crate) fn release(
     (sink, id, saved): (&mut dyn Sink, &StateId, &Saved),
     cancel: &Cancel,
 ) -> Result<Released> {
-    let in_source = |error: rowferry_core::Error| error.context("source");
     let mut capture = match StreamState::read(saved) {
         Ok(Some(stream)) => {
             capture(pipeline, connectors, (&stream.capture, stream.by_triggers), cancel).map_err(in_source)?

@@ -9,6 +9,7 @@ use rowferry_core::{
 };
 
 use super::state::TableState;
+use crate::ends::{in_sink, in_source};
 use crate::planning::{Load, Part, Planning};
 use crate::state::{Done, Saved, put};
 use crate::{Connectors, Failed, Report, selection};
@@ -25,7 +26,6 @@ pub(super) fn prepare(
     cancel: &Cancel,
 ) -> Result<()> {
     let tables = TableState::read_all(saved)?;
-    let (in_source, in_sink) = (|error: Error| error.context("source"), |error: Error| error.context("sink"));
     let pipeline = &Pipeline { rehearsal: Some(Rehearsal::Plan), ..pipeline.clone() };
     let ((mut source, mut sink), everything) =
         (crate::copy::open(pipeline, connectors, cancel)?, TableCopy::default());
