@@ -185,7 +185,7 @@ fn survey(server: &Server, query: &Query, snapshot: &Snapshot) -> Result<Fields>
         fields.add(ID.as_bytes())?;
     }
     query.listed().try_for_each(|name| fields.add(name).map(drop))?;
-    // As they are stored, the documents cost the server half as much as along an index.
+    // As they are stored, the documents cost the server less than along an index.
     let query = Query { is_ordered: false, may_repeat: true, ..query.clone() };
     snapshot
         .scan(server, &query, Range::default(), &mut |document| fields.observe(document, true).map(drop))?;

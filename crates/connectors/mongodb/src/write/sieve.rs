@@ -1,5 +1,5 @@
-//! Takes out of a merge's chunk what the collection has already. To look a document up costs the server a sixth of
-//! an update that changes nothing, or of an insert that it refuses.
+//! Takes out of a merge's chunk what the collection has already. To look a document up costs the server less than
+//! an update that changes nothing, or an insert that it refuses.
 
 use std::collections::HashMap;
 

@@ -207,7 +207,9 @@ impl Outlet<'_> {
     fn send(&mut self, mut chunk: Chunk) -> Result<()> {
         if self.target.sifts && chunk.len() > 0 {
             // Where chunks overlap, no key repeats.
-            self.settle(if self.target.overlaps { usize::MAX } else { 0 })?;
+            if !self.target.overlaps {
+                self.settle(0)?;
+            }
             let row_count = chunk.len();
             chunk = self.sieve.sift(&self.writer.server, self.target, chunk)?;
             self.count += (row_count - chunk.len()) as u64;
