@@ -15,7 +15,7 @@ IN_USE = {"complete-atomic": ("all", "true"), "missing": ("absent", ABSENT)} | d
 
 
 def sink_floor(job: Job, mode: str) -> Command | None:
-    """For a merge the sink reads its rows out, and is then handed just those that differ."""
+    """For a merge the sink reads its rows out, for `missing` only their keys, and is handed just those it needs."""
     if mode not in IN_USE:
         return sink_alone(job)
     table, sink, data = job.table, job.sink, job.data
@@ -32,13 +32,18 @@ def sink_floor(job: Job, mode: str) -> Command | None:
             ]
             load = merge if where == CHANGED else [f"\\copy {name} FROM {rows} (FORMAT binary)"]
             write = sink.command(*start, *load, "COMMIT")
+            read_keys = sink.copy_out(table, "FORMAT binary", "id")
         case MariaDb():
             rows = literal(data.dump(table, f"{label}.txt", "FORMAT text", "*", where))
             write = sink.command(*start, f"LOAD DATA LOCAL INFILE {rows} REPLACE INTO TABLE {name}", "COMMIT")
+            read_keys = sink.command(f"SELECT id FROM {name}")
         case Sqlite():
             attach = f"ATTACH {literal(data.sqlite_file(table))} AS s"
             insert = f"REPLACE INTO main.{name} SELECT * FROM s.{name} WHERE {where}"
             write = sink.command(table, attach, *start, insert, "COMMIT")
+            read_keys = sink.command(table, f"SELECT id FROM {name}")
         case _:
             return None
-    return in_turn([redirect(sink.rows(table).command, Path("/dev/null")), write]) if where == CHANGED else write
+    if is_atomic:
+        return write
+    return in_turn([redirect(read_keys if where == ABSENT else sink.rows(table).command, Path("/dev/null")), write])

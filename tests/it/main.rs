@@ -30,6 +30,7 @@ mod modes;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 mod mysql_only;
+mod mysql_pooler;
 mod names;
 mod oceanbase;
 #[cfg(feature = "oracle")]
@@ -100,6 +101,7 @@ fn main() -> ExitCode {
     #[cfg(feature = "mongodb")]
     mongodb::register(&mut suite.topic("mongodb"));
     mysql_only::register(&mut suite.topic("mysql_only"));
+    mysql_pooler::register(&mut suite.topic("mysql_pooler"));
     names::register(&mut suite.topic("names"));
     #[cfg(feature = "oracle")]
     oracle::register(&mut suite.topic("oracle"));

@@ -48,6 +48,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_large_merge_is_spared_its_equal_rows", postgres, postgres, sifted);
     let servers = &[Engine::Postgres, Engine::MariaDb, Engine::MySql];
     topic.routes("any_large_merge_is_spared_its_equal_rows", &servers[..2], servers, sifted_across_engines);
+    topic.routes("only_the_missing_rows_are_sent", &servers[..2], Engine::DATABASES, sifted_by_key);
     topic.routes("a_merge_that_is_stuck_names_the_mirror", postgres, postgres, passed_on);
     topic.routes("a_large_merge_mends_what_it_sets_off", postgres, postgres, disturbed);
     topic.routes("sql_before_a_comparison_is_committed", postgres, postgres, open_transaction);
@@ -477,6 +478,26 @@ fn sifted_across_engines(source: &Store, sink: &Store) {
         sink.sql("ALTER TABLE bulky MODIFY filler varchar(1000) CHARSET cp1250; UPDATE bulky SET filler = x'81' WHERE id = 5");
         merge("incremental");
     }
+}
+
+/// The key is not the first column, and the sink has its columns in another order.
+fn sifted_by_key(source: &Store, sink: &Store) {
+    source.create(&bulky(1..=LARGE_ROW_COUNT));
+    source.sql("CREATE TABLE pairs (filler text, part integer, id integer, PRIMARY KEY (id, part))");
+    source.sql("INSERT INTO pairs SELECT filler, id % 2, (id - id % 2) / 2 FROM bulky");
+    source.analyze("pairs");
+    sink.sql("CREATE TABLE pairs (part integer NOT NULL, id integer NOT NULL, filler text, PRIMARY KEY (id, part))");
+    copy(source, sink, "pairs").succeeds();
+    sink.sql(
+        "DELETE FROM pairs WHERE id = 7 AND part = 1 OR id = 1 AND part = 0; \
+         UPDATE pairs SET filler = 'own' WHERE id = 9; INSERT INTO pairs VALUES (7, 1, 'own')",
+    );
+    sink.analyze("pairs");
+    let table = &copy(source, sink, "pairs").mode("missing").report()["tables"][0];
+    assert_eq!((&table["rows"], table["bytes"].as_u64().unwrap() / 1000), (&json!(LARGE_ROW_COUNT), 2));
+    assert_eq!(sink.list("SELECT id FROM pairs WHERE filler = 'own' ORDER BY id"), ["1", "9", "9"]);
+    let others = "SELECT substr(filler, 1, 30) FROM pairs WHERE id <> 9 AND part < 2 ORDER BY id, part";
+    assert!(sink.list(others) == source.list(others));
 }
 
 /// Copies a parent with a code, and a child that has enough rows to be cut into slices.

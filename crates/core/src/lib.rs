@@ -19,6 +19,7 @@ mod hash;
 mod keys;
 mod mask;
 mod name;
+pub mod numbering;
 mod pipeline;
 mod rejected;
 mod schema;

@@ -155,6 +155,7 @@ impl Store {
         self.offsets.push(self.bytes.len() as i32);
     }
 
+    #[inline]
     fn push_null(&mut self, row: usize) {
         self.null_rows.push(row);
         match self.form {

@@ -17,6 +17,9 @@ use crate::{Failed, design, drift, mapping, masking, slicing};
 
 /// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
 pub(crate) const BATCH_BYTES: usize = 256 << 10;
+/// Work that goes column by column needs some hundreds of values at a time, so a wide table gets larger batches.
+const BATCH_BYTES_PER_COLUMN: usize = 5 << 10;
+const WIDE_BATCH_BYTES: usize = 3 << 19;
 const MOST_BATCH_BYTES: usize = 16 << 20;
 /// From here on slices and rebuilt indexes pay off. An unknown size counts as small.
 const LARGE_BYTES: u64 = 8 << 20;
@@ -387,7 +390,7 @@ impl<'a> Planning<'a> {
             options: &pipeline.load,
             standing: load.standing,
             sending: match &load.verdict {
-                Verdict::SendAll | Verdict::Sifting => Sending::All,
+                Verdict::SendAll | Verdict::Sifting { .. } => Sending::All,
                 Verdict::Pending | Verdict::Equal | Verdict::Failed(_) => Sending::Nothing,
                 Verdict::Mend(changes) => Sending::Changes { removed: changes.removed_columns() },
             },
@@ -457,6 +460,7 @@ pub(crate) fn intake_of(
     };
     let routes = mapping::routes(pipeline, relation, names, plan);
     let keeps_text = routes.iter().all(|route| !route.assumed.trims && route.assumed.undecodable.is_none());
+    let usual_bytes = (plan.columns.len() * BATCH_BYTES_PER_COLUMN).clamp(BATCH_BYTES, WIDE_BATCH_BYTES);
     Intake {
         routes,
         columns: plan.columns.clone(),
@@ -468,7 +472,7 @@ pub(crate) fn intake_of(
             && columns.len() == plan.columns.len()
             && columns.iter().zip(&plan.columns).all(agree),
         on_refusal,
-        batch_bytes: pipeline.batch_bytes.map_or(BATCH_BYTES, usize::from).min(most_bytes),
+        batch_bytes: pipeline.batch_bytes.map_or(usual_bytes, usize::from).min(most_bytes),
         batch_rows: pipeline.batch_rows.map_or(usize::MAX, usize::from),
     }
 }

@@ -25,8 +25,9 @@ pub struct Features {
 pub trait Dialect: Ddl + Clone + Send + Sync {
     fn features(&self) -> Features;
 
-    /// Whether reading a table holds up none of its writers, and costs much less than merging rows into it.
-    fn reads_back_cheaply(&self) -> bool {
+    /// Whether reading a table, or only its keys, costs much less than merging rows into it, and holds up no
+    /// writer that the merge would not.
+    fn reads_back_cheaply(&self, _only_keys: bool) -> bool {
         false
     }
 

@@ -5,6 +5,7 @@
 
 mod apply;
 mod catalog;
+mod connections;
 mod create;
 mod ddl;
 mod dialect;
@@ -20,12 +21,11 @@ pub use apply::{ChangeSyntax, Join, Replica, ReplicaFacts, Scratch};
 pub use catalog::{
     ForeignKey, GuardedCounter, HiddenKey, LoadFacts, Rebuildable, ResultColumn, Rights, Table, TableId,
 };
+pub use connections::{Spares, granted, open_several, side_by_side};
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use rowferry_core::{Token, tokens};
 pub use sent_rows::SentRows;
-pub use session::{
-    Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session, open_several,
-};
+pub use session::{Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session};
 pub use sink::SqlSink;
 pub use source::SqlSource;

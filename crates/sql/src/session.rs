@@ -23,7 +23,7 @@ pub enum Role {
 
 /// Dropping a session closes it, which rolls back its transaction and frees its locks.
 pub trait Session: Send + Sized + 'static {
-    type Settings: Clone + Send + Sync;
+    type Settings: Clone + Send + Sync + 'static;
     type Dialect: ChangeSyntax;
 
     /// Connects, and pins every setting that could change a value. Waits for locks get a time limit.
@@ -40,7 +40,7 @@ pub trait Session: Send + Sized + 'static {
         statements.iter().try_for_each(|statement| self.execute(statement))
     }
 
-    /// Whether it is known to have no transaction open.
+    /// Whether it is known to have no transaction open, so that a statement would commit by itself.
     fn is_outside_transaction(&self) -> bool {
         false
     }
@@ -58,28 +58,6 @@ pub trait Session: Send + Sized + 'static {
 
     /// Runs a query of ours that has few rows. A LIMIT may stand only at its end, where an engine that has none finds it.
     fn query(&mut self, query: &str) -> Result<Vec<Row>>;
-}
-
-/// Opens `count` further connections side by side. A server that refuses some only slows the run.
-pub fn open_several<S: Send>(
-    count: usize,
-    cancel: &Cancel,
-    open: impl Fn() -> Result<S> + Sync,
-) -> Result<Vec<S>> {
-    let (mut sessions, mut refusal) = (Vec::new(), None);
-    std::thread::scope(|scope| {
-        for thread in (0..count).map(|_| scope.spawn(&open)).collect::<Vec<_>>() {
-            match thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                Ok(session) => sessions.push(session),
-                Err(error) => refusal = Some(error),
-            }
-        }
-    });
-    cancel.check()?;
-    if let Some(error) = refusal {
-        tracing::info!("going on with fewer connections: {}", error.message());
-    }
-    Ok(sessions)
 }
 
 pub trait Catalog: Session + crate::Designs {
@@ -207,6 +185,9 @@ pub trait Extract: Catalog {
     fn settle(&mut self, _query: &str, _relation: &mut Relation, _wanted: Wanted<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// See [`Source::connect_ahead`](rowferry_core::Source::connect_ahead).
+    fn connect_ahead(&mut self, _count: usize) {}
 
     /// Opens up to `most` sessions that see exactly what this one sees; none if that cannot be proved.
     /// No row has been read yet, so this session may move to a newer snapshot with them.

@@ -26,7 +26,7 @@ impl Dialect for MySqlDialect {
         }
     }
 
-    fn reads_back_cheaply(&self) -> bool {
+    fn reads_back_cheaply(&self, _only_keys: bool) -> bool {
         !self.server.is_oceanbase
     }
 

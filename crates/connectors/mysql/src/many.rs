@@ -65,12 +65,13 @@ impl MySql {
             return Ok(replies);
         }
         let mut queries = queries.into_iter().peekable();
+        let window_bytes = if self.server().takes_commands_ahead { WINDOW_BYTES } else { 0 };
         self.interruptibly(|Self { connection, .. }| {
             let mut replies = Vec::new();
             while queries.peek().is_some() {
                 let (mut count, mut bytes) = (0, 0);
                 while let Some(query) =
-                    queries.next_if(|query| count == 0 || bytes + query.len() <= WINDOW_BYTES)
+                    queries.next_if(|query| count == 0 || bytes + query.len() <= window_bytes)
                 {
                     (count, bytes) = (count + 1, bytes + query.len());
                     connection.start(&mut Outgoing::statement(&query))?;

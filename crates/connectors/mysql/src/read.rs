@@ -76,6 +76,10 @@ impl Extract for MySql {
         Ok(self.explained_rows(query)?.map(|row_count| (row_count, row_count.saturating_mul(row_bytes))))
     }
 
+    fn connect_ahead(&mut self, count: usize) {
+        self.spares.start(count + usize::from(self.expects_to_lock()));
+    }
+
     fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {
         self.more_readers(tables, most)
     }
@@ -106,10 +110,11 @@ impl Extract for MySql {
 
     fn read(&mut self, query: &str, columns: &[Column], out: &mut Collector<'_>) -> Result<()> {
         let query = &*self.at_shared_version(query)?;
+        let at_once = self.server().is_mariadb_from([10, 2, 0]) && self.server().takes_commands_ahead;
         let decoder = self.interruptibly(|Self { connection, .. }| {
-            let statement = connection.prepare(query)?;
+            let (statement, sent) = connection.prepare_and_execute(query, at_once)?;
             let is_doubtful = |column: &Column| doubtful_charset(column).is_some();
-            let mut decoder = RowDecoder::new(&connection.execute(&statement)?, columns, is_doubtful)?;
+            let mut decoder = RowDecoder::new(&sent, columns, is_doubtful)?;
             if connection.each_row(|row| decoder.decode(row, out))? > 0
                 && let Some(loss) =
                     connection.warnings()?.iter().find(|warning| LOSSY_WARNINGS.contains(&warning.code))

@@ -30,8 +30,9 @@ const OPTIONAL_SETTINGS: [(&str, &str); 9] = [
 
 /// Together these tell servers apart, even clones that share one of them.
 const IDENTITY: [&str; 5] = ["server_uuid", "server_uid", "hostname", "port", "datadir"];
-const OTHER_FACTS: [&str; 12] = [
+const OTHER_FACTS: [&str; 13] = [
     "version",
+    "pseudo_thread_id",
     "server_id",
     "lower_case_table_names",
     "innodb_native_foreign_keys",
@@ -67,6 +68,9 @@ pub struct Server {
     pub collations: Option<Arc<[String]>>,
     pub version: [u32; 3],
     pub identity: String,
+    /// Whether a command may be sent before the last has its reply. ProxySQL hangs up on that, so it is done only
+    /// where the server knows the connection by the id that it was greeted with.
+    pub takes_commands_ahead: bool,
     pub max_packet_bytes: usize,
     pub has_local_infile: bool,
     /// Whether a TIMESTAMP column gets NOT NULL and automatic values unless it is declared otherwise.
@@ -120,6 +124,7 @@ impl Server {
             collations: None,
             version: std::array::from_fn(|_| numbers.next().unwrap_or(0)),
             identity: variables.identity(),
+            takes_commands_ahead: variables.get("pseudo_thread_id").parse() == Ok(connection.id),
             max_packet_bytes: variables.get("max_allowed_packet").parse().unwrap_or(4 << 20).max(1024),
             has_local_infile: is_on("local_infile"),
             has_implicit_timestamps: !is_on("explicit_defaults_for_timestamp"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rowferry_core::{Cancel, CancelHook, Error, ErrorKind, Result};
 use rowferry_net::Address;
-use rowferry_sql::{Role, Row, Session};
+use rowferry_sql::{Role, Row, Session, Spares};
 
 use crate::dialect::MySqlDialect;
 use crate::protocol::{Connection, Reply, Warning, code, unless_refused};
@@ -26,6 +26,7 @@ pub struct MySql {
     /// With the one address that answered.
     pub settings: Settings,
     pub cancel: Cancel,
+    pub spares: Spares<Self>,
     pub reading: Reading,
     /// Of the source tables that have been described.
     pub layouts: HashMap<rowferry_sql::TableId, Layout>,
@@ -123,6 +124,7 @@ impl Session for MySql {
             connection,
             dialect: MySqlDialect { server },
             role,
+            spares: Spares::new(&settings, role, cancel),
             settings,
             cancel: cancel.clone(),
             reading: Reading::default(),
@@ -139,6 +141,10 @@ impl Session for MySql {
 
     fn execute(&mut self, statement: &str) -> Result<()> {
         self.count(statement).map(drop)
+    }
+
+    fn is_outside_transaction(&self) -> bool {
+        self.connection.commits_each_statement
     }
 
     fn query(&mut self, query: &str) -> Result<Vec<Row>> {

@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rowferry_core::value::Timestamp;
 use rowferry_core::{Column, Error, Isolation, Kind, Locking, ReadOptions, Result};
-use rowferry_sql::{Dialect, Role, Row, Session, Table, TableId, open_several, slicing};
+use rowferry_sql::{Dialect, Role, Row, Session, Table, TableId, side_by_side, slicing};
 
 use crate::capture::Marking;
 use crate::catalog::Storage;
@@ -254,9 +254,10 @@ impl MySql {
             || tables.iter().any(is_unprovable)
             || matches!(tables, [only] if self.order(only).is_none() && !self.server().is_oceanbase)
         {
-            return Ok(Vec::new());
+            return self.spares.take(0);
         }
-        let mut others = self.open_more(most)?;
+        let mut others = self.open_more(most + usize::from(self.expects_to_lock()))?;
+        let holder = if others.len() > most { others.pop() } else { None };
         if others.is_empty() {
             return Ok(others);
         }
@@ -273,25 +274,42 @@ impl MySql {
             || !self.reading.has_subquery
                 && (options.locking == Locking::AllTables || with_snapshots.is_empty())
         {
-            others.retain_mut(|session| session.begin_at(&options).is_ok());
+            others = side_by_side(others, |mut session| session.begin_at(&options).map(|()| session))
+                .into_iter()
+                .flatten()
+                .collect();
         } else if !self.agree_by_position(&mut others)?
-            && (self.reading.has_subquery || !self.agree_under_lock(&mut others, &with_snapshots)?)
+            && (self.reading.has_subquery || !self.agree_under_lock(&mut others, holder, &with_snapshots)?)
         {
             tracing::info!("reading on one connection: several could not be shown to share a snapshot");
             others.clear();
         }
-        self.hold(&ids)?;
-        others.retain_mut(|session| session.hold(&ids).is_ok());
+        let mut held =
+            side_by_side([&mut *self].into_iter().chain(&mut others), |session| session.hold(&ids));
+        held.remove(0)?;
+        let mut others: Vec<Self> =
+            others.into_iter().zip(held).filter_map(|(session, held)| held.ok().map(|()| session)).collect();
         others
             .iter_mut()
             .for_each(|session| session.reading.marking.holder = self.reading.marking.holder.clone());
         Ok(others)
     }
 
+    /// Whether the readers' snapshots will likely have to agree under a lock, which takes one more connection.
+    pub fn expects_to_lock(&self) -> bool {
+        let ReadOptions { isolation, locking, may_differ, .. } = self.reading.options;
+        !(self.has_positions() || self.server().is_oceanbase || may_differ || self.layouts.is_empty())
+            && matches!(isolation, Isolation::Snapshot | Isolation::RepeatableRead)
+            && locking != Locking::AllTables
+    }
+
+    fn has_positions(&self) -> bool {
+        self.server().is_mariadb && self.server().logs_every_commit && !self.reading.marking.needs_locks
+    }
+
     /// Sessions on the very same server, which a load balancer does not promise.
-    fn open_more(&self, most: usize) -> Result<Vec<Self>> {
-        let (settings, cancel) = (&self.settings, &self.cancel);
-        let mut sessions = open_several(most, cancel, || Self::open(settings, Role::Source, cancel))?;
+    fn open_more(&mut self, most: usize) -> Result<Vec<Self>> {
+        let mut sessions = self.spares.take(most)?;
         sessions.retain(|session| session.server().identity == self.server().identity);
         Ok(sessions)
     }
@@ -304,7 +322,7 @@ impl MySql {
     }
 
     fn agree_by_position(&mut self, others: &mut [Self]) -> Result<bool> {
-        if !self.server().is_mariadb || !self.server().logs_every_commit || self.reading.marking.needs_locks {
+        if !self.has_positions() {
             return Ok(false);
         }
         // Commits in a database that is not logged leave the position as it is.
@@ -316,12 +334,12 @@ impl MySql {
         let position = |session: &mut Self| session.query("SHOW STATUS LIKE 'binlog_snapshot_%'");
         for _ in 0..POSITION_ATTEMPTS {
             self.begin_together(others)?;
-            let own = position(self)?;
-            if own.is_empty() || own.iter().any(|row| text(row, 1).is_empty()) {
+            let all = side_by_side([&mut *self].into_iter().chain(&mut *others), position);
+            let all = all.into_iter().collect::<Result<Vec<_>>>()?;
+            if all[0].is_empty() || all[0].iter().any(|row| text(row, 1).is_empty()) {
                 break;
             }
-            if others.iter_mut().map(position).collect::<Result<Vec<_>>>()?.iter().all(|other| *other == own)
-            {
+            if all.iter().all(|other| *other == all[0]) {
                 return Ok(true);
             }
         }
@@ -329,8 +347,14 @@ impl MySql {
     }
 
     /// Starting a transaction releases table locks, so the lock needs a connection of its own for a moment.
-    fn agree_under_lock(&mut self, others: &mut Vec<Self>, ids: &[&TableId]) -> Result<bool> {
-        let Some(mut holder) = self.open_more(1)?.pop().or_else(|| others.pop()) else { return Ok(false) };
+    fn agree_under_lock(
+        &mut self,
+        others: &mut Vec<Self>,
+        holder: Option<Self>,
+        ids: &[&TableId],
+    ) -> Result<bool> {
+        let holder = if holder.is_some() { holder } else { self.open_more(1)?.pop() };
+        let Some(mut holder) = holder.or_else(|| others.pop()) else { return Ok(false) };
         // A bookmark's place must hold for every table of the snapshot that it moves with.
         let marked = self.reading.marking.tables_with_snapshots();
         let ids: Vec<&TableId> = ids.iter().copied().chain(&marked).collect();

@@ -23,7 +23,7 @@ impl Dialect for PostgresDialect {
         }
     }
 
-    fn reads_back_cheaply(&self) -> bool {
+    fn reads_back_cheaply(&self, _only_keys: bool) -> bool {
         true
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rowferry_core::{Cancel, ColumnType, Error, ErrorKind, Result};
 use rowferry_net::Address;
-use rowferry_sql::{Dialect, Role, Row, Session};
+use rowferry_sql::{Dialect, Role, Row, Session, Spares};
 
 use crate::catalog::Storage;
 use crate::dialect::PostgresDialect;
@@ -37,6 +37,7 @@ pub struct Postgres {
     /// Settings that lead to this very server, whichever others the URL lists.
     pub settings: Settings,
     pub cancel: Cancel,
+    pub spares: Spares<Self>,
     /// Of the tables that have been looked up, by quoted name.
     pub storage: HashMap<String, Storage>,
     /// By id and modifier.
@@ -91,6 +92,7 @@ impl Postgres {
         settings.addresses = vec![address.clone()];
         Ok(Self {
             connection,
+            spares: Spares::new(&settings, role, cancel),
             settings,
             cancel: cancel.clone(),
             storage: HashMap::new(),

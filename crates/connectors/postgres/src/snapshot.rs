@@ -6,16 +6,16 @@
 //! lock keeps rewrites away, and a snapshot sees exactly one version of each row.
 
 use rowferry_core::change::Capture;
-use rowferry_core::{Cancel, Charset, Collector, Column, ColumnType, Error, Isolation, ReadOptions, Result};
+use rowferry_core::{Charset, Collector, Column, ColumnType, Error, Isolation, ReadOptions, Result};
 use rowferry_sql::triggers::TriggerSupport;
 use rowferry_sql::{
-    Dialect, Extract, OpenTransactions, ResultColumn, Role, Session, Table, TableId, slicing,
+    Dialect, Extract, OpenTransactions, ResultColumn, Role, Session, Table, TableId, granted, side_by_side,
+    slicing,
 };
 
 use crate::capture::{self, LogicalCapture};
 use crate::catalog::{literal, regclasses};
 use crate::session::{Postgres, is_true, text};
-use crate::settings::Settings;
 
 const BEGIN_LASTING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 const BEGIN_FLEETING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
@@ -35,14 +35,13 @@ fn lock(tables: &[String], waiting: &str) -> String {
     }
 }
 
-fn joining(settings: &Settings, cancel: &Cancel, statements: &str) -> Result<Postgres> {
-    let mut session = Postgres::open(settings, Role::Source, cancel)?;
-    session.execute(statements)?;
-    session.joined_by = Some(statements.to_owned());
-    Ok(session)
-}
-
 impl Postgres {
+    fn joining(mut self, statements: &str) -> Result<Self> {
+        self.execute(statements)?;
+        self.joined_by = Some(statements.to_owned());
+        Ok(self)
+    }
+
     /// The statements that import this session's snapshot, and then take the locks.
     fn export(&mut self, locks: &str) -> Result<String> {
         let snapshot = literal(text(&self.row("SELECT pg_export_snapshot()")?, 0));
@@ -160,16 +159,19 @@ impl Extract for Postgres {
             .map(|(rows, width)| (rows, rows.saturating_mul(width + ROW_HEADER_BYTES))))
     }
 
+    fn connect_ahead(&mut self, count: usize) {
+        self.spares.start(count);
+    }
+
     fn share_snapshot(&mut self, _: &[&Table], most: usize) -> Result<Vec<Self>> {
         // To wait for a lock would be to wait behind DDL that waits for the first connection.
         let locks = lock(if self.locked.len() <= MOST_SHARED_LOCKS { &self.locked } else { &[] }, "NOWAIT");
         let join = match self.has_lasting_snapshot {
             true => self.export(&locks)?,
-            false if self.locked.is_empty() => return Ok(Vec::new()),
+            false if self.locked.is_empty() => return self.spares.take(0),
             false => format!("{BEGIN_FLEETING}; {locks}"),
         };
-        let (settings, cancel) = (&self.settings, &self.cancel);
-        rowferry_sql::open_several(most, cancel, || joining(settings, cancel, &join))
+        granted(side_by_side(self.spares.take(most)?, |session| session.joining(&join)), &self.cancel)
     }
 
     fn invitation(&mut self, table: &Table) -> Result<Option<String>> {
@@ -186,7 +188,9 @@ impl Extract for Postgres {
     }
 
     fn rejoined(&self) -> Option<Self> {
-        joining(&self.settings, &self.cancel, self.joined_by.as_ref()?)
+        let statements = self.joined_by.as_ref()?;
+        Self::open(&self.settings, Role::Source, &self.cancel)
+            .and_then(|session| session.joining(statements))
             .inspect_err(|error| {
                 tracing::info!("a reader cannot join the snapshot again: {}", error.message())
             })

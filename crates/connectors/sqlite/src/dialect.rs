@@ -57,6 +57,10 @@ impl Dialect for SqliteDialect {
         }
     }
 
+    fn reads_back_cheaply(&self, only_keys: bool) -> bool {
+        only_keys
+    }
+
     fn created_types(&self, columns: &[Column], key: &[usize]) -> Result<Vec<ColumnType>> {
         let is_strict = are_strict(columns);
         let created = |(position, column): (usize, &Column)| {

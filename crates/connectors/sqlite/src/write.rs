@@ -177,6 +177,7 @@ fn parameter<'a>(storage: Storage, cells: &Cells<'a>, row: usize) -> Parameter<'
         storage.place(cells.get(row)).0
     }
     match cells.get(row) {
+        Value::Null => storage.place(Value::Null).0,
         Value::Int(integer) => storage.place(Value::Int(integer)).0,
         Value::Text(text) => storage.place(Value::Text(text)).0,
         Value::Decimal(decimal) => storage.place(Value::Decimal(decimal)).0,

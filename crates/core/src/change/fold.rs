@@ -3,14 +3,14 @@
 //! The fold plays the changes in order over the rows that they name, and so counts conflicts just as applying them
 //! one by one would. It follows rows rather than keys: a row whose key changes is still updated, never replaced.
 
-use super::numbering::{Keys, Numbering};
 use super::{Change, Changes, Op, OwnedRow, Row};
+use crate::numbering::{Numbered, Numbering};
 use crate::{Error, OnConflict, Result};
 
 /// Inserts, updates and deletes, with their keys numbered. In a table without a key, the whole row stands for one.
 pub struct Fold<'a> {
     changes: &'a Changes,
-    keys: Keys,
+    keys: Numbered,
     steps: Vec<Step<'a>>,
     is_keyless: bool,
 }
@@ -109,17 +109,25 @@ impl<'a> Fold<'a> {
 
     /// `key` has the positions of the key's columns.
     pub fn new(changes: &'a Changes, run: &[&'a Change], key: &[usize]) -> Result<Self> {
-        let mut numbering = Numbering::with_capacity(run.len());
+        let (mut numbering, mut spelling) = (Numbering::with_capacity(run.len()), Vec::new());
         let mut number = |older: Row<'_>, newer: Row<'_>| {
             let cell = |&part: &usize| {
                 let given = newer.split().nth(part).filter(|cell| cell.is_whole());
                 given.or_else(|| overlaid(older, newer).nth(part)).unwrap_or_default()
             };
-            let number = match key.is_empty() {
-                true => numbering.number(overlaid(older, newer)),
-                false => numbering.number(key.iter().map(cell)),
+            spelling.clear();
+            let mut add = |cell: Row<'_>| {
+                spelling.extend_from_slice(cell.bytes());
+                cell.is_whole()
             };
-            number.ok_or_else(|| Error::data("the change does not say which row it means"))
+            let is_whole = match key.is_empty() {
+                true => overlaid(older, newer).all(&mut add),
+                false => key.iter().map(cell).all(&mut add),
+            };
+            match is_whole && !spelling.is_empty() {
+                true => Ok(numbering.number(&spelling)),
+                false => Err(Error::data("the change does not say which row it means")),
+            }
         };
         let mut steps = Vec::with_capacity(run.len());
         for &change in run {
@@ -129,7 +137,7 @@ impl<'a> Fold<'a> {
             let to = if change.op == Op::Update && !is_in_after { number(before, after)? } else { from };
             steps.push(Step { change, from, to });
         }
-        Ok(Self { changes, keys: numbering.keys, steps, is_keyless: key.is_empty() })
+        Ok(Self { changes, keys: numbering.seen, steps, is_keyless: key.is_empty() })
     }
 
     pub fn key_count(&self) -> usize {
@@ -138,7 +146,7 @@ impl<'a> Fold<'a> {
 
     /// The cells of the key's columns.
     pub fn key(&self, number: usize) -> Row<'_> {
-        self.keys.get(number)
+        Row::of(&self.keys[number])
     }
 
     /// The keys of which it matters how many rows the sink has.

@@ -16,7 +16,6 @@ mod convert;
 mod fold;
 mod json;
 mod log;
-mod numbering;
 mod row;
 mod sink;
 mod source;

@@ -137,6 +137,9 @@ pub trait Sink: Writer {
     /// The pipeline's saved state, to which all later changes apply.
     fn read_state(&mut self, id: &StateId) -> Result<Vec<Entry>>;
 
+    /// Says that about so many more writers will be asked for, so that they can log in meanwhile.
+    fn connect_ahead(&mut self, _count: usize) {}
+
     /// Runs the user's own statements, and commits any transaction that they leave open.
     fn run_sql(&mut self, statements: &[String]) -> Result<()>;
 
@@ -156,9 +159,6 @@ pub trait Sink: Writer {
     fn add_seats(&mut self, _count: usize) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
-
-    /// Makes the connections that so many more writers will need, while the engine is busy with the source.
-    fn connect_ahead(&mut self, _count: usize) {}
 
     /// Opens up to `most` more writers.
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>>;

@@ -203,6 +203,9 @@ pub trait Source: Reader {
         Ok(Vec::new())
     }
 
+    /// Says that about so many more readers will be asked for, so that they can log in meanwhile.
+    fn connect_ahead(&mut self, _count: usize) {}
+
     /// Opens up to `most` more readers that see the very same rows as this one; none if they would not help.
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>>;
 

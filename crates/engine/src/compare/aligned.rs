@@ -93,7 +93,8 @@ impl Scan<'_> {
         let [mut source, mut sink] = Side::BOTH.map(|side| Printer::new(self, side, scanned));
         for (piece, held) in partner {
             let row_count = held.iter().map(|spelt| spelt.rows.len()).sum();
-            let mut unmatched = HashMap::with_capacity_and_hasher(row_count, ahash::RandomState::new());
+            let mut unmatched =
+                HashMap::with_capacity_and_hasher(row_count, foldhash::fast::RandomState::default());
             for (batch, spelt) in held.iter().enumerate() {
                 unmatched
                     .extend((0..spelt.rows.len()).map(|row| (spelt.row(row), (batch as u32, row as u32))));

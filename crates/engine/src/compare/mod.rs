@@ -8,7 +8,8 @@
 //! (`changes`) without another read. Of a table too large for that, only the hashes are, and a second read fetches
 //! the rows that differ. Where both sides can be cut at the same keys, equal rows are spared all this (`aligned`).
 //!
-//! A large merge is spared its equal rows in the same way, which is called sifting.
+//! A large merge is spared its equal rows in the same way, which is called sifting. Where only missing rows are
+//! added, it goes by the keys alone.
 
 mod aligned;
 mod canonical;
@@ -26,6 +27,7 @@ mod spill;
 mod stored;
 mod table;
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 pub(crate) use changes::Changes;
@@ -40,12 +42,15 @@ use spill::Spill;
 use stored::{Held, Stored};
 use table::TableComparison;
 
+use crate::ends::{in_sink, in_source};
 use crate::planning::{Load, Part};
 use crate::throttle::Throttled;
 use crate::{Connectors, Failed, Phase, Progress};
 
 /// From here on, spilling every row would ask for too much room.
 const READ_TWICE_BYTES: u64 = 1 << 30;
+/// About the size of a stored row that is nothing but a key.
+const KEY_ROW_BYTES: u64 = 40;
 const SLICES_PER_READER: usize = 2;
 /// Sifting is given up once more than one byte in so many differs.
 const SIFTED_SHARE: u64 = 5;
@@ -72,7 +77,10 @@ pub(crate) enum Verdict {
     SendAll,
     Pending,
     /// It is to be merged, and most of its rows may be there already.
-    Sifting,
+    Sifting {
+        /// Whether a row is spared for its key alone.
+        by_key: bool,
+    },
     Equal,
     Mend(Box<Changes>),
     /// It could not be compared, and the run goes on without it.
@@ -86,7 +94,8 @@ impl Verdict {
             return Ok(Verdict::Pending);
         }
         if load.mode(pipeline) != Mode::Mirror || load.is_finished() {
-            return Ok(if may_sift(pipeline, load) { Verdict::Sifting } else { Verdict::SendAll });
+            let by_key = load.mode(pipeline) == Mode::Missing;
+            return Ok(if may_sift(pipeline, load) { Verdict::Sifting { by_key } } else { Verdict::SendAll });
         }
         if pipeline.on_error == OnError::SkipRow {
             return Err(Error::usage("a mirror would delete the rows that --on-error skip-row passes over")
@@ -100,13 +109,13 @@ impl Verdict {
     }
 
     pub fn allow_for(&mut self, plan: &LoadPlan) {
-        if !plan.wants_sifting && matches!(self, Verdict::Sifting) {
+        if !plan.wants_sifting && matches!(self, Verdict::Sifting { .. }) {
             *self = Verdict::SendAll;
         }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self, Verdict::Pending | Verdict::Sifting)
+        matches!(self, Verdict::Pending | Verdict::Sifting { .. })
     }
 }
 
@@ -115,7 +124,7 @@ fn may_sift(pipeline: &Pipeline, load: &Load<'_>) -> bool {
     let ([Part { chosen, relation, .. }], Some(table)) = (&load.parts[..], &load.found.table) else {
         return false;
     };
-    matches!(load.mode(pipeline), Mode::Incremental | Mode::Overwrite)
+    matches!(load.mode(pipeline), Mode::Incremental | Mode::Overwrite | Mode::Missing)
         && pipeline.rehearsal.is_none()
         && pipeline.following.is_none()
         && pipeline.on_error == OnError::Stop
@@ -197,26 +206,29 @@ impl Comparing<'_> {
                 stored::check_filter(load, plan, self.sink, self.mends())?;
             }
         }
-        let (mut sink, held) = match self.open_sink(&tables) {
+        let has_slices = loads.iter().any(|load| load.is_large(self.pipeline));
+        let spares = if has_slices { self.most_readers - 1 } else { 0 };
+        let (mut sink, held) = match self.open_sink(&tables, &mut *source.source, spares) {
             // A merge needs no second connection, nor the right to see every row.
             Err(error)
                 if error.kind() != ErrorKind::Cancelled && tables.iter().all(|(load, _)| is_sifted(load)) =>
             {
                 (None, tables.iter().map(|_| Err(error.message().to_owned())).collect())
             }
-            opened => opened.map_err(|error| error.context("sink"))?,
+            opened => opened.map_err(in_sink)?,
         };
-        let has_slices = loads.iter().any(|load| load.is_large(self.pipeline));
         let has_other_loads = loads.len() - tables.len() > 1;
         let relations: Vec<_> =
             loads.iter().flat_map(|load| &load.parts).map(|part| &part.relation).collect();
-        source
-            .open_readers(&relations, if has_slices || has_other_loads { self.most_readers } else { 1 })
-            .map_err(|error| error.context("source"))?;
-        if let Some(sink) = sink.as_mut().filter(|_| has_slices) {
-            let relations: Vec<_> = held.iter().flatten().map(|stored| &stored.relation).collect();
-            sink.open_readers(&relations, self.most_readers).map_err(|error| error.context("sink"))?;
-        }
+        let wanted = if has_slices || has_other_loads { self.most_readers } else { 1 };
+        let stored: Vec<_> = held.iter().flatten().map(|stored| &stored.relation).collect();
+        std::thread::scope(|scope| {
+            let at_sink = (sink.as_mut().filter(|_| has_slices))
+                .map(|sink| scope.spawn(|| sink.open_readers(&stored, self.most_readers)));
+            source.open_readers(&relations, wanted).map_err(in_source)?;
+            let at_sink = at_sink.map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            at_sink.transpose().map_err(in_sink)
+        })?;
 
         let rows = tables.iter().filter_map(|(load, _)| load.estimated_rows()).reduce(u64::saturating_add);
         self.progress.expect(rows, tables.len());
@@ -244,7 +256,13 @@ impl Comparing<'_> {
         self.pipeline.rehearsal != Some(Rehearsal::Compare)
     }
 
-    fn open_sink(&self, tables: &[(&Load<'_>, &LoadPlan)]) -> Result<(Option<Connections>, Vec<Held>)> {
+    /// Once it has its first connection, both ends get `spares` more.
+    fn open_sink(
+        &self,
+        tables: &[(&Load<'_>, &LoadPlan)],
+        source: &mut dyn Source,
+        spares: usize,
+    ) -> Result<(Option<Connections>, Vec<Held>)> {
         if !self.sink.is_repeatable {
             return Err(Error::usage("a pipe or a topic cannot be compared with")
                 .with_hint("name a file or a database"));
@@ -255,6 +273,8 @@ impl Comparing<'_> {
         if !existing.is_empty() {
             let opened =
                 sink.insert(Connections::new(self.connectors.source(&self.pipeline.sink, self.cancel)?));
+            source.connect_ahead(spares);
+            opened.source.connect_ahead(spares);
             let may_differ = existing.iter().all(|(load, _)| is_sifted(load));
             let options = ReadOptions { may_differ, ..ReadOptions::default() };
             described = stored::describe(&mut *opened.source, self.sink, &existing, &options)?;
@@ -291,9 +311,15 @@ impl Comparing<'_> {
         let is_huge = traits.is_repeatable && most_bytes >= READ_TWICE_BYTES;
         // Sifting reads all of the sink to spare it some of the source, so neither may be much the larger.
         let may_pay = !pair.only_sifts || least_bytes >= most_bytes / 3;
+        let held_bytes = match (&load.verdict, stored.and_then(|own| own.relation.estimated_rows)) {
+            (Verdict::Sifting { by_key: true }, Some(rows)) => {
+                most_bytes.min(rows.saturating_mul(KEY_ROW_BYTES))
+            }
+            _ => most_bytes,
+        };
         if let Some(sink) = sink.as_mut().filter(|_| may_pay && load.is_large(pipeline))
             && let pairs = source.readers().count().min(sink.readers().count())
-            && let Some(count) = aligned::slice_count(most_bytes, pairs)
+            && let Some(count) = aligned::slice_count(held_bytes, pairs)
         {
             match pair.align([&mut *source.source, &mut *sink.source], count, is_huge) {
                 Err(error) if pair.only_sifts && leaves_reader_whole(&error) => {}
@@ -356,5 +382,10 @@ impl Comparing<'_> {
 }
 
 fn is_sifted(load: &Load<'_>) -> bool {
-    matches!(load.verdict, Verdict::Sifting)
+    matches!(load.verdict, Verdict::Sifting { .. })
+}
+
+/// Whether the plan's column at this position is read from the sink.
+fn is_compared(load: &Load<'_>, plan: &LoadPlan, position: usize) -> bool {
+    !matches!(load.verdict, Verdict::Sifting { by_key: true }) || plan.key.contains(&position)
 }

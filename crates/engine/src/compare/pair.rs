@@ -9,7 +9,7 @@ use super::canonical::{Rule, Stages};
 use super::cells::put;
 use super::spill::Spill;
 use super::stored::Stored;
-use super::{Side, Verdict};
+use super::{Side, is_compared, is_sifted};
 use crate::planning::{BATCH_BYTES, Load, intake};
 use crate::slicing::Piece;
 
@@ -24,8 +24,12 @@ pub(super) struct Pair<'a> {
     /// By side, as are the others.
     pub parts: [Vec<(&'a Relation, Intake)>; 2],
     pub pieces: [Vec<Piece>; 2],
-    /// Where in a side's batches each of the plan's columns is.
+    /// Where in a side's batches each of the plan's columns is; the sink's may be only the key's.
     pub order: [Vec<usize>; 2],
+    /// The same for just those columns that both sides have.
+    pub shared: [Vec<usize>; 2],
+    /// The key's columns, as the sink gives them.
+    pub stored_key: Vec<Column>,
     /// Whether all that is wanted is the source's rows that the sink lacks, byte for byte.
     pub only_sifts: bool,
     /// Whether each side's own primary key is the key, and no two of its values can be spelt alike.
@@ -45,9 +49,8 @@ impl<'a> Pair<'a> {
         let mut source: Vec<_> = (load.parts.iter())
             .map(|part| (&part.relation, Intake { on_refusal, ..intake(pipeline, part, plan) }))
             .collect();
-        let stored_column = |position: usize| match stored {
-            Some(stored) => &stored.relation.columns[stored.order[position]],
-            None => &plan.columns[position],
+        let stored_column = |position: usize| {
+            stored.and_then(|stored| stored.column(position)).unwrap_or(&plan.columns[position])
         };
         let (first, first_intake) = &source[0];
         let copied = first.columns.iter().zip(&first_intake.routes);
@@ -66,7 +69,7 @@ impl<'a> Pair<'a> {
         let rules: Vec<Rule> = copied.filter_map(rule).collect();
 
         let in_order: Vec<usize> = (0..plan.columns.len()).collect();
-        let only_sifts = matches!(load.verdict, Verdict::Sifting);
+        let only_sifts = is_sifted(load);
         let agrees = |position: usize| {
             let (column, stored) = (&plan.columns[position], stored_column(position));
             (only_sifts || rules[position].has_one_spelling(column))
@@ -75,7 +78,8 @@ impl<'a> Pair<'a> {
         let wire = format.filter(|_| {
             source.iter().all(|(_, intake)| intake.wire)
                 && stored.is_none_or(|stored| {
-                    stored.order == in_order && stored.relation.columns.len() == rules.len()
+                    stored.order.iter().flatten().eq(&in_order)
+                        && stored.relation.columns.len() == rules.len()
                 })
                 && in_order.iter().copied().all(agrees)
         });
@@ -86,11 +90,16 @@ impl<'a> Pair<'a> {
         });
         let has_unique_keys = match (&source[..], stored) {
             ([(relation, intake)], Some(stored)) if load.parts[0].chosen.entry.key.is_none() => {
-                is_keyed_alike(relation, intake, stored, &plan.key)
+                is_keyed_alike(relation, intake, stored, &plan.key, only_sifts)
             }
             _ => false,
         };
+        let at_sink: Vec<usize> =
+            stored.iter().flat_map(|stored| stored.order.iter().flatten().copied()).collect();
+        let compared = in_order.iter().copied().filter(|&position| is_compared(load, plan, position));
         Self {
+            shared: [compared.collect(), at_sink.clone()],
+            stored_key: plan.key.iter().map(|&part| stored_column(part).clone()).collect(),
             only_sifts,
             has_unique_keys,
             is_aligned: false,
@@ -100,7 +109,7 @@ impl<'a> Pair<'a> {
             wire,
             parts: [source, sink.into_iter().collect()],
             pieces: Default::default(),
-            order: [in_order, stored.map(|stored| stored.order.clone()).unwrap_or_default()],
+            order: [in_order, at_sink],
         }
     }
 
@@ -169,7 +178,8 @@ impl<'a> Pair<'a> {
 /// A time that is finer than a microsecond is delivered as text, and so must come back.
 fn as_read(stored: &Stored, plan: &LoadPlan) -> Vec<Column> {
     let mut columns = stored.relation.columns.clone();
-    for (delivered, &position) in plan.columns.iter().zip(&stored.order) {
+    for (delivered, position) in plan.columns.iter().zip(&stored.order) {
+        let &Some(position) = position else { continue };
         let kind = columns[position].kind();
         if *delivered.kind() == Kind::Other && (kind.has_date() || matches!(kind, Kind::Time { .. })) {
             columns[position].column_type.kind = Kind::Other;
@@ -180,19 +190,27 @@ fn as_read(stored: &Stored, plan: &LoadPlan) -> Vec<Column> {
 
 /// Whether both sides enforce `key`, which starts with an integer, and neither a mask, a conversion nor a collation
 /// can make two of its values one.
-fn is_keyed_alike(source: &Relation, intake: &Intake, stored: &Stored, key: &[usize]) -> bool {
+fn is_keyed_alike(
+    source: &Relation,
+    intake: &Intake,
+    stored: &Stored,
+    key: &[usize],
+    only_sifts: bool,
+) -> bool {
     let sink = &stored.relation;
     let is_alike = |(part, &position): (usize, &usize)| {
         let route = &intake.routes[source.key[part]];
         let is_exact = match (&route.source, sink.columns[sink.key[part]].kind()) {
             (Kind::Int { .. }, Kind::Int { .. }) => true,
+            // Sifting takes nothing but the very integer for equal.
+            (Kind::Int { .. }, Kind::Dynamic) => only_sifts,
             (Kind::Uuid, Kind::Uuid) | (Kind::Date, Kind::Date) => part > 0,
             _ => false,
         };
         is_exact
             && route.mask.is_none()
             && route.target == Some(position)
-            && sink.key[part] == stored.order[position]
+            && Some(sink.key[part]) == stored.order[position]
     };
     [source, sink].iter().all(|relation| relation.enforces_key && relation.key.len() == key.len())
         && !key.is_empty()

@@ -69,7 +69,7 @@ impl<'a> Printer<'a> {
             }
         } else {
             let all = batch.columns();
-            let columns = self.in_order(&all);
+            let columns = picked(&all, &self.scan.pair.shared[self.side as usize]);
             for row in 0..batch.row_count {
                 let start = spelling.len();
                 self.spell_row(&columns, row, &mut spelling);
@@ -87,10 +87,6 @@ impl<'a> Printer<'a> {
 
     fn wire<'b>(&self, batch: &'b Batch) -> Option<(&'b [u8], WireFormat)> {
         batch.wire().zip(self.scan.pair.wire)
-    }
-
-    fn in_order<'b>(&self, all: &'b [Cells<'b>]) -> Vec<&'b Cells<'b>> {
-        self.scan.pair.order[self.side as usize].iter().map(|&position| &all[position]).collect()
     }
 
     /// Spills the rows that `print` keeps, and the prints once there are enough of them.
@@ -125,7 +121,7 @@ impl<'a> Printer<'a> {
 
     fn print_columns(&mut self, batch: &Batch, rows: impl Iterator<Item = usize>) -> Result<()> {
         let (key, all) = (&self.scan.pair.key, batch.columns());
-        let columns = self.in_order(&all);
+        let columns = picked(&all, &self.scan.pair.order[self.side as usize]);
         let mut spelling = std::mem::take(&mut self.spelling);
         for row in rows {
             spelling.clear();
@@ -169,4 +165,8 @@ impl<'a> Printer<'a> {
         self.held.push(Print::new(key, row, self.side, self.rows.len() as u64));
         self.keeps_rows
     }
+}
+
+fn picked<'b>(all: &'b [Cells<'b>], positions: &[usize]) -> Vec<&'b Cells<'b>> {
+    positions.iter().map(|&position| &all[position]).collect()
 }

@@ -7,14 +7,22 @@ use rowferry_core::{
     SinkTraits, Source, Spelling, Wanted,
 };
 
+use super::is_compared;
 use crate::filter::Filter;
 use crate::planning::{Load, Part};
 
 /// What a sink table holds now.
 pub(super) struct Stored {
     pub relation: Relation,
-    /// Where among its columns each of the plan's is.
-    pub order: Vec<usize>,
+    /// Where among its columns each of the plan's is; `None` for one that is not compared.
+    pub order: Vec<Option<usize>>,
+}
+
+impl Stored {
+    /// The column that holds the plan's column at this position.
+    pub fn column(&self, position: usize) -> Option<&Column> {
+        Some(&self.relation.columns[self.order[position]?])
+    }
 }
 
 /// A table's rows, or why there are none to compare with.
@@ -36,9 +44,10 @@ pub(super) fn describe(
             match relation {
                 Ok(relation) if relation.is_sparse => Ok(match_columns(
                     picked_alike(filled_in(sink, relation, plan)?, load, plan, traits),
+                    load,
                     plan,
                 )),
-                Ok(relation) => Ok(match_columns(picked_alike(relation, load, plan, traits), plan)),
+                Ok(relation) => Ok(match_columns(picked_alike(relation, load, plan, traits), load, plan)),
                 Err(error) if super::is_sifted(load) => Ok(Err(error.message().to_owned())),
                 Err(error) if selection.filter.is_some() => Err(unusable_filter(plan, error.message())),
                 Err(error) => Err(error),
@@ -63,7 +72,10 @@ fn filled_in(sink: &mut dyn Source, mut relation: Relation, plan: &LoadPlan) -> 
 
 fn selection(load: &Load<'_>, plan: &LoadPlan, traits: SinkTraits) -> Selection {
     let declared = load.found.table.iter().flat_map(|table| &table.columns);
-    let unmapped = declared.filter(|column| plan.columns.iter().all(|mapped| mapped.name != column.name));
+    let unmapped = declared.filter(|column| {
+        let position = plan.columns.iter().position(|mapped| mapped.name == column.name);
+        !position.is_some_and(|position| is_compared(load, plan, position))
+    });
     Selection {
         table: load.found.table.as_ref().and_then(|table| table.name.clone()).or_else(|| load.name.clone()),
         filter: load
@@ -95,12 +107,16 @@ fn picked_alike(relation: Relation, load: &Load<'_>, plan: &LoadPlan, traits: Si
 }
 
 /// A file's columns are known only now, and their names may be made up.
-fn match_columns(relation: Relation, plan: &LoadPlan) -> Held {
+fn match_columns(relation: Relation, load: &Load<'_>, plan: &LoadPlan) -> Held {
     let names = || relation.columns.iter().map(|column| column.name.as_str());
     let position = |name: &str| Name::new(name, Spelling::AsWritten).find(names(), None).ok().flatten();
-    let by_name: Option<Vec<usize>> = plan.columns.iter().map(|column| position(&column.name)).collect();
+    let place = |(at, column): (usize, &Column)| match is_compared(load, plan, at) {
+        true => position(&column.name).map(Some),
+        false => Some(None),
+    };
+    let by_name: Option<Vec<Option<usize>>> = plan.columns.iter().enumerate().map(place).collect();
     let by_place = (relation.unnamed && relation.columns.len() == plan.columns.len())
-        .then(|| (0..plan.columns.len()).collect());
+        .then(|| (0..plan.columns.len()).map(Some).collect());
     let order = by_name.or(by_place);
     let order =
         order.ok_or_else(|| format!("has other columns ({})", names().collect::<Vec<_>>().join(", ")))?;

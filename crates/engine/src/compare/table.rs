@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rowferry_core::{Cancel, Column, Error, Pipeline, Result, Tally};
+use rowferry_core::{Cancel, Error, Pipeline, Result, Tally};
 
 use super::Side;
 use super::cells::{put, values};
@@ -14,6 +14,12 @@ use super::prints::MOST_HELD;
 use super::scan::{Keep, Readers, Scan, Scanned, Suspects, new_hasher};
 use super::spill::Spill;
 use crate::{Progress, Refused};
+
+/// So many take 8 MiB.
+const MOST_SORTED: usize = 1 << 18;
+
+/// Where a key's row lies in each side's spill.
+type Offsets = [Option<u64>; 2];
 
 pub(super) struct TableComparison<'a> {
     pub pipeline: &'a Pipeline,
@@ -58,7 +64,7 @@ impl TableComparison<'_> {
 
         let mut changes =
             self.shelves.filter(|_| !has_null_key.into_inner()).map(|spill| self.no_changes(spill));
-        let mut firsts = Firsts::default();
+        let (mut firsts, mut differing) = (Firsts::default(), Vec::new());
         unusual_groups(prints, has_key, cancel, |group| {
             if let Some((recheck, table)) = self.recheck
                 && !recheck.counts(table, pair, group, &rows)?
@@ -73,7 +79,12 @@ impl TableComparison<'_> {
                     return Err(self.duplicate(group, &rows)?);
                 }
                 Some(_) if group.is_repeated() => changes = None,
-                Some(changes) => self.set_aside(group, &rows, changes)?,
+                Some(changes) => {
+                    differing.push(group.offsets);
+                    if differing.len() == MOST_SORTED {
+                        self.set_aside(&mut differing, &rows, changes)?;
+                    }
+                }
                 None => {}
             }
             Ok(())
@@ -82,6 +93,7 @@ impl TableComparison<'_> {
             found.examples = firsts.examples(pair, &rows)?;
         }
         if let Some(changes) = &mut changes {
+            self.set_aside(&mut differing, &rows, changes)?;
             changes.tally.adjusted = adjusted;
             changes.rows.close_block()?;
             changes.removed_keys.close_block()?;
@@ -90,21 +102,31 @@ impl TableComparison<'_> {
     }
 
     fn no_changes(&self, spill: &Arc<Spill>) -> Changes {
-        let (pair, sink) = (self.pair, Side::Sink as usize);
-        let stored =
-            |&part: &usize| -> Column { pair.parts[sink][0].0.columns[pair.order[sink][part]].clone() };
+        let pair = self.pair;
         Changes {
             rows: Shelf::new(spill),
             is_wire: pair.wire.is_some(),
             equal_rows: 0,
             tally: Tally::default(),
             removed_keys: Shelf::new(spill),
-            key_columns: pair.key.iter().map(stored).collect(),
+            key_columns: pair.stored_key.clone(),
         }
     }
 
-    fn set_aside(&self, group: &Group, rows: &[Spill; 2], changes: &mut Changes) -> Result<()> {
-        let ([source, sink], mut row) = (group.offsets, Vec::new());
+    /// Rows are matched in the order of their hashes. A sink takes them much faster in the order in which they
+    /// were read, which is mostly their keys'.
+    fn set_aside(
+        &self,
+        differing: &mut Vec<Offsets>,
+        rows: &[Spill; 2],
+        changes: &mut Changes,
+    ) -> Result<()> {
+        differing.sort_unstable();
+        differing.drain(..).try_for_each(|offsets| self.shelve(offsets, rows, changes))
+    }
+
+    fn shelve(&self, [source, sink]: Offsets, rows: &[Spill; 2], changes: &mut Changes) -> Result<()> {
+        let mut row = Vec::new();
         if let Some(offset) = source {
             rows[Side::Source as usize].read_frame(offset, &mut row)?;
             changes.rows.add(|out| out.extend_from_slice(&row))?;

@@ -1,8 +1,8 @@
 //! One attempt: connect, plan, compare where the mode needs it, and cut the tables up.
 
 use rowferry_core::{
-    Batches, Cancel, Entry, LoadPlan, Reader, Rehearsal, Reject, Result, RunPlan, Sink, Source, Standing,
-    StateChange, TableCopy, Unit, Writer,
+    Batches, Cancel, Entry, LoadPlan, Mode, Reader, Rehearsal, Reject, Result, RunPlan, Sink, Source,
+    Standing, StateChange, TableCopy, TableOrder, Unit, Writer,
 };
 
 use crate::compare::{Comparing, Connections, Verdict};
@@ -112,6 +112,9 @@ impl Run<'_> {
         let (resumes, finished) = (*resumes, &self.finished);
         let mut planning = Planning { pipeline, saved, resumes, finished, most_writers, failed: Vec::new() };
         let loads = planning.describe(chosen, &mut *source, sink.traits())?;
+        let spares = self.likely_connections(&loads, most_connections).saturating_sub(1);
+        source.connect_ahead(spares);
+        sink.connect_ahead(spares);
         let has_record = finished::is_needed(pipeline) && source.traits().is_repeatable;
         self.appended = has_record.then(|| finished::tables(&loads));
         if let Some(last) = last {
@@ -174,6 +177,25 @@ impl Run<'_> {
         Ok(Some(Planned { source, loads, plan, most_connections }))
     }
 
+    /// How many connections to each end the loads will probably use, as far as can be told before they are planned.
+    /// A comparison must have the first pick of a server's connections, and opens its own.
+    fn likely_connections(&self, loads: &[Load<'_>], most: usize) -> usize {
+        let pipeline = self.pipeline;
+        let is_bulk =
+            |load: &Load<'_>| load.is_large(pipeline) && load.parts[0].chosen.selection.watermark.is_none();
+        let may_be_compared = |load: &Load<'_>| {
+            let mode = load.mode(pipeline);
+            mode == Mode::Mirror || mode.merges() && is_bulk(load)
+        };
+        match () {
+            _ if pipeline.rehearsal.is_some() || self.connectors.crew().is_some() => 1,
+            _ if loads.iter().any(may_be_compared) => 1,
+            _ if loads.iter().any(is_bulk) => most,
+            _ if pipeline.order == TableOrder::Any => most.min(loads.len()),
+            _ => 1,
+        }
+    }
+
     fn report_plan(&mut self, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
         let tables = loads.iter().zip(&plan.loads);
         let work: Vec<Work> =
@@ -185,7 +207,7 @@ impl Run<'_> {
     fn carry_out(&mut self, planned: Planned<'_>, locked: Locked, cancel: &Cancel) -> Result<()> {
         let Self { pipeline, progress, rejects, handover, .. } = *self;
         let Planned { mut source, loads, plan, mut most_connections } = planned;
-        let Locked { mut sink, header, masks, saved, resumes, .. } = locked;
+        let Locked { sink, header, masks, saved, resumes, .. } = locked;
         if self.writing.is_none() {
             self.report.add_earlier_losses(&loads, &saved)?;
         }
@@ -205,15 +227,7 @@ impl Run<'_> {
         if invitations.iter().any(Option::is_some) {
             most_connections = most_connections.min(usual_connections());
         }
-        let writers =
-            plan.loads.iter().map(|load| load.writers).fold(parallel_units(pipeline, &plan), usize::max);
-        let ahead = writers.min(most_connections).saturating_sub(1);
-        let (readers, mut work) = std::thread::scope(|scope| {
-            if ahead > 0 && pipeline.rehearsal.is_none() && invitations.is_empty() {
-                scope.spawn(|| sink.connect_ahead(ahead));
-            }
-            self.cut_up(source, &loads, &plan, &saved, most_connections)
-        })?;
+        let (readers, mut work) = self.cut_up(source, &loads, &plan, &saved, most_connections)?;
         for (work, invitations) in work.iter_mut().zip(invitations) {
             work.invitations = invitations.filter(|_| work.pieces.len() > 1);
         }

@@ -41,8 +41,9 @@ impl<D: Dialect> Planner<'_, D> {
         let mut staging = self.plan.destination.clone();
         let by_chunk = created.as_ref().filter(|_| self.plan.chunks.is_some());
         let steps = if self.merges_by_key() {
-            self.plan.wants_sifting =
-                self.dialect.reads_back_cheaply() && facts.is_transactional && self.leaves_equal_rows();
+            self.plan.wants_sifting = self.dialect.reads_back_cheaply(self.request.mode == Mode::Missing)
+                && facts.is_transactional
+                && self.leaves_equal_rows();
             if by_chunk.is_none() {
                 self.prepare_merge(&staging, created.is_some());
                 staging = self.set_changes_apart(&staging).unwrap_or(staging);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rowferry_core::{Error, ErrorKind, Forgone, Result, Step, StepKind};
 
 use super::writer::SqlWriter;
-use crate::{Dialect, Load, Role, Session, open_several};
+use crate::{Dialect, Load, Role, Session, open_several, side_by_side};
 
 const VALIDATIONS_PER_TRANSACTION: usize = 200;
 
@@ -90,13 +90,7 @@ pub(super) fn validate<S: Load>(writer: &mut SqlWriter<S>, steps: &[Step], most:
         }
         Ok(forgone)
     };
-    let forgone: Vec<Vec<Forgone>> = std::thread::scope(|scope| {
-        let threads: Vec<_> = sessions.map(|session| scope.spawn(move || work(session))).collect();
-        let ended = threads.into_iter().map(|thread| thread.join());
-        ended
-            .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect::<Result<_>>()
-    })?;
+    let forgone: Vec<Vec<Forgone>> = side_by_side(sessions, work).into_iter().collect::<Result<_>>()?;
     writer.forgone.extend(forgone.concat());
     Ok(())
 }

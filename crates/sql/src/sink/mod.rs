@@ -11,7 +11,6 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::iter::repeat;
 
-use parking_lot::Mutex;
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Forgone, Found, LoadPlan, LoadRequest, Lookup, Mode, Orphans,
@@ -25,12 +24,11 @@ use crate::apply::aside::KeysAside;
 use crate::apply::{self, Applier};
 use crate::catalog::{find_table, no_such_table};
 use crate::plan::{self, OwnTable, Target, Task};
-use crate::{Dialect, Load, TableId, open_several};
+use crate::{Dialect, Load, Role, Spares, TableId, granted, side_by_side};
 
 pub struct SqlSink<S: Load> {
     writer: SqlWriter<S>,
-    /// Connected, and without their locks so far.
-    spare_writers: Vec<SqlWriter<S>>,
+    spares: Spares<S>,
     /// One for each lookup.
     targets: Vec<Target>,
     has_state_table: bool,
@@ -45,8 +43,8 @@ pub struct SqlSink<S: Load> {
 impl<S: Load> SqlSink<S> {
     pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
         Ok(Self {
-            writer: SqlWriter::open(settings, cancel)?,
-            spare_writers: Vec::new(),
+            writer: SqlWriter::on(S::open(settings, Role::Sink, cancel)?, settings, cancel),
+            spares: Spares::new(settings, Role::Sink, cancel),
             targets: Vec::new(),
             has_state_table: false,
             has_keys_aside: false,
@@ -108,11 +106,6 @@ impl<S: Load> SqlSink<S> {
         let value = self.announced.join(" ");
         let entry = Entry { table: String::new(), name: state::WRITERS.to_owned(), value };
         self.writer.record(&[StateChange::Put(entry)]).map(|()| locks)
-    }
-
-    fn open_writers(&self, count: usize) -> Result<Vec<SqlWriter<S>>> {
-        let SqlWriter { settings, cancel, .. } = &self.writer;
-        open_several(count, cancel, || SqlWriter::open(settings, cancel))
     }
 
     /// Puts back the foreign keys that are set aside. Returns those that the sink refuses, and why.
@@ -194,6 +187,12 @@ impl<S: Load> Sink for SqlSink<S> {
         Ok(self.read_entries(&select)?.1)
     }
 
+    fn connect_ahead(&mut self, count: usize) {
+        if self.writer.dialect.features().parallel_writers {
+            self.spares.start(count);
+        }
+    }
+
     fn run_sql(&mut self, statements: &[String]) -> Result<()> {
         statements.iter().try_for_each(|statement| self.writer.session()?.execute_for_user(statement))?;
         if statements.is_empty() { Ok(()) } else { self.writer.session()?.commit_for_user() }
@@ -218,7 +217,10 @@ impl<S: Load> Sink for SqlSink<S> {
         let mut tasks: Vec<Task<'_>> = requests.iter().enumerate().map(task).collect::<Result<_>>()?;
         let mut rebuilt: Vec<_> = (tasks.iter_mut())
             .filter(|Task { request, target, .. }| {
-                target.table.is_some() && (request.is_large || request.options.strategy.is_some())
+                let is_staged = request.mode.merges() && target.has_rows;
+                target.table.is_some()
+                    && !is_staged
+                    && (request.is_large || request.options.strategy.is_some())
             })
             .map(|Task { target, .. }| (&target.id, &mut target.facts))
             .collect();
@@ -253,26 +255,17 @@ impl<S: Load> Sink for SqlSink<S> {
         self.announce_writers(count)
     }
 
-    fn connect_ahead(&mut self, count: usize) {
-        self.spare_writers = self.open_writers(count).unwrap_or_default();
-    }
-
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
-        let (locks, mut writers) = (self.announce_writers(most)?, std::mem::take(&mut self.spare_writers));
-        writers.truncate(most);
-        if writers.is_empty() {
-            writers = self.open_writers(most)?;
-        }
-        let seats = Mutex::new(writers.into_iter().zip(locks.into_iter().map(Some).chain(repeat(None))));
-        let count = seats.lock().size_hint().0;
-        let SqlWriter { cancel, state_table, .. } = &self.writer;
-        let writers = open_several(count, cancel, || {
-            let (mut writer, lock) = seats.lock().next().expect("there is one for each thread");
+        self.spares.start(most);
+        let locks = self.announce_writers(most)?.into_iter().map(Some).chain(repeat(None));
+        let SqlWriter { settings, cancel, state_table, .. } = &self.writer;
+        let seat = |(session, lock): (S, Option<String>)| {
+            let mut writer = SqlWriter::on(session, settings, cancel);
             writer.state_table.clone_from(state_table);
             lock.map(|lock| writer.lock(vec![lock], None)).transpose()?;
-            Ok(writer)
-        })?;
-        Ok(writers.into_iter().map(|writer| Box::new(writer) as _).collect())
+            Ok(Box::new(writer) as Box<dyn Writer>)
+        };
+        granted(side_by_side(self.spares.take(most)?.into_iter().zip(locks), seat), cancel)
     }
 
     fn run(&mut self, steps: &[Step]) -> Result<()> {

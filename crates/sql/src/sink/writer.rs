@@ -31,18 +31,16 @@ pub(crate) enum Locked {
 }
 
 impl<S: Load> SqlWriter<S> {
-    pub fn open(settings: &S::Settings, cancel: &Cancel) -> Result<Self> {
-        let session = S::open(settings, Role::Sink, cancel)?;
-        let (dialect, session) = (session.dialect().clone(), Some(session));
-        Ok(Self {
+    pub fn on(session: S, settings: &S::Settings, cancel: &Cancel) -> Self {
+        Self {
             settings: settings.clone(),
-            dialect,
+            dialect: session.dialect().clone(),
             cancel: cancel.clone(),
-            session,
+            session: Some(session),
             locks: Vec::new(),
             state_table: None,
             forgone: Vec::new(),
-        })
+        }
     }
 
     pub fn session(&mut self) -> Result<&mut S> {
@@ -93,12 +91,17 @@ impl<S: Load> SqlWriter<S> {
     }
 
     pub fn unlock(&mut self, name: &str) -> Result<()> {
-        self.locks.retain(|held| held != name);
-        self.session()?.unlock(name)
+        let was_held = self.locks.extract_if(.., |held| held == name).count() > 0;
+        if was_held { self.session()?.unlock(name) } else { Ok(()) }
     }
 
     /// Runs the statements as one transaction.
     pub fn transact(&mut self, statements: Vec<String>) -> Result<()> {
+        if let [only] = &statements[..]
+            && self.session()?.is_outside_transaction()
+        {
+            return self.session()?.execute(only);
+        }
         let all =
             [self.dialect.begin()].into_iter().chain(statements.iter().map(String::as_str)).chain(["COMMIT"]);
         let all: Vec<&str> = all.collect();

@@ -365,6 +365,13 @@ impl<S: Extract> Source for SqlSource<S> {
         if is_whole { self.session.routines() } else { Ok(Vec::new()) }
     }
 
+    fn connect_ahead(&mut self, count: usize) {
+        let may_share = self.selects.iter().all(|select| select.table.is_some());
+        if may_share && self.options.locking != Locking::EachTable {
+            self.session.connect_ahead(count);
+        }
+    }
+
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let selects = || relations.iter().map(|relation| &self.selects[relation.position]);
         // What a query or a view reads is not known, so it cannot be held still while snapshots are made to agree.

@@ -72,6 +72,7 @@ impl Objects {
                         .iter()
                         .map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
                 ),
+                Value::Null => out.extend_from_slice(b"null"),
                 _ => write_value(value, out),
             }
             out.push(b',');

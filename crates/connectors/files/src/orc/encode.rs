@@ -74,7 +74,7 @@ impl Encoder {
             truths: BooleanBufferBuilder::new(0),
             data: Pending::default(),
             second: Pending::default(),
-            dictionary: is_text.then(Dictionary::default),
+            dictionary: is_text.then(Dictionary::new),
             parts: own.subtypes.iter().map(|&part| Self::new(types, part, compression)).collect(),
         }
     }

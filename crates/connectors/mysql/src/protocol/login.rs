@@ -62,7 +62,12 @@ impl Connection {
         let (id, offered) = login.read_greeting()?;
         login.introduce(offered)?;
         login.answer_challenges()?;
-        Ok(Self { packets: login.packets, id, round_trip: std::time::Duration::MAX })
+        Ok(Self {
+            packets: login.packets,
+            id,
+            round_trip: std::time::Duration::MAX,
+            commits_each_statement: false,
+        })
     }
 }
 

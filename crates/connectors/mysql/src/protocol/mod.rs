@@ -22,6 +22,9 @@ const LOCAL_INFILE: u8 = 0xfb;
 const END: u8 = 0xfe;
 const ERROR: u8 = 0xff;
 
+const IN_TRANSACTION: u16 = 1;
+const AUTOCOMMIT: u16 = 2;
+
 /// The name by which LOAD DATA LOCAL asks for our rows. No file is ever opened for a server.
 pub const INFILE_NAME: &str = "rowferry-rows";
 /// Small enough for any server's packet limit and for its processor's cache.
@@ -48,6 +51,8 @@ pub struct Connection {
     pub id: u32,
     /// The least time that a statement has taken.
     pub round_trip: Duration,
+    /// As the last statement without a result has left it.
+    pub commits_each_statement: bool,
 }
 
 /// How a statement ended.
@@ -103,7 +108,7 @@ impl Connection {
             [OK, rest @ ..] => {
                 let mut fields = Fields(rest);
                 let (affected_rows, _last_id) = (fields.length()?, fields.length()?);
-                let _status = fields.u16()?;
+                self.commits_each_statement = fields.u16()? & (IN_TRANSACTION | AUTOCOMMIT) == AUTOCOMMIT;
                 return Ok(Reply { rows: Vec::new(), affected_rows, warning_count: fields.u16()? });
             }
             packet => column_count(packet)?,

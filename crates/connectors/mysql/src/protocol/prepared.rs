@@ -1,12 +1,14 @@
 //! Prepared statements, whose rows come in binary. As text, a FLOAT would lose digits.
 
-use rowferry_core::{Error, Result};
+use rowferry_core::{Error, ErrorKind, Result};
 
 use super::{Connection, ERROR, Fields, OK, Outgoing, column_count, end_of_rows, malformed, server_error};
 
 const COM_PREPARE: u8 = 0x16;
 const COM_EXECUTE: u8 = 0x17;
 const COM_CLOSE: u8 = 0x19;
+/// MariaDB's id for the statement that was prepared last.
+const LAST_PREPARED: u32 = u32::MAX;
 const BINARY_COLLATION: u16 = 63;
 /// The count of decimals that means "as many as there are".
 const UNFIXED_DECIMALS: u8 = 31;
@@ -95,6 +97,32 @@ pub struct Prepared {
 impl Connection {
     pub fn prepare(&mut self, query: &str) -> Result<Prepared> {
         self.start(&mut Outgoing::command(COM_PREPARE, query.as_bytes()))?;
+        self.prepared()
+    }
+
+    /// Also returns the columns as they will be sent, which may differ from those that were prepared.
+    /// With `at_once`, which only MariaDB allows, that takes one round trip.
+    pub fn prepare_and_execute(&mut self, query: &str, at_once: bool) -> Result<(Prepared, Vec<Definition>)> {
+        self.start(&mut Outgoing::command(COM_PREPARE, query.as_bytes()))?;
+        if at_once {
+            self.start_executing(LAST_PREPARED)?;
+        }
+        let statement = match self.prepared() {
+            // The execution is then refused too.
+            Err(error) if at_once && error.kind() != ErrorKind::Connection => {
+                drop(self.reply());
+                return Err(error);
+            }
+            outcome => outcome?,
+        };
+        if !at_once {
+            self.start_executing(statement.id)?;
+        }
+        let count = column_count(self.packets.receive()?)?;
+        Ok((statement, self.definitions(count)?))
+    }
+
+    fn prepared(&mut self) -> Result<Prepared> {
         let mut fields = match self.packets.receive()? {
             [OK, rest @ ..] => Fields(rest),
             [ERROR, rest @ ..] => return Err(server_error(rest)),
@@ -109,15 +137,12 @@ impl Connection {
         Ok(Prepared { id, columns })
     }
 
-    /// Returns the columns as they will be sent, which may differ from those that were prepared.
-    pub fn execute(&mut self, statement: &Prepared) -> Result<Vec<Definition>> {
-        let mut command = Outgoing::command(COM_EXECUTE, &statement.id.to_le_bytes());
+    fn start_executing(&mut self, id: u32) -> Result<()> {
+        let mut command = Outgoing::command(COM_EXECUTE, &id.to_le_bytes());
         let (no_cursor, once) = (0, 1u32);
         command.put(&[no_cursor]);
         command.put(&once.to_le_bytes());
-        self.start(&mut command)?;
-        let count = column_count(self.packets.receive()?)?;
-        self.definitions(count)
+        self.start(&mut command)
     }
 
     /// Hands each row to `take`, from its bitmap of NULLs on, and returns the number of warnings.
