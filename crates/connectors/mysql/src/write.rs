@@ -127,8 +127,10 @@ impl<'a> Loader<'a> {
             let encoder = Encoder::for_tuples(&batch, &self.plan.columns);
             (0..batch.row_count).try_for_each(|row| self.add_tuple(&encoder, row))?;
         }
+        // The server has nothing to do until the first statement is whole.
+        let is_first = self.confirmed_rows + self.unconfirmed_rows == 0;
         // Narrow values take more room in their batches, which are kept until the reply, than in the message.
-        let is_full = self.message.byte_count() >= self.most_bytes
+        let is_full = self.message.byte_count() >= self.most_bytes / if is_first { 4 } else { 1 }
             || self.sent_rows.byte_count() >= 3 * self.most_bytes;
         if is_full { self.send() } else { Ok(()) }
     }
