@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use rowferry_core::{Error, Result};
 
+/// What is asked for first, since many readers want only a sample.
+pub const HEAD_BYTES: u64 = 256 << 10;
+
 /// A request that is on its way. Calling it waits for the answer, and dropping it gives the request up.
 pub type Pending<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 

@@ -4,10 +4,8 @@ use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
 
-use super::bucket::{Object, Pending, Stat};
+use super::bucket::{HEAD_BYTES, Object, Pending, Stat};
 
-/// Many readers want only a sample.
-const FIRST_REQUEST_BYTES: u64 = 256 << 10;
 const REQUEST_BYTES: u64 = 4 << 20;
 const REQUESTS_AHEAD: usize = 2;
 
@@ -38,7 +36,7 @@ impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.in_hand.position() == self.in_hand.get_ref().len() as u64 {
             match self.in_hand.position() {
-                0 => self.request(1, FIRST_REQUEST_BYTES),
+                0 => self.request(1, HEAD_BYTES),
                 _ => self.request(1 + REQUESTS_AHEAD, REQUEST_BYTES),
             }
             let Some(answer) = self.requests.pop_front() else { return Ok(0) };

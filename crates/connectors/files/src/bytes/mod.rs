@@ -16,7 +16,7 @@ mod tree;
 mod work_file;
 
 #[cfg(feature = "s3")]
-pub use bucket::{ACCESS_DENIED, Bucket, Stat, Upload};
+pub use bucket::{ACCESS_DENIED, Bucket, HEAD_BYTES, Stat, Upload};
 pub use bucket::{Extent, Object, Pending, is_denied};
 pub use encoding::{Decoded, byte_order_mark, encode};
 #[cfg(feature = "s3")]

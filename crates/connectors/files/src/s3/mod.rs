@@ -1,6 +1,7 @@
 //! Amazon S3 and the stores that speak its protocol, as a [`Bucket`].
 
 mod crypto;
+mod ends;
 mod errors;
 mod runtime;
 mod settings;
@@ -15,6 +16,7 @@ use object_store::path::Path;
 use object_store::{Attribute, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use rowferry_core::{Cancel, Endpoint, Error, Result};
 
+use self::ends::Ends;
 use self::errors::explain;
 use self::runtime::Task;
 use self::settings::Settings;
@@ -28,6 +30,7 @@ struct S3 {
     client: Arc<AmazonS3>,
     url: String,
     identity: String,
+    ends: Ends,
     cancel: Cancel,
 }
 
@@ -41,6 +44,7 @@ pub fn open(endpoint: &Endpoint, cancel: &Cancel) -> Result<Object> {
         client: Arc::new(settings.client()?),
         identity: format!("s3:{}/{}", settings.server, settings.bucket),
         url: settings.url,
+        ends: Ends::default(),
         cancel: cancel.clone(),
     };
     bucket.path(&settings.key)?;
@@ -66,6 +70,32 @@ impl S3 {
         let action = format!("{verb} {}/{key}", self.url);
         let request = self.path(key).map(|path| send(Arc::clone(&self.client), path));
         Task::start(&self.cancel, async move { request?.await.map_err(|cause| explain(&action, &cause)) })
+    }
+
+    fn fetch(&self, key: &str, stat: &Stat, range: Range<u64>) -> Pending<Vec<u8>> {
+        let (object, stat, wanted) = (format!("{}/{key}", self.url), stat.clone(), range.end - range.start);
+        let options = GetOptions::new().with_range(Some(range)).with_if_match(stat.version.clone());
+        let request = self.request("read", key, |client, path| async move {
+            let read = async {
+                let found = client.get_opts(&path, options).await?;
+                Ok((stat_of(found.meta.clone()), found.bytes().await?))
+            };
+            match read.await {
+                Err(object_store::Error::Precondition { .. }) => Ok(None),
+                read => read.map(Some),
+            }
+        });
+        // Not every store heeds the condition.
+        let unquoted =
+            |stat: &Stat| stat.version.as_deref().map(|version| version.trim_matches('"').to_owned());
+        let is_same = move |now: &Stat| {
+            now.byte_count == stat.byte_count && (stat.version.is_none() || unquoted(now) == unquoted(&stat))
+        };
+        Box::new(move || match request.wait()?.filter(|(now, _)| is_same(now)) {
+            Some((_, bytes)) if bytes.len() as u64 == wanted => Ok(bytes.into()),
+            Some(_) => Err(Error::connection(format!("the download of {object} was cut short"))),
+            None => Err(crate::bytes::changed_meanwhile(object)),
+        })
     }
 }
 
@@ -120,29 +150,7 @@ impl Bucket for S3 {
     }
 
     fn get(&self, key: &str, stat: &Stat, range: Range<u64>) -> Pending<Vec<u8>> {
-        let (object, stat, wanted) = (format!("{}/{key}", self.url), stat.clone(), range.end - range.start);
-        let options = GetOptions::new().with_range(Some(range)).with_if_match(stat.version.clone());
-        let request = self.request("read", key, |client, path| async move {
-            let read = async {
-                let found = client.get_opts(&path, options).await?;
-                Ok((stat_of(found.meta.clone()), found.bytes().await?))
-            };
-            match read.await {
-                Err(object_store::Error::Precondition { .. }) => Ok(None),
-                read => read.map(Some),
-            }
-        });
-        // Not every store heeds the condition.
-        let unquoted =
-            |stat: &Stat| stat.version.as_deref().map(|version| version.trim_matches('"').to_owned());
-        let is_same = move |now: &Stat| {
-            now.byte_count == stat.byte_count && (stat.version.is_none() || unquoted(now) == unquoted(&stat))
-        };
-        Box::new(move || match request.wait()?.filter(|(now, _)| is_same(now)) {
-            Some((_, bytes)) if bytes.len() as u64 == wanted => Ok(bytes.into()),
-            Some(_) => Err(Error::connection(format!("the download of {object} was cut short"))),
-            None => Err(crate::bytes::changed_meanwhile(object)),
-        })
+        self.ends.get((key, stat), range, |range| self.fetch(key, stat, range))
     }
 
     fn put(&self, key: &str, content: Vec<u8>) -> Pending<()> {
