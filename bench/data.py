@@ -11,6 +11,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from broker import Broker
+from bucket import Bucket
 from databases import Database
 from lab import Lab
 from mongo import MongoDb
@@ -104,9 +106,11 @@ class Data:
         self._make(table, path.name, partial(output, redirect(source.dump(table), path)))
         return path
 
-    def sqlite_file(self, table: Table) -> Path:
-        self.provide(table, self._lab.source.sqlite, self._lab.sink.sqlite)
-        return self._lab.source.sqlite.path(table)
+    def file(self, table: Table, kind: type[Sqlite | Jsonl | Parquet]) -> Path:
+        store = self._lab.source.store(kind.__name__.lower())
+        assert isinstance(store, kind)
+        self.provide(table, store, store)
+        return store.path(table)
 
     def _generate(self, table: Table) -> None:
         postgres = self._postgres
@@ -172,9 +176,9 @@ class Data:
                 rows = f"FROM postgres_scan({literal(self._postgres.url.geturl())}, 'public', '{table.name}')"
                 output(self._programs.duckdb([load, f"COPY ({rows}) TO {literal(store.path(table))}"]))
             case Orc():
-                parquet = Parquet(store.folder)
-                self.provide(table, parquet, store)
-                output(with_pyarrow(parquet.path(table), store.path(table)))
+                output(with_pyarrow(self.file(table, Parquet), store.path(table)))
+            case Bucket():
+                output(store.upload(table, self.file(table, Parquet)))
 
     def _fill_sqlite(self, table: Table, store: Sqlite) -> None:
         """The shell's import knows neither NULL nor bytes, so the rows are bound from here."""
@@ -199,7 +203,7 @@ class Data:
         """
         expected = self._once(table, "checksum", partial(self._postgres.fingerprint, table))
         fingerprint = sink.fingerprint(table)
-        if fingerprint == expected:
+        if fingerprint == (str(self.row_count(table)) if isinstance(sink, Broker) else expected):
             return
         found = self._once(table, f"{type(sink).__name__} {fingerprint}", partial(self._read_back, table, sink))
         if found != expected:

@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
+from bucket import Bucket
 from mongo import MongoDb
 from process import Failure, environment, output, say, shell
 from programs import ROOT, conda_programs
@@ -69,26 +70,29 @@ class Lab:
         settings = output([*shell('source "$0"; env --null'), str(self.servers / "env")])
         return dict(setting.split("=", 1) for setting in settings.split("\0") if setting)
 
-    def mongodb(self, database: str) -> MongoDb:
-        """Its server starts on first use, so that it takes nothing from the routes that run before."""
-        if "ROWFERRY_TEST_MONGODB" not in self._settings:
-            output([SERVERS_SCRIPT, "start", str(self.servers), "--benchmark", "mongodb"])
+    def _late_server(self, name: str) -> tuple[str, SplitResult]:
+        """Its client and its URL. It starts on first use, so that it takes nothing from the routes that run before."""
+        variable = f"ROWFERRY_TEST_{name.upper()}"
+        if variable not in self._settings:
+            output([SERVERS_SCRIPT, "start", str(self.servers), "--benchmark", name])
             self._settings = self._read_settings()
-        url = urlsplit(self._settings["ROWFERRY_TEST_MONGODB"])._replace(path=f"/{database}", query="authSource=admin")
-        return MongoDb(self._settings["ROWFERRY_TEST_MONGODB_CLIENT"], conda_programs("mongo-tools"), url)
+        return self._settings[f"{variable}_CLIENT"], urlsplit(self._settings[variable])
 
-    def oceanbase(self) -> OceanBase:
-        """Its server starts on first use too."""
-        if "ROWFERRY_TEST_OCEANBASE" not in self._settings:
-            output([SERVERS_SCRIPT, "start", str(self.servers), "--benchmark", "oceanbase"])
-            self._settings = self._read_settings()
-        url = urlsplit(self._settings["ROWFERRY_TEST_OCEANBASE"])
-        return OceanBase(self._settings["ROWFERRY_TEST_OCEANBASE_CLIENT"], url)
+    def mongodb(self, database: str) -> MongoDb:
+        client, url = self._late_server("mongodb")
+        url = url._replace(path=f"/{database}", query="authSource=admin")
+        return MongoDb(client, conda_programs("mongo-tools"), url)
 
     def store(self, side: Side, name: str) -> Store:
-        if name == "mongodb":
-            return self.mongodb(side.postgres.database)
-        return self.oceanbase() if name == "oceanbase" else side.store(name)
+        match name:
+            case "mongodb":
+                return self.mongodb(side.postgres.database)
+            case "oceanbase":
+                return OceanBase(*self._late_server(name))
+            case "s3":
+                client, url = self._late_server("minio")
+                return Bucket(client, url._replace(path=""), side.postgres.database, self.files / "scratch")
+        return side.store(name)
 
     @contextlib.contextmanager
     def worker(self, rowferry: str) -> Iterator[tuple[str, ...]]:

@@ -45,6 +45,10 @@ def redirect(command: Command, path: Path) -> Command:
     return shell(f"{shlex.join(command)} >{shlex.quote(str(path))}")
 
 
+def with_variables(variables: dict[str, str], command: Command) -> Command:
+    return ["env", *(f"{name}={value}" for name, value in variables.items()), *command] if variables else command
+
+
 def in_turn(commands: list[Command]) -> Command:
     return shell("; ".join(map(shlex.join, commands)))
 

@@ -54,18 +54,21 @@ def serving(rowferry: str, home: Path, *options: str) -> Iterator[tuple[str, int
     login = {f"REPLICADB_BOOTSTRAP_ADMIN_{name.upper()}": value for name, value in LOGIN.items()}
     command = [rowferry, "serve", "start", "local", "--port=0", f"--home={home}", *options]
     with subprocess.Popen(command, env=environment() | login, stderr=subprocess.PIPE, text=True) as server:
+        drain = threading.Thread(target=list, args=[server.stderr], daemon=True)
         try:
             line = server.stderr.readline() if server.stderr else ""
             if not (address := line.partition("listening on http://")[2].strip()):
                 raise Failure(f"the server did not start: {line}")
             # A full pipe would stop the server.
-            threading.Thread(target=list, args=[server.stderr], daemon=True).start()
+            drain.start()
             with contextlib.closing(http.client.HTTPConnection(address)) as connection:
                 connection.request("GET", "/actuator/health")
                 connection.getresponse().read()
             yield address, server.pid
         finally:
             server.terminate()
+            if drain.is_alive():
+                drain.join()
 
 
 def resident_mib(process: int) -> float:

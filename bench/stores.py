@@ -26,6 +26,10 @@ class Rows:
 
 
 class Store(ABC):
+    def variables(self) -> dict[str, str]:
+        """What Rowferry needs in its environment to get there."""
+        return {}
+
     @abstractmethod
     def endpoint(self, table: Table) -> str:
         """The name that `rowferry copy` knows this place by."""

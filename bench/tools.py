@@ -6,13 +6,15 @@ from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
+from broker import Broker
+from bucket import Bucket
 from data import Data
 from databases import Database
 from lab import CLUSTER_KEY
 from mongo import MongoDb
-from process import Command, output, pipe, redirect, together
+from process import Command, output, pipe, redirect, together, with_variables
 from programs import ROOT, Programs
-from stores import Columnar, Csv, Export, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
+from stores import Columnar, Csv, Export, Jsonl, MariaDb, Orc, Parquet, Postgres, Server, Sqlite, Store, literal
 from tables import BOOLEAN, BYTES, Table
 
 
@@ -45,12 +47,13 @@ class Migration:
 
 def rowferry(job: Job, verb: str = "copy", options: tuple[str, ...] = ()) -> Command:
     endpoints = [job.source.endpoint(job.table), job.sink.endpoint(job.table)]
-    return [job.programs.rowferry, verb, *endpoints, "--table", job.table.name, *options]
+    command = [job.programs.rowferry, verb, *endpoints, "--table", job.table.name, *options]
+    return with_variables(job.source.variables() | job.sink.variables(), command)
 
 
 def rowferry_through_worker(job: Job) -> Command | None:
     """The CPU time and memory are only the waiting command's."""
-    return ["env", f"ROWFERRY_CLUSTER_KEY={CLUSTER_KEY}", *rowferry(job, options=job.pool)] if job.pool else None
+    return with_variables({"ROWFERRY_CLUSTER_KEY": CLUSTER_KEY}, rowferry(job, options=job.pool)) if job.pool else None
 
 
 def rowferry_database(job: Migration) -> Command:
@@ -233,7 +236,7 @@ def source_alone(job: Job) -> Command | None:
     source = job.source
     if isinstance(source, Export):
         return None
-    read = source.dump(job.table) if isinstance(source, MongoDb) else source.rows(job.table).command
+    read = source.dump(job.table) if isinstance(source, MongoDb | Bucket) else source.rows(job.table).command
     return redirect(read, Path("/dev/null"))
 
 
@@ -251,9 +254,13 @@ def sink_alone(job: Job) -> Command | None:
         case Sqlite() as sink:
             # Without a condition SQLite would copy whole records, which no outside writer can.
             insert = f"INSERT INTO {table.name} SELECT * FROM s.{table.name} WHERE rowid + 0 > 0"
-            return sink.command(table, f"ATTACH {literal(data.sqlite_file(table))} AS s", insert)
+            return sink.command(table, f"ATTACH {literal(data.file(table, Sqlite))} AS s", insert)
         case MongoDb() as sink:
             return sink.restore(["cat", str(data.archive(table))])
+        case Bucket() as sink:
+            return sink.upload(table, data.file(table, Parquet))
+        case Broker() as sink:
+            return sink.produce(table, data.file(table, Jsonl))
     return None
 
 

@@ -4,6 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
+from broker import open_broker
 from data import Data
 from lab import open_lab
 from process import Failure, say
@@ -56,9 +57,10 @@ def run(programs: Programs, keep: Path | None, scale: float, rounds: int | None,
     with (
         open_lab(keep) as lab,
         tempfile.TemporaryDirectory() as home,
+        open_broker() as broker,
         serving(programs.rowferry, Path(home), f"--file-root={lab.files}") as (address, _),
     ):
-        timer = Timer(lab, programs, Data(lab, programs), address, rounds)
+        timer = Timer(lab, programs, Data(lab, programs), address, broker, rounds)
         for case in (case for case in all_cases(scale) if re.search(pattern, case.name)):
             try:
                 results.append(figures := timer.figures(case))

@@ -17,7 +17,10 @@ TITLES = {
     "jsonl": "JSON Lines",
     "parquet": "Parquet",
     "orc": "ORC",
+    "s3": "S3",
+    "kafka": "Kafka",
 }
+SOURCES = [name for name in TITLES if name != "kafka"]
 SERVERS = ("pg", "mariadb", "mongodb")
 DATABASES = ("pg", "mariadb", "sqlite", "mongodb")
 MODES = ("complete", "complete-atomic", "incremental", "overwrite", "missing", "append", "mirror")
@@ -49,16 +52,17 @@ class Case:
 
 def all_cases(scale: float) -> Iterator[Case]:
     tall, plain = TALL.scaled(scale), PLAIN.scaled(scale)
-    around_postgres = [pair for pair in product(TITLES, TITLES) if "pg" in pair]
-    for table, (source, sink) in product((TINY, plain), product(TITLES, TITLES)):
+    around_postgres = [pair for pair in product(SOURCES, TITLES) if "pg" in pair]
+    for table, source, sink in product((TINY, plain), SOURCES, TITLES):
         yield Case("pairs", table, source, sink)
     for table, (source, sink) in product((*(each.scaled(scale) for each in SHAPES), tall), around_postgres):
         yield Case("shapes", table, source, sink)
     for sink, mode in product(DATABASES, MODES):
         yield Case("modes", plain, "pg", sink, mode)
     for table, (source, sink), interface in product((TINY, plain), around_postgres, INTERFACES):
-        yield Case("interfaces", table, source, sink, interface)
-    for table, source, sink in product((TINY, plain), SERVERS, SERVERS):
+        if not {source, sink} & {"s3", "kafka"}:
+            yield Case("interfaces", table, source, sink, interface)
+    for table, (source, sink) in product((TINY, plain), [*product(SERVERS, SERVERS), ("pg", "s3"), ("s3", "pg")]):
         yield Case("far", table, source, sink)
     for sink, mode in product(SERVERS, MODES):
         yield Case("far", plain, "pg", sink, mode)

@@ -38,7 +38,7 @@ def sink_floor(job: Job, mode: str) -> Command | None:
             write = sink.command(*start, f"LOAD DATA LOCAL INFILE {rows} REPLACE INTO TABLE {name}", "COMMIT")
             read_keys = sink.command(f"SELECT id FROM {name}")
         case Sqlite():
-            attach = f"ATTACH {literal(data.sqlite_file(table))} AS s"
+            attach = f"ATTACH {literal(data.file(table, Sqlite))} AS s"
             insert = f"REPLACE INTO main.{name} SELECT * FROM s.{name} WHERE {where}"
             write = sink.command(table, attach, *start, insert, "COMMIT")
             read_keys = sink.command(table, f"SELECT id FROM {name}")

@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from broker import Broker
+from bucket import Bucket
 from data import Data
 from lab import Lab
 from mongo import MongoDb
@@ -54,17 +56,19 @@ class Timer:
     data: Data
     address: str
     """The managed server's."""
+    broker: Broker
     rounds: int | None
     floors: dict[tuple[object, ...], float] = field(default_factory=dict)
 
     def figures(self, case: Case) -> Figures:
-        source, sink = self.lab.store(self.lab.source, case.source), self.lab.store(self.lab.sink, case.sink)
+        source = self.lab.store(self.lab.source, case.source)
+        sink = self.broker if case.sink == "kafka" else self.lab.store(self.lab.sink, case.sink)
         self.data.provide(case.table, source, sink)
         near = Job(case.table, source, sink, self.programs, self.data, self.lab.files / "scratch")
         with contextlib.ExitStack() as proxies:
 
             def reach(store: Store) -> Store:
-                if not (case.is_far and isinstance(store, Server | MongoDb)):
+                if not (case.is_far and isinstance(store, Server | MongoDb | Bucket)):
                     return store
                 url = proxies.enter_context(delayed(store.url, DELAY_SECONDS))
                 is_mongodb = isinstance(store, MongoDb)

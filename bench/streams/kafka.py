@@ -1,18 +1,10 @@
-"""A PostgreSQL backlog into Kafka, against the rate at which Debezium only captures it.
+"""A PostgreSQL backlog into Kafka, against the rate at which Debezium only captures it."""
 
-The broker is librdkafka's mock, which keeps only the last few megabytes of a partition and writes nothing to disk.
-"""
-
-import contextlib
-import json
-import subprocess
 import tempfile
-from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
+from broker import Broker, open_broker
 from process import Command, Failure, output, say
-from programs import ROOT, conda_programs
 from report import ABSENT, run_cells, verdict
 from stores import Postgres
 
@@ -23,28 +15,6 @@ from .workloads import Bulk, SingleRows, Workload
 
 WANTED_RATIO = 5
 MOST_MIB = 256
-# The mock makes a topic with this many partitions when it is first asked for.
-PARTITIONS = 4
-
-
-class Broker:
-    def __init__(self, programs: Path, address: str) -> None:
-        self._kcat, self.address = [str(programs / "kcat"), "-b", address], address
-
-    def message_count(self) -> int:
-        """Of all that it has ever been sent."""
-        topics = json.loads(output([*self._kcat, "-L", "-J"]))["topics"]
-        ends = [f"-t{topic['topic']}:{partition}:-1" for topic in topics for partition in range(PARTITIONS)]
-        return sum(int(line.split()[-1]) for line in output([*self._kcat, "-Q", *ends]).splitlines())
-
-
-@contextlib.contextmanager
-def open_broker() -> Iterator[Broker]:
-    programs = conda_programs("kafka", "kafkacat", "fastavro")
-    command = [programs / "python", ROOT / "crates/testkit/src/kafka/brokers.py"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
-        yield Broker(programs, process.stdout.readline().strip())
 
 
 def rowferry(rig: Rig, source: Postgres, broker: Broker, state: str) -> Entrant:
