@@ -6,9 +6,11 @@ mod lock;
 mod paths;
 pub mod platform;
 mod program;
+mod seen;
 mod state;
 
 pub use lock::{LocalLocks, LockFile};
-pub use paths::{folder_of, is_named_by, sync_folder, try_sync_folder, write_whole};
+pub use paths::{folder_of, is_named_by, sync_folder, temporary_file_failure, try_sync_folder, write_whole};
 pub use program::{Program, spawn};
+pub use seen::SeenKeys;
 pub use state::LocalState;

@@ -36,3 +36,8 @@ pub fn write_whole(path: &Path, draft: &Path, content: &[u8]) -> io::Result<File
     fs::rename(draft, path)?;
     Ok(file)
 }
+
+pub fn temporary_file_failure(cause: io::Error) -> rowferry_core::Error {
+    rowferry_core::Error::io(format!("use a temporary file in {}", std::env::temp_dir().display()), cause)
+        .with_hint("make room there, or set TMPDIR to another folder")
+}

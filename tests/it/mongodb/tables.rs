@@ -14,6 +14,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("arrays_there_and_back", REPLICA_SET, POSTGRES, arrays);
     topic.routes("microseconds_are_never_dropped_unasked", POSTGRES, REPLICA_SET, microseconds);
     topic.routes("rows_are_merged_into_documents", SQLITE, Engine::MONGODB, rows_are_merged);
+    topic.routes("a_merge_refuses_a_repeated_key", POSTGRES, REPLICA_SET, repeated_key);
     topic.routes("a_large_merge_is_spared_its_equal_documents", SQLITE, REPLICA_SET, large_merge);
 }
 
@@ -157,4 +158,22 @@ fn rows_are_merged(source: &Store, sink: &Store) {
     copy(source, sink, "items").mode("overwrite").succeeds();
     assert_eq!(documents(sink, "items")[0], r#"{"_id":"own","id":1,"$a.b":"$new"}"#);
     assert_eq!(documents(sink, "items").len(), 2);
+}
+
+fn repeated_key(source: &Store, sink: &Store) {
+    source.sql(
+        "CREATE TABLE items (id int PRIMARY KEY, code numeric, name text);
+         INSERT INTO items VALUES (1, 47.5, 'first'), (2, 47.50, 'second')",
+    );
+    sink.sql("db.items.insert_one({'code': 3, 'name': 'old'}); db.items.create_index('code', unique=True)");
+    let names = || sink.list("sorted(own['name'] for own in db.items.find())");
+    for mode in ["incremental", "overwrite", "missing"] {
+        // The collection's unique index decides, with or without being named.
+        for key in [&[][..], &["--key=code"]] {
+            copy(source, sink, "items").mode(mode).args(key).fails_naming(&["duplicate key", "47.50"]);
+            assert_eq!(names(), ["old"]);
+        }
+    }
+    copy(source, sink, "items").mode("incremental").args(["--on-error=skip-row"]).finish().exited(3);
+    assert_eq!(names(), ["first", "old"]);
 }

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use rowferry_core::{Error, Result};
+use rowferry_core::Result;
 use rowferry_local::platform::Positioned;
+use rowferry_local::temporary_file_failure as failure;
 
 const MEMORY_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = size_of::<u64>();
@@ -84,11 +85,6 @@ pub(super) fn frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         (content, bytes) = rest.split_at(u64::from_ne_bytes(*length) as usize);
         Some(content)
     })
-}
-
-fn failure(cause: std::io::Error) -> Error {
-    Error::io(format!("use a temporary file in {}", std::env::temp_dir().display()), cause)
-        .with_hint("make room there, or set TMPDIR to another folder")
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! An object for each row, named by one column and holding another.
 
-use std::collections::{HashSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rowferry_core::convert::Refusal;
@@ -9,6 +8,7 @@ use rowferry_core::{
     Batches, Column, ColumnType, Endpoint, Error, Found, Kind, LoadPlan, LoadRequest, Mode, Name, Result,
     SinkTable, Spelling, Value,
 };
+use rowferry_local::SeenKeys;
 
 use super::{Hold, Target, unless_denied};
 use crate::bytes::{Extent, Location, Object, Pending, Trace};
@@ -110,7 +110,7 @@ impl Target for RowObjects {
     fn write(&mut self, _: &LoadPlan, batches: Batches<'_>) -> Result<u64> {
         let mut under_way: VecDeque<(Pending<()>, usize)> = VecDeque::new();
         let (mut bytes_under_way, mut row_count) = (0, 0);
-        let (hashers, mut seen) = ([(); 2].map(|()| RandomState::new()), HashSet::new());
+        let mut seen = SeenKeys::default();
         for batch in batches {
             let batch = batch?;
             let columns = batch.columns();
@@ -121,8 +121,7 @@ impl Target for RowObjects {
                     unreachable!("the plan asks for text and bytes that are not NULL")
                 };
                 let object = self.prefix.join(&String::from_utf8_lossy(key));
-                if self.may_repeat_keys && !seen.insert(hashers.each_ref().map(|hasher| hasher.hash_one(key)))
-                {
+                if self.may_repeat_keys && !seen.add(key)? {
                     return Err(Error::data(format!("two rows would both be the object {object}"))
                         .with_hint("choose a key that no two rows share"));
                 }

@@ -59,7 +59,7 @@ pub fn from_text(text: &[u8]) -> Option<[u8; 16]> {
 }
 
 /// The sign, the digits and the power of ten; or the name of what is not finite.
-fn unpack(bytes: [u8; 16]) -> Result<(bool, u128, i64), &'static [u8]> {
+pub fn unpack(bytes: [u8; 16]) -> Result<(bool, u128, i64), &'static [u8]> {
     let bits = u128::from_le_bytes(bytes);
     let is_negative = bits >> 127 == 1;
     let (coefficient, shift) = match bits >> SPECIAL_SHIFT & NAN {

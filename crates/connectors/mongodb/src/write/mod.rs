@@ -7,6 +7,7 @@ mod encode;
 mod layout;
 mod lease;
 mod plan;
+mod repeats;
 mod rights;
 mod send;
 mod sieve;

@@ -12,6 +12,7 @@ use rowferry_core::{
 
 use super::blueprint::Blueprint;
 use super::layout::{Layout, Present, Rows};
+use super::repeats::keys_stay_distinct;
 use super::rights::Rights;
 use super::writer::{Action, Target};
 use crate::server::{Collection, Server, spell};
@@ -76,9 +77,9 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
     if action != Action::Insert {
         layout.needs_key(&plan.label)?;
     }
-    // Of two rows with one key, the later must win.
-    let is_in_order =
-        is_capped || action != Action::Insert && !request.key_is_unique || replaces && !is_staged;
+    // Only a writer that sees all the keys can tell that one comes twice.
+    let may_repeat_keys = action != Action::Insert && !keys_stay_distinct(request, &layout);
+    let is_in_order = is_capped || may_repeat_keys || replaces && !is_staged;
     let is_worth_it =
         request.options.strategy.map_or(request.is_large, |strategy| strategy == Strategy::Parallel);
     let room = crate::most_workers(request.relation);
@@ -129,6 +130,7 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
             && place.has_rows
             && action != Action::Insert
             && layout.matched == [crate::read::fields::ID],
+        may_repeat_keys,
         has_written: AtomicBool::new(false).into(),
         layout,
     };
@@ -153,7 +155,10 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
             layout.key.clone(),
         );
         plan.removals = Some(removals.into());
-        targets.push((destination, Target { layout, action: Action::Delete, ..target.clone() }));
+        targets.push((
+            destination,
+            Target { layout, action: Action::Delete, may_repeat_keys: false, ..target.clone() },
+        ));
     }
     targets.push((plan.destination.clone(), target));
     Ok(Planned { plan, unit, targets })

@@ -12,6 +12,7 @@ use rowferry_core::{
 use super::chunk::{Chunk, Reply, Update, Verb, key_filter};
 use super::layout::Layout;
 use super::lease::Leases;
+use super::repeats::{Repeats, repeated_key};
 use super::send::{Channel, InFlight};
 use super::sieve::Sieve;
 use super::state;
@@ -47,6 +48,8 @@ pub struct Target {
     pub overlaps: bool,
     /// Whether each chunk's documents are first looked up, so that those which are there need not be sent.
     pub sifts: bool,
+    /// Whether each key must be checked against the earlier ones. All rows then come in one write.
+    pub may_repeat_keys: bool,
     /// Whether the collection may have been changed.
     pub has_written: Arc<AtomicBool>,
 }
@@ -131,6 +134,7 @@ impl MongoWriter {
         };
         let (mut chunk, mut room, mut filter) = (Chunk::new(verb), Vec::new(), Vec::new());
         let keeps_id = layout.matched != [ID];
+        let mut repeats = Repeats::default();
         for batch in batches {
             let batch = batch?;
             let columns = batch.columns();
@@ -147,6 +151,10 @@ impl MongoWriter {
                         continue;
                     }
                 };
+                if target.may_repeat_keys && repeats.is_repeat(&filter)? {
+                    reject(layout.reject_row(repeated_key(), cell))?;
+                    continue;
+                }
                 if !chunk.has_room_for(document) {
                     outlet.add(std::mem::replace(&mut chunk, Chunk::new(verb)))?;
                 }
@@ -206,10 +214,6 @@ impl Outlet<'_> {
 
     fn send(&mut self, mut chunk: Chunk) -> Result<()> {
         if self.target.sifts && chunk.len() > 0 {
-            // Where chunks overlap, no key repeats.
-            if !self.target.overlaps {
-                self.settle(0)?;
-            }
             let row_count = chunk.len();
             chunk = self.sieve.sift(&self.writer.server, self.target, chunk)?;
             self.count += (row_count - chunk.len()) as u64;
