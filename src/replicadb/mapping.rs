@@ -5,7 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use rowferry_core::convert::Loss;
 use rowferry_core::{
     Allowance, AllowanceScope, Endpoint, Error, LoadOptions, Mode, Name, NameCase, Pipeline, RateLimit,
-    Result, Selection, Since, Spelling, Staging, Strategy, Tables, Watermark,
+    ReadOptions, Result, Selection, Since, Spelling, Staging, Strategy, Tables, Watermark,
 };
 
 use super::options::{Id, Side};
@@ -34,6 +34,8 @@ pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
     let mut common = Pipeline {
         source,
         sink,
+        // Its jobs never had a snapshot, and have no option by which to do without.
+        read: ReadOptions { may_lose_snapshot: true, ..ReadOptions::default() },
         load: LoadOptions { load_mode, ..load_options(settings, to_file)? },
         name_case: if settings.switch(Id::QuotedIdentifiers)? { NameCase::Keep } else { NameCase::Fold },
         allow: allowances(settings)?,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use rowferry_core::{
     Column, Error, Found, Intake, LoadPlan, LoadRequest, Lookup, Mode, OnError, OnRefusal, Pipeline,
-    RateLimit, Rehearsal, Relation, Result, RunPlan, Selection, Sending, Sink, SinkTraits, Source, Standing,
-    TableName, TableOrder, Wanted,
+    RateLimit, ReadOptions, Rehearsal, Relation, Result, RunPlan, Selection, Sending, Sink, SinkTraits,
+    Source, Standing, TableName, TableOrder, Wanted,
 };
 
 use crate::compare::Verdict;
@@ -142,8 +142,10 @@ impl<'a> Planning<'a> {
             selection
         };
         let selections: Vec<Selection> = chosen.iter().map(selection).collect();
-        let relations =
-            source.describe(&selections, &self.pipeline.read).map_err(|error| error.context("source"))?;
+        // A stream's comparisons allow for rows that change meanwhile.
+        let may_lose_snapshot = follows || self.pipeline.read.may_lose_snapshot;
+        let options = ReadOptions { may_lose_snapshot, ..self.pipeline.read.clone() };
+        let relations = source.describe(&selections, &options).map_err(|error| error.context("source"))?;
         // A sink table that lacks a shard must not pass for complete.
         let broken: Vec<&TableName> = (chosen.iter().zip(&relations))
             .filter(|(chosen, relation)| relation.is_err() && chosen.has_fixed_sink_name())

@@ -1,6 +1,6 @@
 //! Refused rows, interrupted runs, rights and logins.
 
-use rowferry_testkit::{Engine, Proxy, Run, Store, Topic, catch_up, copy, rowferry, tls_file};
+use rowferry_testkit::{Engine, Proxy, Run, Store, Topic, catch_up, copy, replicadb, rowferry, tls_file};
 
 use super::{POSTGRES, REPLICA_SET, SQLITE, assert_same_bytes, documents};
 use crate::fixtures::{LARGE_ROW_COUNT, bulky, create_people, new_people, old_people};
@@ -14,7 +14,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_killed_copy_is_resumed", REPLICA_SET, Engine::MONGODB, killed_and_resumed);
     topic.routes("a_cancelled_copy_leaves_nothing", POSTGRES, REPLICA_SET, cancelled);
     topic.routes(
-        "a_lost_snapshot_is_survived_and_a_lost_oplog_is_not",
+        "a_lost_snapshot_stops_a_copy_and_a_lost_oplog_a_stream",
         REPLICA_SET,
         STANDALONE,
         lost_snapshot,
@@ -96,15 +96,21 @@ fn lost_snapshot(source: &Store, sink: &Store) {
          data={{'failCommands': ['getMore'], 'errorCode': 239, 'namespace': '{namespace}'}})"
     );
     source.sql(&lose);
-    copy(source, sink, "many")
-        .args(["-j1", "--isolation=serializable"])
-        .fails_naming(&["minSnapshotHistoryWindowInSeconds"]);
-    source.sql(&lose);
-    copy(source, sink, "many").args(["-j1"]).succeeds().naming(&["given up the snapshot"]);
-    assert_same_bytes(source, sink, "many");
+    let many = || copy(source, sink, "many").args(["-j1"]);
+    many().fails_naming(&["minSnapshotHistoryWindowInSeconds", "--isolation read-committed"]);
+    assert_eq!(sink.tables(), [""; 0]);
+    many().args(["--isolation=read-committed"]).succeeds();
+    for run in
+        [replicadb(source, "many", sink, "many").args(["-j1"]), catch_up("sync", source, sink).args(["-j1"])]
+    {
+        sink.sql("db.many.drop()");
+        source.sql(&lose);
+        run.succeeds().naming(&["given up the snapshot"]);
+        assert_same_bytes(source, sink, "many");
+    }
 
     // A server has one such failure at a time, so the other that needs one is here too.
-    let follow = || catch_up("replicate", source, sink);
+    let follow = || catch_up("sync", source, sink);
     follow().succeeds();
     source.sql(&lose.replace("239", "286").replace(".many", ".$cmd.aggregate"));
     follow().fails_naming(&["oplog no longer reaches", "rowferry reset"]);

@@ -18,6 +18,9 @@ pub struct ReadOptions {
     /// Whether each reader may have a snapshot of its own, where sharing one takes a lock. The engine fills it in.
     #[serde(skip)]
     pub may_differ: bool,
+    /// Whether reading goes on if the server gives up the snapshot, as what follows does not depend on one moment.
+    #[serde(default)]
+    pub may_lose_snapshot: bool,
     /// Whether the snapshot's [bookmarks](crate::Source::bookmarks) will be asked for. The engine fills it in.
     pub is_bookmarked: bool,
     /// The name of the [capture by triggers](crate::Source::capture_by_triggers) that they are for, if there is one.

@@ -256,7 +256,7 @@ impl Comparing<'_> {
             let opened =
                 sink.insert(Connections::new(self.connectors.source(&self.pipeline.sink, self.cancel)?));
             let may_differ = existing.iter().all(|(load, _)| is_sifted(load));
-            let options = ReadOptions { may_differ, ..ReadOptions::default() };
+            let options = ReadOptions { may_differ, may_lose_snapshot: true, ..ReadOptions::default() };
             described = stored::describe(&mut *opened.source, self.sink, &existing, &options)?;
         }
         let mut described = described.into_iter();

@@ -41,7 +41,8 @@ impl SourceFacts {
             follows: true,
         });
         // The stream tells of a table that has just been dropped.
-        let described = positions.into_iter().zip(source.describe(&selections, &ReadOptions::default())?);
+        let options = ReadOptions { may_lose_snapshot: true, ..ReadOptions::default() };
+        let described = positions.into_iter().zip(source.describe(&selections, &options)?);
         let mut found: Vec<_> = described.filter_map(|(position, own)| Some((position, own.ok()?))).collect();
         source.design(&mut found.iter_mut().map(|(_, relation)| relation).collect::<Vec<_>>(), false)?;
         self.described.extend(found);

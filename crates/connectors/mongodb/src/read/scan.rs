@@ -1,4 +1,4 @@
-//! Reads a range of a collection, under the run's snapshot for as long as the server keeps it.
+//! Reads a range of a collection, under the run's snapshot, which the server keeps only for a while.
 //!
 //! A range is given by `min` and `max`, which follow the order of the index on `_id` across all types. A filter with
 //! `$gte` would match ids of one type only.
@@ -29,8 +29,10 @@ pub struct Snapshot {
     pub at: Option<Timestamp>,
     /// How to read without it.
     level: &'static str,
-    /// Whether the user has asked for it by name, so that reading cannot go on without it.
+    /// Whether reading cannot go on without it.
     is_required: bool,
+    /// Whether the changes since are to be followed, which mends what is read too late.
+    is_bookmarked: bool,
     is_lost: AtomicBool,
 }
 
@@ -40,21 +42,22 @@ impl Snapshot {
             return Err(Error::usage("MongoDB cannot lock a collection against writers")
                 .with_hint("leave that option out"));
         }
-        let is_required = matches!(options.isolation, Isolation::RepeatableRead | Isolation::Serializable);
+        let is_named = matches!(options.isolation, Isolation::RepeatableRead | Isolation::Serializable);
         let is_offered = server.facts.is_replicated && server.facts.release >= release::V5;
-        if is_required && !is_offered {
+        if is_named && !is_offered {
             return Err(Error::usage(
                 "only a replica set or a sharded cluster of MongoDB 5.0 or later has snapshots",
             )
             .with_hint("leave the isolation level out"));
         }
-        let is_wanted = is_required || options.is_bookmarked || options.isolation == Isolation::Snapshot;
+        let is_wanted = is_named || options.is_bookmarked || options.isolation == Isolation::Snapshot;
         let at = (is_wanted && is_offered).then(|| server.now()).transpose()?;
         let is_local = !server.facts.is_replicated || options.isolation == Isolation::ReadUncommitted;
         Ok(Self {
             at,
             level: if is_local { "local" } else { "majority" },
-            is_required,
+            is_required: is_named || !(options.is_bookmarked || options.may_lose_snapshot),
+            is_bookmarked: options.is_bookmarked,
             is_lost: false.into(),
         })
     }
@@ -62,8 +65,9 @@ impl Snapshot {
     /// The read concern, and whether it is the snapshot's.
     fn concern(&self, server: &Server, query: &Query) -> (Document, bool) {
         let is_refused = query.collection.is_capped() && server.facts.release < release::V8;
+        let is_worth_the_risk = self.is_required || self.is_bookmarked || can_go_on(query);
         match self.at {
-            Some(at) if !is_refused && !self.is_lost.load(Ordering::Relaxed) => {
+            Some(at) if !is_refused && is_worth_the_risk && !self.is_lost.load(Ordering::Relaxed) => {
                 (doc! {"level": "snapshot", "atClusterTime": at}, true)
             }
             Some(at) => (doc! {"level": "majority", "afterClusterTime": at}, false),
@@ -79,7 +83,7 @@ impl Snapshot {
         mut range: Range,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (mut has_begun, can_go_on) = (false, query.may_repeat || query.is_ordered && query.keeps_id());
+        let mut has_begun = false;
         loop {
             let (concern, is_snapshot) = self.concern(server, query);
             let is_open_ended = query.is_ordered && range.from.is_some() && range.to.is_none();
@@ -102,10 +106,13 @@ impl Snapshot {
                     if is_snapshot
                         && has_code(&error, &[code::SNAPSHOT_TOO_OLD, code::SNAPSHOT_UNAVAILABLE]) =>
                 {
-                    if self.is_required || has_begun && !can_go_on {
-                        return Err(error.context("the server has given up the snapshot").with_hint(
-                            "raise its minSnapshotHistoryWindowInSeconds, or use --isolation read-committed",
-                        ));
+                    if self.is_required || has_begun && !can_go_on(query) {
+                        let other_way =
+                            ", or use --isolation read-committed, which reads each document as it is then";
+                        return Err(error.context("the server has given up the snapshot").with_hint(format!(
+                            "raise its minSnapshotHistoryWindowInSeconds above the time that the run takes{}",
+                            if self.is_bookmarked { "" } else { other_way }
+                        )));
                     }
                     if !self.is_lost.swap(true, Ordering::Relaxed) {
                         tracing::warn!(
@@ -122,6 +129,11 @@ impl Snapshot {
             }
         }
     }
+}
+
+/// Whether a read that has begun can do without the snapshot from there on.
+fn can_go_on(query: &Query) -> bool {
+    query.may_repeat || query.is_ordered && query.keeps_id()
 }
 
 /// A document with nothing but this one's `_id`.
