@@ -4,6 +4,7 @@ use rowferry_testkit::{Kafka, Store, Topic};
 
 use super::{POSTGRES, SQLITE, assert_in_step, outline};
 use crate::fixtures::{new_people, people};
+use crate::trail::{capture, trail};
 
 pub fn register(topic: &mut Topic) {
     topic.each("a_first_snapshot_minds_old_messages", POSTGRES, old_messages);
@@ -14,6 +15,7 @@ pub fn register(topic: &mut Topic) {
     topic.each("only_a_unique_key_is_compacted", SQLITE, named_key);
     topic.each("a_key_is_not_lost_in_silence", POSTGRES, lost_key);
     topic.each("no_ended_key_stays_alive", POSTGRES, ended_keys);
+    topic.each("a_trails_fresh_copy_hides_no_delete", POSTGRES, fresh_copy_in_a_trail);
 }
 
 fn old_messages(source: &Store) {
@@ -135,4 +137,23 @@ fn ended_keys(source: &Store) {
     );
     sync().args(["--on-error", "skip-row"]).finish().exited(3);
     assert_eq!(kafka.rows("notes", &["body".to_owned()]).cells, [["zero"]]);
+}
+
+fn fresh_copy_in_a_trail(source: &Store) {
+    let kafka = Kafka::start();
+    let deliver = || {
+        capture(source).args(["--snapshot"]).succeeds();
+        kafka.run_from("deliver", &trail(source), "topic.partitions=1").args(["--until-idle"])
+    };
+    source.create(&people(&[(1, "Al"), (2, "Bea")]));
+    deliver().succeeds();
+    source.sql("ALTER TABLE people ADD luck float8 DEFAULT random(); DELETE FROM people WHERE id = 1");
+    for _ in 0..2 {
+        deliver().fails_naming(&["copied afresh", "--recopy public.people"]);
+    }
+    assert_eq!(outline(&kafka.messages("people")), "r1 r2");
+    deliver().args(["--recopy", "public.people"]).succeeds();
+    source.sql("DELETE FROM people");
+    deliver().succeeds();
+    assert_eq!(outline(&kafka.messages("people")), "r1 r2 t r2 d2 -2");
 }

@@ -119,13 +119,16 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
+    pub fn accepts_fresh_copy(&self, table: usize) -> bool {
+        self.setting.following.recopy.iter().any(|own| self.tables[table].is_named_by(own))
+    }
+
     /// Names are all that a fresh copy has to go by, and they may have moved.
     fn check_hidden_columns(&self, table: usize, new: &Definition) -> Result<()> {
         let names =
             |own: &Definition| Vec::from_iter(own.relation.columns.iter().map(|column| column.name.clone()));
         let has_moved = self.definitions[table].as_ref().is_some_and(|old| names(old) != names(new));
-        let is_accepted = self.setting.following.recopy.iter().any(|own| self.tables[table].is_named_by(own));
-        if has_moved && !is_accepted && self.hides_columns(table) {
+        if has_moved && !self.accepts_fresh_copy(table) && self.hides_columns(table) {
             let name = self.tables[table].state.table();
             return Err(Error::data(format!("the trail gives {name} afresh, with other columns")).with_hint(format!(
                 "see that its masks and left-out columns still name the right ones, and go on with --recopy {name}"

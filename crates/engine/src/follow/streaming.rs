@@ -23,6 +23,8 @@ const IDLE_STORE_INTERVAL: Duration = Duration::from_secs(2);
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(5);
 const REQUEST_INTERVAL: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(250);
+const RECORDS_A_COPY: &str =
+    "records a truncation and the rows that it has now, in place of its changes since";
 
 pub(super) struct Streaming<'s, 'a> {
     pub follower: &'s Follower<'s>,
@@ -194,6 +196,9 @@ impl Streaming<'_, '_> {
     }
 
     fn hear(&mut self, table: usize, news: News, feed: &Feed<'_>) -> Result<Option<Next>> {
+        if matches!(&news, News::Defined(definition) if definition.is_replaced) {
+            self.check_fresh_copy(table, feed)?;
+        }
         self.pace.has_news |= match &news {
             News::Defined(definition) => !definition.alterations.is_empty() || definition.is_replaced,
             News::NeedsCopy(_) => false,
@@ -240,6 +245,20 @@ impl Streaming<'_, '_> {
             }
         }
         Ok(None)
+    }
+
+    /// A trail's fresh copy stands in for changes, which a sink that records them does not go without unasked.
+    fn check_fresh_copy(&mut self, table: usize, feed: &Feed<'_>) -> Result<()> {
+        let setting = self.router.setting;
+        if setting.changes_rows() || setting.keeps_log() || self.router.accepts_fresh_copy(table) {
+            return Ok(());
+        }
+        self.salvage(feed)?;
+        let name = self.router.tables[table].state.table();
+        Err(Error::data(format!(
+            "the trail does not tell what became of the rows of {name}: it was copied afresh"
+        ))
+        .with_hint(format!("go on with --recopy {name}, which {RECORDS_A_COPY}")))
     }
 
     fn has_waited(&self, interval: Duration) -> bool {
@@ -312,9 +331,7 @@ impl Streaming<'_, '_> {
             Cause::EmptiedShard => ("it was emptied, and shares its sink table with others", true),
         };
         let effect = match () {
-            _ if !(setting.changes_rows() || is_sync && may_truncate) => {
-                Some("records a truncation and the rows that it has now, in place of its changes since")
-            }
+            _ if !(setting.changes_rows() || is_sync && may_truncate) => Some(RECORDS_A_COPY),
             _ if !is_sync || !owns_rows => Some("replaces all rows of its sink table"),
             // Names are all that a fresh copy has to go by, and they may have moved.
             _ if self.router.hides_columns(table) => Some(

@@ -55,11 +55,13 @@ impl Kafka {
 
     /// A subcommand from the source to this cluster, with these parameters in its URL. All runs share their state.
     pub fn run(&self, command: &str, source: &Store, parameters: &str) -> Run {
+        self.run_from(command, &source.endpoint(""), parameters)
+    }
+
+    pub fn run_from(&self, command: &str, source: &str, parameters: &str) -> Run {
         let registry = format!("format=avro&schema.registry.url={}", self.registry);
         let url = format!("kafka://{}?{}", self.brokers, parameters.replace("format=avro", &registry));
-        rowferry()
-            .args([command, &source.endpoint(""), url.trim_end_matches('?'), "--state-dir"])
-            .args([self.state.path()])
+        rowferry().args([command, source, url.trim_end_matches('?'), "--state-dir"]).args([self.state.path()])
     }
 
     /// As [`run`](Self::run), for a stream that ends once it has all that is committed by now.
