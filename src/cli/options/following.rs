@@ -48,6 +48,10 @@ pub struct FollowArguments {
     #[arg(long)]
     ignore_cascades: bool,
 
+    /// Follow tables whose TRUNCATE the triggers would miss; run --recopy after each one
+    #[arg(long)]
+    ignore_truncation: bool,
+
     /// A source table to copy afresh, in place of all its sink table's rows; * and ? are wildcards
     #[arg(long, value_name = "TABLE", value_parser = names::table)]
     recopy: Vec<TableName>,
@@ -95,6 +99,7 @@ impl FollowArguments {
             on_conflict: self.on_conflict.unwrap_or_default(),
             follows_drops: self.follow_drops,
             ignores_cascades: self.ignore_cascades,
+            ignores_truncation: self.ignore_truncation,
             recopy: self.recopy.clone(),
             unmasked: self.unmasked.clone(),
             holds_acting_keys: false,

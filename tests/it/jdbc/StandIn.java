@@ -24,7 +24,7 @@ public final class StandIn extends org.h2.Driver {
             "setBigDecimal", Types.DECIMAL, "setBytes", Types.VARBINARY);
     private static final String[][] RESPELT = {
         {" (CCSID 1208|CHARACTER SET UNICODE|NO PRIMARY INDEX|ON ROLLBACK RETAIN CURSORS|\\(CASESPECIFIC\\))", ""},
-        {"^LOCK(ING)? TABLE .*", "SET @locked = 1"},
+        {"^(LOCK(ING)? TABLE|SET CURRENT LOCK) .*", "SET @locked = 1"},
         {"^SELECT DatabaseName FROM DBC.DatabasesV .*", "SELECT CURRENT_SCHEMA"},
         {"^SELECT CURRENT_SCHEMA FROM SYSIBM", "SELECT RPAD(CURRENT_SCHEMA, 8) FROM SYSIBM"},
         // H2 has no hour 24, so one time of day plays it.

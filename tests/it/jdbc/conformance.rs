@@ -23,6 +23,7 @@ pub fn register(topic: &mut Topic) {
         db2.was_asked(&["\"WORD\" VARCHAR(20)", "\"YES\" SMALLINT", "VARCHAR(1020)", "MERGE INTO"]);
     });
     topic.each("stand_in::db2_values", POSTGRES, db2_gives_the_hour_24_and_text_that_cannot_be_decoded);
+    topic.each("stand_in::db2_truncation", POSTGRES, db2_is_not_followed_past_a_truncation_unasked);
     embedded::each(topic, "edge_values_come_back_or_are_refused", |db, postgres| {
         let refused = edge_values(&db.url, &format!("{}/*", jars()), postgres);
         let (gap, midnight) = ("'1582-10-10' as date", "'24:00:00' as time");
@@ -167,6 +168,19 @@ fn db2_gives_the_hour_24_and_text_that_cannot_be_decoded(postgres: &Store) {
     db2.read(postgres).args(["--table", "t"]).fails_naming(&["column must", "id = 1"]);
     db2.read(postgres).args(["--table", "t", "--undecodable-text", "?"]).succeeds();
     assert_eq!(lines(postgres, "SELECT * FROM t ORDER BY id"), ["1|24:00:00|?|NULL", "2|00:00:00|a|b"]);
+}
+
+fn db2_is_not_followed_past_a_truncation_unasked(postgres: &Store) {
+    let db2 = Database::stand_in("jdbc:db2://db:50000/shop", postgres);
+    postgres.sql("CREATE TABLE t (id int PRIMARY KEY)");
+    let catalog = "CREATE SCHEMA syscat; CREATE TABLE syscat.triggers (trigschema varchar, trigname varchar, \
+                   tabschema varchar, tabname varchar, valid char, create_time timestamp)";
+    db2.write("copy").args(["--after-sql", catalog]).succeeds();
+    let sync = ["sync", &db2.url, &postgres.endpoint(""), "--source-driver=StandIn", "--capture=triggers"];
+    db2.equipped()
+        .args(sync)
+        .args(["--table=t=twin", "--until-idle"])
+        .fails_naming(&["TRUNCATE", "--ignore-truncation"]);
 }
 
 fn db2_for_i_is_read_in_slices_under_locks(postgres: &Store) {

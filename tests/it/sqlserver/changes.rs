@@ -46,11 +46,18 @@ pub fn register(topic: &mut Topic) {
         run("cutover", &other, &own, "").succeeds();
     });
 
+    add(topic, "a_table_that_could_be_truncated_unseen_is_refused", |server, postgres| {
+        let sync = || run("sync", &server.url(), &postgres.endpoint(""), "--capture triggers --until-idle");
+        server.sql("CREATE TABLE dbo.bag (n int)");
+        sync().fails_naming(&["TRUNCATE of dbo.bag", "unique key", "--ignore-truncation"]);
+        assert_eq!(server.sql("SELECT COUNT(*) FROM sys.objects WHERE name LIKE '_rowferry%'"), ["0"]);
+    });
+
     add(topic, "triggers_capture_changes", |server, postgres| {
         let (own, other) = (server.url(), postgres.endpoint(""));
         let catch_up = |change: &str| {
             server.sql(change);
-            run("sync", &own, &other, "--capture triggers --until-idle").succeeds();
+            run("sync", &own, &other, "--capture triggers --until-idle --ignore-truncation").succeeds();
             for query in ["SELECT id, name FROM dbo.items ORDER BY id", "SELECT n FROM dbo.bag ORDER BY n"] {
                 assert_eq!(lines(postgres, &query.replace("dbo.", "")), server.sql(query), "after {change}");
             }
@@ -72,8 +79,10 @@ pub fn register(topic: &mut Topic) {
         server.sql(&format!(
             "ALTER TABLE [dbo].[{entries}] DROP CONSTRAINT [{name}]; TRUNCATE TABLE dbo.items"
         ));
-        run("sync", &own, &other, "--capture triggers --until-idle").fails_naming(&["--recopy"]);
-        run("sync", &own, &other, "--capture triggers --until-idle --recopy items").succeeds();
+        run("sync", &own, &other, "--capture triggers --until-idle --ignore-truncation")
+            .fails_naming(&["--recopy"]);
+        run("sync", &own, &other, "--capture triggers --until-idle --ignore-truncation --recopy items")
+            .succeeds();
         assert_eq!(postgres.value("SELECT count(*) FROM items"), "0");
         assert!(server.try_sql("TRUNCATE TABLE dbo.items").is_err());
         run("reset", &own, &other, "--capture triggers").succeeds();

@@ -28,6 +28,8 @@ pub struct Capturing {
     pub impatience: Option<&'static str>,
     /// What follows `FOR EACH ROW`.
     pub mode: &'static str,
+    /// Whether `TRUNCATE` is refused for a table that has a trigger on deletes.
+    pub refuses_truncation: bool,
 }
 
 impl Jdbc {
@@ -79,6 +81,12 @@ impl Stamped for Jdbc {
             Error::usage(format!("no trigger can read the XML column {}", column.name))
                 .with_hint("leave the table out"),
         )
+    }
+
+    fn truncation_gap(&self, _: &Table) -> Option<&'static str> {
+        self.capturing()
+            .is_ok_and(|own| !own.refuses_truncation)
+            .then_some("this database runs it without firing triggers")
     }
 
     fn list_triggers(&mut self, prefix: &str) -> Result<Vec<Trigger>> {

@@ -19,7 +19,6 @@ fn truncation_guard(wiring: &Wiring<'_, SqlServerDialect>) -> Vec<String> {
     let Wiring { table, subject, entries, .. } = wiring;
     let key = if table.key.is_empty() { &table.unique_key } else { &table.key };
     if key.is_empty() {
-        tracing::warn!("{} has no key, so a TRUNCATE of it would go unnoticed", table.id);
         return Vec::new();
     }
     let (alter, name) = (format!("ALTER TABLE {entries}"), quote(&wiring.trigger(b'T').name));
@@ -94,6 +93,12 @@ impl Stamped for SqlServer {
         Some(
             Error::usage(format!("no trigger can read the {column_type} column {name}"))
                 .with_hint("give it a type with (max), or leave the table out"),
+        )
+    }
+
+    fn truncation_gap(&self, table: &Table) -> Option<&'static str> {
+        (table.key.is_empty() && table.unique_key.is_empty()).then_some(
+            "it fires no trigger, and only a table with a primary or unique key can be guarded against it",
         )
     }
 

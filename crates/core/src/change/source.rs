@@ -55,6 +55,8 @@ pub struct Definition {
     pub cascades: Vec<Cascade>,
     /// Whether all its rows are about to be given anew, and its columns may have changed in any way.
     pub is_replaced: bool,
+    /// Why a `TRUNCATE` of it would go unnoticed, if it would.
+    pub misses_truncation: Option<&'static str>,
     /// The engine fills it in for a sink that [keeps a log](super::Shape::Log).
     pub origin: Option<Origin>,
 }

@@ -48,6 +48,9 @@ pub struct Following {
     pub follows_drops: bool,
     /// Whether to go on where the actions of foreign keys cannot be followed.
     pub ignores_cascades: bool,
+    /// Whether to follow tables whose truncation would go unnoticed.
+    #[serde(default)]
+    pub ignores_truncation: bool,
     /// Source tables to copy afresh; they may have wildcards.
     pub recopy: Vec<TableName>,
     /// Columns that may go unmasked, though they are new to a pipeline with masks.

@@ -88,6 +88,7 @@ impl SourceFacts {
             unlogged: definition.unlogged.iter().filter_map(copied).collect(),
             cascades: definition.cascades.iter().filter(|_| draft.applies_cascades).cloned().collect(),
             is_replaced: definition.is_replaced || state.standing == Standing::ToReplace,
+            misses_truncation: None,
             origin: self.traits.map(|SourceTraits { engine, has_schemas, .. }| Origin {
                 engine,
                 has_schemas,

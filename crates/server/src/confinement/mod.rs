@@ -17,7 +17,8 @@ const OPTIONS: &str = "table exclude schema with-temporary without-foreign mode 
     rename-column column-type mask watermark look-back allow name-case on-drift order strategy before-sql after-sql \
     batch-rows batch-bytes max-rate isolation locking slice-rows no-index-hints max-keyless-rows source-charset \
     source-time-zone on-error max-rejects retries retry-pause retry-within resume refuse-keyless-restart until-idle \
-    capture from group-ops flush-interval on-conflict follow-drops ignore-cascades recopy unmasked journal-column \
+    capture from group-ops flush-interval on-conflict follow-drops ignore-cascades ignore-truncation \
+    recopy unmasked journal-column \
     snapshot trail-file-size jobs connect-timeout inactivity-timeout format compression delimiter source-delimiter \
     quote null header no-header skip-empty-rows encoding date-order decimal-mark max-record-mib max-file-size \
     object-key object-content no-load-mode source-national-charset trim-padding undecodable-text interval-format \

@@ -182,6 +182,11 @@ pub trait Triggers: Extract + Replica {
     /// `None` for a table that is gone. Inside a snapshot, it tells what that sees.
     fn look(&mut self, site: &Site, tables: &[Followed]) -> Result<Vec<Option<Look<Self::Shape>>>>;
 
+    /// Why a `TRUNCATE` of the table would be neither refused nor noticed, if it would.
+    fn misses_truncation(&self, _table: &Table) -> Option<&'static str> {
+        None
+    }
+
     fn coverage(&mut self, table: &Table, shape: &Self::Shape) -> Result<Coverage>;
 
     /// `settled` is the kind that the table's snapshot chose for a column without a fixed one.

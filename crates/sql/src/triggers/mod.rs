@@ -171,6 +171,7 @@ impl<S: Triggers> Capture for TriggerCapture<S> {
             }
             let columns = Columns::of(&mut self.session, &table, &look.shape)?;
             let mut definition = columns.define(&mut self.session, followed, self.charset)?;
+            definition.misses_truncation = self.session.misses_truncation(&table);
             definition.relation.identity = Some(table.identity);
             readiness.definitions.push(Some(definition));
         }

@@ -61,6 +61,7 @@ const LUW: Facts = Facts {
         sequences: "SELECT seqschema, seqname FROM syscat.sequences WHERE seqname",
         impatience: Some("SET CURRENT LOCK TIMEOUT 2"),
         mode: "",
+        refuses_truncation: false,
     }),
     ..Facts::STANDARD
 };
@@ -82,6 +83,7 @@ const I: Facts = Facts {
         impatience: None,
         // So that it fires with each row, and not after the statement's last.
         mode: " MODE DB2ROW",
+        refuses_truncation: false,
     }),
     ..LUW
 };

@@ -26,6 +26,7 @@ const CAPTURING: Capturing = Capturing {
         JOIN sys.sysschemas AS s ON s.schemaid = q.schemaid WHERE CAST(sequencename AS VARCHAR(128))",
     impatience: None,
     mode: "",
+    refuses_truncation: true,
 };
 
 pub struct Derby;

@@ -66,6 +66,11 @@ pub trait Stamped: Extract + Replica {
         None
     }
 
+    /// See [`Triggers::misses_truncation`].
+    fn truncation_gap(&self, _table: &Table) -> Option<&'static str> {
+        None
+    }
+
     /// The triggers whose names start with this text, in any schema.
     fn list_triggers(&mut self, prefix: &str) -> Result<Vec<Trigger>>;
 
@@ -271,6 +276,10 @@ impl<S: Stamped> Triggers for S {
 
     fn look(&mut self, site: &Site, tables: &[Followed]) -> Result<Vec<Option<Look<Shape>>>> {
         Ok(find(self, site, tables)?.into_iter().map(|found| Some(found?.look(self))).collect())
+    }
+
+    fn misses_truncation(&self, table: &Table) -> Option<&'static str> {
+        self.truncation_gap(table)
     }
 
     fn coverage(&mut self, table: &Table, _: &Shape) -> Result<Coverage> {
