@@ -34,8 +34,8 @@ pub fn pipelines(settings: &Settings) -> Result<Vec<Pipeline>> {
     let mut common = Pipeline {
         source,
         sink,
-        // Its jobs never had a snapshot, and have no option by which to do without.
-        read: ReadOptions { may_lose_snapshot: true, ..ReadOptions::default() },
+        // Its jobs have always taken what a plain query gives, and have no option by which to ask for that.
+        read: ReadOptions { may_lose_snapshot: true, may_miss_policies: true, ..ReadOptions::default() },
         load: LoadOptions { load_mode, ..load_options(settings, to_file)? },
         name_case: if settings.switch(Id::QuotedIdentifiers)? { NameCase::Keep } else { NameCase::Fold },
         allow: allowances(settings)?,

@@ -197,6 +197,23 @@ pub fn register(topic: &mut Topic) {
         server.assert_all_was_valid();
     });
 
+    topic.each("a_user_who_cannot_see_policies_is_refused", &[Engine::Postgres], |postgres| {
+        let server = SqlServer::mock(json!({ "denied": ["VIEW DEFINITION", "ALTER ANY SECURITY POLICY"] }));
+        server.sql(PEOPLE);
+        let copy = |options| run("copy", &server.url(), &postgres.endpoint(""), options);
+        copy("--table people").fails_naming(&["row-level security", "GRANT VIEW DEFINITION", "--query"]);
+        copy("--table people --query").args(["SELECT id FROM dbo.people"]).succeeds();
+        run(
+            "--source-connect",
+            &server.url(),
+            "--source-table=people",
+            "--source-columns=id --sink-table=people",
+        )
+        .args(["--sink-connect", &postgres.endpoint("")])
+        .succeeds();
+        server.assert_all_was_valid();
+    });
+
     topic.each("nothing_runs_after_the_server_has_rolled_back", &[Engine::Postgres], |postgres| {
         let server = SqlServer::mock(json!({}));
         server.sql(PEOPLE);

@@ -28,7 +28,10 @@ impl Extract for SqlServer {
         self.holder(tables)
     }
 
-    fn begin_snapshot(&mut self, _: &[TableId], _: bool, options: &ReadOptions) -> Result<()> {
+    fn begin_snapshot(&mut self, tables: &[TableId], _: bool, options: &ReadOptions) -> Result<()> {
+        if !tables.is_empty() {
+            self.check_policies_are_seen(options)?;
+        }
         self.begin_reading(options)
     }
 

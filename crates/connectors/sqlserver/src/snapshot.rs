@@ -83,37 +83,49 @@ impl SqlServer {
             Isolation::Serializable => ("SERIALIZABLE", View::Private),
         };
         self.view = view;
-        self.warn_of_limits(options, has_statement_snapshots)?;
+        self.warn_of_limits(options, has_statement_snapshots);
         self.begin_at(level)
     }
 
-    fn warn_of_limits(&mut self, options: &ReadOptions, has_statement_snapshots: bool) -> Result<()> {
-        let may_see =
-            self.row("SELECT HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION')")?;
-        if !is_true(&may_see, 0) {
-            tracing::warn!(
-                "without VIEW DEFINITION on the database {}, row-level security that hides rows goes unnoticed",
-                self.database
-            );
+    /// The catalog hides a security policy from the very users whose rows it filters.
+    pub fn check_policies_are_seen(&mut self, options: &ReadOptions) -> Result<()> {
+        let [definitions, policies] = ["VIEW DEFINITION", "ALTER ANY SECURITY POLICY"]
+            .map(|right| format!("HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{right}')"));
+        let rights = self.row(&format!("SELECT {definitions}, {policies}"))?;
+        if is_true(&rights, 0) || is_true(&rights, 1) {
+            return Ok(());
         }
+        let problem = format!(
+            "without VIEW DEFINITION on the database {}, row-level security could hide rows unnoticed",
+            self.database
+        );
+        if options.may_miss_policies {
+            tracing::warn!("{problem}");
+            return Ok(());
+        }
+        Err(Error::usage(problem).with_hint(
+            "GRANT VIEW DEFINITION to the user or, to copy the visible rows, select them with --query",
+        ))
+    }
+
+    fn warn_of_limits(&self, options: &ReadOptions, has_statement_snapshots: bool) {
         let limit = match (self.view, options.isolation) {
-            _ if options.locking != Locking::Snapshot => return Ok(()),
+            _ if options.locking != Locking::Snapshot => return,
             (View::LockedForEachRead, _) => {
                 "each table is read at a moment of its own, while its writers wait"
             }
             (View::Moving, Isolation::Snapshot) => "each table is read at a moment of its own",
-            (View::Moving, Isolation::ReadCommitted) if has_statement_snapshots => return Ok(()),
+            (View::Moving, Isolation::ReadCommitted) if has_statement_snapshots => return,
             (View::Moving, _) => {
                 tracing::warn!(
                     "at this --isolation, a row that is written meanwhile may be missed or read twice"
                 );
-                return Ok(());
+                return;
             }
-            _ => return Ok(()),
+            _ => return,
         };
         let (database, cure) = (&self.database, self.how_to_allow_snapshots());
         tracing::warn!("the database {database} allows no snapshots, so {limit}; run {cure}");
-        Ok(())
     }
 
     /// Runs a query that must give each row once.

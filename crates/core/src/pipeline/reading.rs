@@ -21,6 +21,9 @@ pub struct ReadOptions {
     /// Whether reading goes on if the server gives up the snapshot, as what follows does not depend on one moment.
     #[serde(default)]
     pub may_lose_snapshot: bool,
+    /// Whether a table is read though the user could not tell if a policy hid some of its rows.
+    #[serde(default)]
+    pub may_miss_policies: bool,
     /// Whether the snapshot's [bookmarks](crate::Source::bookmarks) will be asked for. The engine fills it in.
     pub is_bookmarked: bool,
     /// The name of the [capture by triggers](crate::Source::capture_by_triggers) that they are for, if there is one.

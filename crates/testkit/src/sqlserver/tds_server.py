@@ -183,7 +183,7 @@ class Connection:
         return b"".join(result_tokens(own) + done(own is not results[-1], own.count) for own in results)
 
     def serve(self) -> None:
-        session = Session(str(FOLDER / "shop.db"), SETTINGS.get("has_snapshots", True))
+        session = Session(str(FOLDER / "shop.db"), SETTINGS.get("has_snapshots", True), SETTINGS.get("denied", []))
         with self.plain, contextlib.closing(session), contextlib.suppress(OSError):
             is_in = self.log_in()
             while is_in:

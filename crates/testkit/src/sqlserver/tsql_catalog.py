@@ -198,7 +198,6 @@ def functions(tables: Callable[[], Tables], server: str) -> dict[str, Callable[.
         "TYPE_NAME": lambda number: NAMES[number],
         "DB_NAME": lambda: "shop",
         "QUOTENAME": lambda name: f"[{name.replace(']', ']]')}]",
-        "HAS_PERMS_BY_NAME": lambda *asked: int(asked[2] != "UNMASK"),
         "SERVERPROPERTY": {"ServerName": server, "EngineEdition": 3}.get,
         "DATABASEPROPERTYEX": lambda _, name: {
             "Collation": DEFAULT_COLLATION,

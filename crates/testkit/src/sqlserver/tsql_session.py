@@ -28,12 +28,13 @@ class Result:
 
 
 class Session:
-    def __init__(self, path: str, has_snapshots: bool) -> None:
+    def __init__(self, path: str, has_snapshots: bool, denied: list[str]) -> None:
         self.database = sqlite3.connect(path, timeout=20, isolation_level=None)
         self.database.execute("PRAGMA synchronous = OFF")
         self.schema, self.has_snapshots = Schema(self.database), has_snapshots
         self.functions = {
             **functions(lambda: self.schema.tables, path),
+            "HAS_PERMS_BY_NAME": lambda *asked: int(asked[2] not in ["UNMASK", *denied]),
             "NEXT_VALUE": lambda: next(SEQUENCE),
         }
         self.add_functions(self.database)
