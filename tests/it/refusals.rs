@@ -79,6 +79,12 @@ pub fn register(topic: &mut Topic) {
     topic.routes("fields_in_another_order", &[Postgres], &[Postgres], fields_in_another_order);
     topic.routes("rows_that_a_trigger_holds_back", &[Sqlite], &[Postgres, Sqlite], held_back_by_a_trigger);
     topic.routes("an_update_that_a_trigger_cancels", &[Sqlite], &[Postgres, Sqlite], cancelled_update);
+    topic.routes(
+        "an_old_value_that_a_trigger_keeps",
+        &[Sqlite],
+        &[Postgres, MariaDb, MySql, Sqlite],
+        kept_value,
+    );
     topic.routes("rows_that_a_rule_or_a_partition_drops", &[Sqlite], &[Postgres], dropped_out_of_sight);
     topic.routes("failing_query_blames_the_source", &[Postgres], &[Sqlite], failing_query);
     topic.routes("last_row_of_a_large_table", &[Postgres], &[Postgres, MariaDb, MySqlPlain], last_row);
@@ -252,6 +258,44 @@ fn cancelled_update(source: &Store, sink: &Store) {
     sink.sql("ALTER TABLE misfits ADD own integer");
     copy(source, sink, "misfits").mode("overwrite").succeeds();
     assert_eq!(sink.list("SELECT victim FROM misfits ORDER BY id"), ["1", "0"]);
+}
+
+fn kept_value(source: &Store, sink: &Store) {
+    let table = "CREATE TABLE t (id integer PRIMARY KEY, name varchar(9), kept integer, day date, stamp timestamp NULL)";
+    source
+        .sql(&format!("{table}; INSERT INTO t VALUES (4711, 'new', 2, '2020-01-01', '2020-01-01 00:00:00')"));
+    sink.sql(&format!("{table}; INSERT INTO t VALUES (4711, 'old', NULL, NULL, NULL)"));
+    sink.sql(match sink.engine {
+        Postgres => {
+            "CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS \
+             'BEGIN new.kept = old.kept; new.day = CURRENT_DATE; new.stamp = now(); RETURN new; END'; \
+             CREATE TRIGGER keep BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION keep()"
+        }
+        Sqlite => {
+            "CREATE TRIGGER keep AFTER UPDATE ON t BEGIN \
+             UPDATE t SET kept = old.kept, day = CURRENT_DATE, stamp = CURRENT_TIMESTAMP; END"
+        }
+        _ => {
+            "CREATE TRIGGER keep BEFORE UPDATE ON t FOR EACH ROW \
+             SET new.kept = old.kept, new.day = CURRENT_DATE, new.stamp = now()"
+        }
+    });
+    let words = ["kept an old value", "id = 4711", "column = kept", "--exclude-column"];
+    for mode in ["incremental", "overwrite", "mirror"] {
+        copy(source, sink, "t").mode(mode).fails_naming(&words);
+    }
+    copy(source, sink, "t").mode("incremental").args(["--on-error=skip-row"]).finish().exited(3);
+    if Engine::MYSQL.contains(&sink.engine) {
+        let rights = "GRANT SELECT, INSERT, UPDATE ON t TO @; GRANT CREATE TEMPORARY TABLES ON * TO @";
+        let loader = crate::rights::user_with(sink, rights);
+        crate::rights::load(source, &loader, "incremental").fails_naming(&words);
+    }
+    assert_eq!(sink.value("SELECT name FROM t"), "old");
+    // The second time, the trigger's date is the old one.
+    for _ in 0..2 {
+        copy(source, sink, "t").mode("incremental").args(["--exclude-column=kept"]).succeeds();
+    }
+    assert_eq!(sink.value("SELECT name FROM t"), "new");
 }
 
 fn held_back_by_a_trigger(source: &Store, sink: &Store) {

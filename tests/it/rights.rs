@@ -26,7 +26,7 @@ pub fn grant(store: &Store, user: &Address, grants: &str) {
     store.sql(&grants.replace('@', &user.user));
 }
 
-fn load(source: &Store, loader: &Address, mode: &str) -> Run {
+pub fn load(source: &Store, loader: &Address, mode: &str) -> Run {
     rowferry().args(["copy", &source.endpoint(""), &loader.to_string()]).mode(mode)
 }
 

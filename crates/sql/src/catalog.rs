@@ -204,6 +204,8 @@ pub struct LoadFacts {
     pub referenced_by: Vec<ForeignKey>,
     pub hidden_referrers: Vec<HiddenKey>,
     pub has_triggers: bool,
+    /// Whether the user lacks the right to see them.
+    pub may_hide_triggers: bool,
     /// Whether its constraints may drop or replace a conflicting row instead of failing.
     pub hides_conflicts: bool,
     /// Whether a rollback undoes writes to it.
@@ -230,6 +232,7 @@ impl LoadFacts {
             referenced_by: Vec::new(),
             hidden_referrers: Vec::new(),
             has_triggers: false,
+            may_hide_triggers: false,
             hides_conflicts: false,
             is_transactional: true,
             is_replaceable: false,

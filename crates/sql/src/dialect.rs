@@ -47,6 +47,10 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// True when the two columns' values differ in any way at all, NULLs and letter case included.
     fn differs(&self, left: &str, right: &str, column: &Column) -> String;
 
+    fn today(&self) -> &'static str {
+        "CURRENT_DATE"
+    }
+
     /// Whether a statement failed on a primary or unique key.
     fn is_duplicate(&self, error: &Error) -> bool;
 

@@ -93,6 +93,8 @@ impl MySql {
         facts.referenced_by = references.iter().filter(|key| key.child != *id).cloned().collect();
         facts.rights.truncate &= references.is_empty() && !has_hidden_children && !storage.is_versioned;
         facts.is_transactional = storage.is_transactional();
+        facts.may_hide_triggers =
+            !grants.is_some_and(|grants| grants.allow("TRIGGER", &id.schema, Some(&id.name)));
 
         let Some(definition) = definition.as_deref().filter(|_| facts.rights.manage_tables) else {
             return facts;
@@ -107,11 +109,10 @@ impl MySql {
                 children.chain(parents).chain((!numbered.is_empty()).then_some(numbered)).collect();
             facts.indexes = rebuildable(&self.dialect, id, definition, &indexes, &needed);
         }
-        let sees_triggers = grants.is_some_and(|grants| grants.allow("TRIGGER", &id.schema, Some(&id.name)));
         // MySQL gives the twin's checks new names.
         let loses_checks = !self.server().is_mariadb && definition.contains(" CHECK (");
         facts.is_replaceable = PLAIN_ENGINES.contains(&storage.engine.as_str())
-            && sees_triggers
+            && !facts.may_hide_triggers
             && !facts.has_triggers
             && facts.foreign_keys.is_empty()
             && references.is_empty()

@@ -191,6 +191,10 @@ impl Dialect for SqlServerDialect {
         self.create_bare(staging, columns)
     }
 
+    fn today(&self) -> &'static str {
+        "CAST(CURRENT_TIMESTAMP AS date)"
+    }
+
     fn clear_staging(&self, staging: &str, _create: &str, _temporary: bool) -> Vec<String> {
         vec![format!("TRUNCATE TABLE {staging}")]
     }

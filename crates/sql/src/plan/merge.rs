@@ -156,6 +156,23 @@ impl<D: Dialect> Planner<'_, D> {
         Staged { table, clear }
     }
 
+    /// Indexes the key in an empty staging table. Returns whether the index has its whole values, without which it
+    /// is not unique.
+    pub(super) fn index_key(&mut self, table: &str, name: &str, is_unique: bool) -> bool {
+        let (dialect, key): (_, Vec<&Column>) = (self.dialect, self.key_columns().collect());
+        let types: Vec<_> = key.iter().map(|column| &column.column_type).collect();
+        let prefixes = dialect.index_prefixes(&types).unwrap_or_else(|| vec![None; key.len()]);
+        let part = |(column, prefix): (&&Column, &Option<u32>)| {
+            dialect.quote(&column.name) + &prefix.map(|length| format!("({length})")).unwrap_or_default()
+        };
+        let parts = key.iter().zip(&prefixes).map(part).collect::<Vec<_>>().join(", ");
+        let index = dialect.quote(&format!("{name}_{}", rowferry_core::short_hash([table])));
+        let is_whole = prefixes.iter().all(Option::is_none);
+        let unique = if is_unique && is_whole { "UNIQUE " } else { "" };
+        self.before_staging(format!("CREATE {unique}INDEX {index} ON {table} ({parts})"));
+        is_whole
+    }
+
     /// Runs DDL for a staging table within the transaction, unless it would commit that.
     pub(super) fn before_staging(&mut self, statement: String) {
         let is_transactional = self.dialect.features().transactional_ddl;
@@ -223,8 +240,8 @@ impl<D: Dialect> Planner<'_, D> {
 
     /// Updates the rows that differ and inserts those that are missing. An upsert would instead lock or
     /// rewrite equal rows, and on some engines be set off by any unique key.
-    fn merge(&self, staging: &str) -> Vec<Step> {
-        let (dialect, table) = (self.dialect, &self.scope);
+    fn merge(&mut self, staging: &str) -> Vec<Step> {
+        let (dialect, table) = (self.dialect, &self.scope.clone());
         let (join, (assignments, differs)) = (self.same_key("t", "s"), self.changes());
         let updates = !assignments.is_empty() && self.request.mode != Mode::Missing;
         let columns: Vec<String> =
@@ -233,13 +250,21 @@ impl<D: Dialect> Planner<'_, D> {
         if let Some(merge) = dialect.merge(table, staging, &join, matched, &columns) {
             return vec![run(merge)];
         }
-        let update = updates.then(|| {
-            let update = dialect.update_from(table, staging, &assignments, &join, &differs);
-            step(self.failing_on_conflict(update), self.watch_update(staging, &differs))
-        });
+        let mut update = Vec::new();
+        if updates {
+            let (before, after) = self.watch_old_values(staging, &differs);
+            let statement =
+                self.failing_on_conflict(dialect.update_from(table, staging, &assignments, &join, &differs));
+            update.extend(
+                before
+                    .into_iter()
+                    .chain([step(statement, self.watch_update(staging, &differs))])
+                    .chain(after),
+            );
+        }
         let insert =
             format!("{} WHERE NOT EXISTS (SELECT 1 FROM {table} AS t WHERE {join})", self.insert(staging));
-        let mut changes = [update, Some(run(insert))];
+        let mut changes = [update, vec![run(insert)]];
         // An update may free a unique value for a new row but, in such a table, it may also refer to one.
         if refers_to_itself(self.target.facts.foreign_keys.iter()) && dialect.suspend_foreign_keys().is_none()
         {
@@ -301,14 +326,19 @@ impl<D: Dialect> Planner<'_, D> {
         self.key_columns().map(equal).collect::<Vec<_>>().join(" AND ")
     }
 
-    /// For each copied column that an update may change: what it is set to, and when it differs.
-    fn mapped_changes(&self) -> (Vec<(String, String)>, Vec<String>) {
-        let (dialect, columns) = (self.dialect, &self.plan.columns);
+    /// The copied columns that an update may change.
+    pub(super) fn changeable(&self) -> impl Iterator<Item = &Column> {
         let may_differ = |&(position, column): &(usize, &Column)| {
             !self.plan.key.contains(&position) || may_be_respelt(column)
         };
-        (columns.iter().enumerate().filter(may_differ))
-            .map(|(_, column)| {
+        self.plan.columns.iter().enumerate().filter(may_differ).map(|(_, column)| column)
+    }
+
+    /// For each of those: what it is set to, and when it differs.
+    fn mapped_changes(&self) -> (Vec<(String, String)>, Vec<String>) {
+        let dialect = self.dialect;
+        self.changeable()
+            .map(|column| {
                 let name = dialect.quote(&column.name);
                 let differs = dialect.differs(&format!("t.{name}"), &format!("s.{name}"), column);
                 ((name.clone(), format!("s.{name}")), differs)

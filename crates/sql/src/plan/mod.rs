@@ -19,6 +19,7 @@ mod mirror;
 mod orphans;
 mod record;
 mod skipping;
+mod stale;
 mod units;
 
 use links::Links;

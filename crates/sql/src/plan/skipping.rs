@@ -66,17 +66,8 @@ impl<D: Dialect> Planner<'_, D> {
         let (dialect, staging) = (self.dialect, self.plan.destination.clone());
         let key: Vec<Column> = self.key_columns().cloned().collect();
         let (seen, list) = (self.create_staging(&key).table, self.key_list());
-        let types: Vec<_> = key.iter().map(|column| &column.column_type).collect();
-        let prefixes = dialect.index_prefixes(&types).unwrap_or_else(|| vec![None; key.len()]);
-        let part = |(column, prefix): (&Column, &Option<u32>)| {
-            dialect.quote(&column.name) + &prefix.map(|length| format!("({length})")).unwrap_or_default()
-        };
-        let parts = key.iter().zip(&prefixes).map(part).collect::<Vec<_>>().join(", ");
-        let index = dialect.quote(&format!("key_is_repeated_{}", rowferry_core::short_hash([&*seen])));
         // An index on the start of long values cannot tell them apart, so a query does.
-        let is_whole = prefixes.iter().all(Option::is_none);
-        let unique = if is_whole { "UNIQUE " } else { "" };
-        self.before_staging(format!("CREATE {unique}INDEX {index} ON {seen} ({parts})"));
+        let is_whole = self.index_key(&seen, "key_is_repeated", true);
         let mut steps = vec![run(format!("INSERT INTO {seen} ({list}) SELECT {list} FROM {staging}"))];
         if !is_whole {
             let count = format!("SELECT COUNT(*) FROM {seen} AS t WHERE {}", self.same_key("t", "s"));
