@@ -16,6 +16,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("postgres_loads_the_postgresql_csv_format", sqlite, &[Engine::Postgres], loaded_by_postgres);
     topic.routes("unknown_formats_are_refused", sqlite, csv, unknown_formats);
     topic.routes("a_filter_on_a_file_is_refused", csv, sqlite, filtered_file);
+    topic.routes("a_header_that_shows_swapped_columns_is_refused", csv, sqlite, swapped_columns);
 }
 
 fn reading(source: &Store, sink: &Store) {
@@ -129,4 +130,13 @@ fn filtered_file(source: &Store, sink: &Store) {
         run(source, sink).options(&[line]).fails_naming(&[key, "file", "remove it"]);
     }
     sink.assert_holds(&new_people().emptied());
+}
+
+fn swapped_columns(source: &Store, sink: &Store) {
+    sink.sql("CREATE TABLE people (given text, family text)");
+    source.write_file("people.csv", "family,given\nLee,Ann\n");
+    let header = "source.connect.parameter.format.firstRecordAsHeader=true";
+    run(source, sink).options(&[header]).fails_naming(&["headed family", "source.columns"]);
+    run(source, sink).options(&[header, "source.columns=family,given"]).succeeds();
+    assert_eq!(sink.list("SELECT given FROM people"), ["Ann"]);
 }

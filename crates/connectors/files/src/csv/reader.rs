@@ -134,8 +134,8 @@ impl CsvReader {
                 Reading::new(self.table(), old.field, &column.name, sink.map(Column::kind))
             })
             .collect();
-        if relation.unnamed {
-            warn_of_swaps(relation, sinks);
+        if relation.unnamed && self.table().layout.header.is_some() {
+            refuse_swaps(relation, sinks)?;
         }
         let is_in_doubt = reading::sample_is_in_doubt(self.table(), &readings)?;
         if is_in_doubt.contains(&true) {
@@ -149,17 +149,19 @@ impl CsvReader {
 }
 
 /// A header that is not used for matching may still show that the order is wrong.
-fn warn_of_swaps(relation: &Relation, sinks: &[Option<&Column>]) {
+fn refuse_swaps(relation: &Relation, sinks: &[Option<&Column>]) -> Result<()> {
     let sink_names: HashSet<String> = sinks.iter().flatten().map(|sink| sink.name.to_lowercase()).collect();
     let mut pairs =
         relation.columns.iter().zip(sinks).filter_map(|(column, sink)| Some((&column.name, &(*sink)?.name)));
     let swap = pairs.find(|(name, sink)| {
         name.to_lowercase() != sink.to_lowercase() && sink_names.contains(&name.to_lowercase())
     });
-    if let Some((name, sink)) = swap {
-        let label = &relation.label;
-        tracing::warn!("{label}: fields go by position, so the one headed {name} goes to the column {sink}");
-    }
+    let Some((name, sink)) = swap else { return Ok(()) };
+    Err(Error::usage(format!(
+        "the fields of {} go by position, so the one headed {name} would go to the column {sink}",
+        relation.label
+    ))
+    .with_hint("list the columns that they are meant for in source.columns, in the file's order"))
 }
 
 impl ReadTable for CsvReader {
