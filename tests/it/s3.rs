@@ -141,8 +141,7 @@ fn keys_stay_in_the_prefix(source: &Store, sink: &Store) {
 fn replicadb_objects(source: &Store, sink: &Store) {
     source.create(&new_people());
     sink.put("out/p_2024.csv", "mine");
-    let Address { host, port, user, password, .. } = sink.address();
-    let run = |jobs: u32, parameters: &[&str]| {
+    let run_as = |Address { host, port, user, password, .. }, jobs: u32, parameters: &[&str]| {
         let own = ["secure-connection=false", &format!("accessKey={user}"), &format!("secretKey={password}")]
             .map(String::from);
         let parameters = own.iter().map(String::as_str).chain(parameters.iter().copied());
@@ -152,9 +151,14 @@ fn replicadb_objects(source: &Store, sink: &Store) {
         lines.push(format!("sink.connect=s3://{host}:{port}/{}/out", sink.bucket().name));
         rowferry().options(&lines.iter().map(String::as_str).collect::<Vec<_>>())
     };
+    let run = |jobs, parameters: &[&str]| run_as(sink.address(), jobs, parameters);
     let file = ["csv.keyFileName=p.csv", "csv.Header=true"];
     run(4, &file).succeeds();
     assert_eq!(sink.names_in("out"), ["p_0.csv", "p_1.csv", "p_2.csv", "p_2024.csv", "p_3.csv"]);
+    for actions in [&["s3:PutObject", "s3:GetObject"][..], &["s3:PutObject", "s3:GetObject", "s3:ListBucket"]]
+    {
+        run_as(sink.bucket().add_user(actions), 2, &file).fails_naming(&["p_2.csv", "s3:DeleteObject"]);
+    }
     run(2, &file).succeeds();
     assert_eq!(sink.names_in("out"), ["p_0.csv", "p_1.csv", "p_2024.csv"]);
     assert_eq!([sink.read("out/p_0").cells, sink.read("out/p_1").cells].concat(), new_people().rows.cells);

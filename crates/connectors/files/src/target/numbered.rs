@@ -48,12 +48,30 @@ impl Numbered {
 
     /// Only an unbroken run of numbers is an earlier run's: `sales_2024.csv` is someone else's.
     fn remove_stale(&self) -> Result<()> {
-        let names: HashSet<String> = self.folder.children()?.into_iter().map(|child| child.name).collect();
-        let first = if self.count == 1 { 0 } else { self.count };
-        let stale = (first..).map(|number| self.numbered(number)).take_while(|name| names.contains(name));
-        let stale: Vec<Location> = stale.map(|name| self.folder.join(&name)).collect();
+        let listed = unless_denied(self.folder.children())?;
+        let names = listed.map(|all| all.into_iter().map(|child| child.name).collect::<HashSet<_>>());
+        let (first, mut stale) = (if self.count == 1 { 0 } else { self.count }, Vec::new());
+        for name in (first..).map(|number| self.numbered(number)) {
+            let file = self.folder.join(&name);
+            let is_there = match &names {
+                Ok(names) => names.contains(&name),
+                // A user who may only read is denied the first one that is missing.
+                Err(_) => matches!(unless_denied(file.sort())?, Ok(Some(_))),
+            };
+            if !is_there {
+                break;
+            }
+            stale.push(file);
+        }
+        if let (Err(denial), []) = (&names, &stale[..]) {
+            tracing::warn!("objects from an earlier run with more tasks may be left: {}", denial.message());
+        }
         // From the end, so that a kill leaves the run unbroken.
-        stale.chunks(1).rev().try_for_each(remove_all)
+        unless_denied(stale.chunks(1).rev().try_for_each(remove_all))?.map_err(|denial| {
+            denial
+                .context("the new objects are complete, but an earlier run with more tasks has left others beside them")
+                .with_hint(format!("allow s3:DeleteObject, or remove {} and the numbers after it", stale[0]))
+        })
     }
 }
 
@@ -93,10 +111,7 @@ impl Target for Numbered {
 
     fn publish(&mut self) -> Result<()> {
         std::mem::take(&mut self.staging).publish()?;
-        if let Err(denial) = unless_denied(self.remove_stale())? {
-            tracing::warn!("objects from an earlier run with more tasks may be left: {}", denial.message());
-        }
-        Ok(())
+        self.remove_stale()
     }
 
     fn discard(&mut self) {
