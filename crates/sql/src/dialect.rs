@@ -47,6 +47,11 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// True when the two columns' values differ in any way at all, NULLs and letter case included.
     fn differs(&self, left: &str, right: &str, column: &Column) -> String;
 
+    /// Whether [moving a counter](crate::LoadFacts::sequence_updates) leaves a transaction open.
+    fn moves_counters_in_transactions(&self) -> bool {
+        self.features().transactional_ddl
+    }
+
     fn today(&self) -> &'static str {
         "CURRENT_DATE"
     }

@@ -190,6 +190,10 @@ impl Dialect for JdbcDialect {
         format!("CREATE {kind} {staging} AS (SELECT {columns} FROM {like}{without_rows}{without_key}")
     }
 
+    fn moves_counters_in_transactions(&self) -> bool {
+        false
+    }
+
     fn index_staging(&self, staging: &str, key: &[&Column]) -> Option<String> {
         let name = self.quote(&format!("_rowferry_key_{}", short_hash([staging])));
         let key = self.list(key.iter().map(|column| column.name.as_str()));

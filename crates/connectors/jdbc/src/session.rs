@@ -30,8 +30,6 @@ pub struct Jdbc {
     /// The tables for which FastLoad has been considered.
     pub begun_tables: Vec<String>,
     is_sink: bool,
-    /// Statements that would commit, and so wait until the transaction has.
-    postponed: Vec<String>,
 }
 
 impl Jdbc {
@@ -113,11 +111,6 @@ impl Jdbc {
 
     fn commit(&mut self) -> Result<()> {
         self.connection.commit()?;
-        for statement in std::mem::take(&mut self.postponed) {
-            if let Err(error) = self.execute(&statement) {
-                tracing::warn!("{statement} failed: {}", error.message());
-            }
-        }
         self.product().make_durable(self)
     }
 
@@ -145,7 +138,6 @@ impl Session for Jdbc {
             locks: LocalLocks::default(),
             begun_tables: Vec::new(),
             is_sink: false,
-            postponed: Vec::new(),
         };
         session.dialect = JdbcDialect::learn(&mut session, role)?;
         session.identity = session.product().identity(&mut session)?;
@@ -163,20 +155,13 @@ impl Session for Jdbc {
         match Statement::of(sql) {
             Statement::Begin => self.begin(),
             Statement::Commit => self.commit(),
-            Statement::Rollback => {
-                self.postponed.clear();
-                self.connection.rollback()
-            }
+            Statement::Rollback => self.connection.rollback(),
             Statement::Savepoint if !facts.has_savepoints => Ok(()),
             Statement::WithoutSavepoint(start, name) => self.run(&format!("{start} SAVEPOINT {name}")),
             Statement::Savepoint => self.run(&format!("{sql}{}", facts.after_savepoint)),
             Statement::DropIfExists(table) if !facts.has_if_exists => self.drop_if_exists(table),
             Statement::CreateIfMissing(start, rest) if !facts.has_if_exists => {
                 self.run(&format!("{start}{rest}"))
-            }
-            Statement::Restart(..) if self.connection.is_in_transaction() => {
-                self.postponed.push(sql.to_owned());
-                Ok(())
             }
             Statement::Restart(start, query) => {
                 self.value(query)?.map_or(Ok(()), |next| self.run(&format!("{start} {next}")))

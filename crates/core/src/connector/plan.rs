@@ -266,6 +266,8 @@ pub enum StepKind {
     },
     /// Inside a transaction, builds something that the server may refuse without failing the run.
     Tentative(Forgone),
+    /// After the commit, which its failure cannot undo: the run then goes without it.
+    Belated(Forgone),
     /// Outside any, checks a table's rows against a foreign key. Tables may be checked side by side, and rows
     /// that break the key do not fail the run.
     Validate {

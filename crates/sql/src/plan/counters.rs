@@ -1,18 +1,20 @@
 //! Keeps the counters that number an existing table's new rows ahead of the loaded keys.
 
-use rowferry_core::{Error, Result, StepKind};
+use rowferry_core::{Constraint, Error, Forgone, LoadRequest, Result, StepKind};
 
 use super::{Planner, run, step};
-use crate::{Dialect, GuardedCounter};
+use crate::{Dialect, GuardedCounter, TableId};
 
 impl<D: Dialect> Planner<'_, D> {
     pub(super) fn move_counters(&mut self) -> Result<()> {
         let (id, facts) = (&self.target.id, &self.target.facts);
         let updates = facts.sequence_updates.iter();
-        match self.dialect.features().transactional_ddl {
+        match self.dialect.moves_counters_in_transactions() {
             true => self.steps.rebuild.extend(updates.map(run)),
             // They would commit the rows before the run's state.
-            false => self.steps.tidy.extend(updates.map(|update| step(update, StepKind::Optional))),
+            false => {
+                self.steps.tidy.extend(updates.map(|update| step(update, belated(self.request, id, update))))
+            }
         }
         let is_loaded =
             |counter: &&GuardedCounter| self.request.columns.iter().any(|own| own.name == counter.column);
@@ -33,4 +35,22 @@ impl<D: Dialect> Planner<'_, D> {
         }
         Ok(())
     }
+}
+
+/// A counter that is left behind gives out keys that are taken, so it counts as a missing constraint does.
+fn belated(request: &LoadRequest<'_>, id: &TableId, update: &str) -> StepKind {
+    if !request.options.checks_counters {
+        return StepKind::Optional;
+    }
+    StepKind::Belated(Forgone {
+        table: request.relation.label.clone(),
+        what: format!("an identity counter beyond the copied keys (have the owner of {id} move it)"),
+        constraint: Some(Box::new(Constraint {
+            schema: id.schema.clone(),
+            table: id.name.clone(),
+            name: String::new(),
+            statement: update.to_owned(),
+            origin: None,
+        })),
+    })
 }

@@ -158,6 +158,13 @@ impl<S: Load> SqlWriter<S> {
                     let forgone = super::attempts::attempt(session, group)?;
                     self.forgone.extend(forgone);
                 }
+                StepKind::Belated(forgone) => match session.execute(statement) {
+                    Err(error) if error.kind() != ErrorKind::Cancelled => {
+                        tracing::warn!("{statement} failed: {}", error.message());
+                        self.forgone.push(forgone.clone());
+                    }
+                    outcome => outcome?,
+                },
                 StepKind::Update { count, check } => self.update(statement, count, check)?,
                 StepKind::Publish => {
                     let forgone = state::forgone(&self.forgone[earlier..], changes);

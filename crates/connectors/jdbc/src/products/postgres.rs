@@ -207,9 +207,8 @@ impl Product for Postgres {
             format!("pg_get_serial_sequence({}, {})", dialect.literal(&table), dialect.literal(column));
         Some(format!(
             "SELECT setval(seqrelid, used) FROM pg_sequence, (SELECT max({}) AS used FROM {table}) AS t \
-             WHERE seqrelid = {sequence}::regclass AND seqincrement > 0 AND used <= seqmax \
-             AND CASE WHEN has_sequence_privilege(seqrelid, 'UPDATE') \
-             THEN used >= coalesce(pg_sequence_last_value(seqrelid), seqstart) END",
+             WHERE seqrelid = {sequence}::regclass AND seqincrement > 0 \
+             AND used > coalesce(pg_sequence_last_value(seqrelid), seqstart - 1)",
             dialect.quote(column)
         ))
     }
