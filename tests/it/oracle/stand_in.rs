@@ -92,6 +92,17 @@ pub fn counter_left_behind(postgres: &Store) {
     site.from("copy", postgres).mode("incremental").succeeds();
 }
 
+pub fn replacement_characters(postgres: &Store) {
+    let mut site = Site::stand_in(postgres);
+    site.sql(
+        "CREATE TABLE words (word VARCHAR2(9 CHAR), story CLOB);
+         INSERT INTO words VALUES ('a\u{fffd}', 'b\u{fffd}')",
+    );
+    site.to("copy", postgres).fails_naming(&["WORD", "U+FFFD", "--source-charset utf-8"]);
+    site.to("copy", postgres).args(["--source-charset=utf-8"]).succeeds();
+    assert_eq!(lines(postgres, "TABLE words"), ["a\u{fffd}|b\u{fffd}"]);
+}
+
 pub fn geometries(postgres: &Store) {
     let mut site = Site::stand_in(postgres);
     site.sql(

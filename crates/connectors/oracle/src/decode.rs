@@ -53,7 +53,7 @@ enum Way {
 /// What a replacement character in text means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Decoding {
-    /// Nothing, as the bytes come as they are stored.
+    /// That it is stored: the bytes come as they are, or are kept in a form that holds no invalid ones.
     Stored,
     /// It cannot have been stored.
     Failed,
@@ -67,8 +67,8 @@ pub struct Decoder {
     names: Vec<String>,
     reading: Reading,
     replacements: memmem::Finder<'static>,
-    /// A column in which a replacement character may have been put.
-    pub doubtful: Option<usize>,
+    /// Whether the driver puts a replacement character for bytes that it cannot decode, instead of failing.
+    pub is_driver_lenient: bool,
     scratch: Vec<u8>,
 }
 
@@ -103,9 +103,11 @@ impl Decoder {
         let (mut fields, mut ways) = (Vec::new(), Vec::new());
         for (column, name) in columns.iter().zip(names) {
             let (own, plain) = (known_type(column)?, name.clone());
-            let decoding = match repertoire.is_unicode() || own.is_national() {
-                true => Decoding::Doubtful,
-                false => Decoding::Failed,
+            let decoding = match own {
+                _ if own.is_national() => Decoding::Stored,
+                _ if !repertoire.is_unicode() => Decoding::Failed,
+                Type::Clob { .. } => Decoding::Stored,
+                _ => Decoding::Doubtful,
             };
             let is_checked_here = reading.replaces_undecodable && repertoire.is_utf8() && !own.is_national();
             let text = |expression| (expression, Form::Text);
@@ -154,7 +156,7 @@ impl Decoder {
             names: names.to_vec(),
             reading,
             replacements,
-            doubtful: None,
+            is_driver_lenient: false,
             scratch: Vec::new(),
         })
     }
@@ -180,7 +182,7 @@ impl Decoder {
                     },
                 ),
                 (Way::Clob(decoding), Value::Text(text)) => {
-                    self.push_text(position, text, decoding, out);
+                    self.push_text(position, text, decoding, out)?;
                     fields.take()?;
                 }
                 (Way::Blob, value) => {
@@ -188,7 +190,7 @@ impl Decoder {
                     fields.take()?;
                 }
                 (Way::Text(decoding), Value::Text(text) | Value::Bytes(text)) => {
-                    self.push_text(position, text, decoding, out)
+                    self.push_text(position, text, decoding, out)?
                 }
                 (Way::Geometry, Value::Text(text)) if text == INEXACT.as_bytes() => {
                     let name = &self.names[position];
@@ -222,18 +224,33 @@ impl Decoder {
     }
 
     #[inline]
-    fn push_text(&mut self, position: usize, text: &[u8], decoding: Decoding, out: &mut Collector<'_>) {
+    fn push_text(
+        &mut self,
+        position: usize,
+        text: &[u8],
+        decoding: Decoding,
+        out: &mut Collector<'_>,
+    ) -> Result<()> {
         let is_suspect = decoding != Decoding::Stored && !text.is_ascii();
         match is_suspect.then(|| self.replacements.find(text)).flatten() {
             Some(place) if decoding == Decoding::Failed => {
                 // It is no longer UTF-8 then, and so is refused or replaced as any such text is.
                 self.scratch.extend_from_slice(text);
                 self.scratch[place] = 0xff;
-                return out.push(position, Value::Text(&self.scratch));
+                out.push(position, Value::Text(&self.scratch));
             }
-            Some(_) => self.doubtful = Some(position),
-            None => {}
+            Some(_) if self.is_driver_lenient => {
+                return Err(Error::data(format!(
+                    "the column {} has the character U+FFFD, which the driver also puts for bytes that it cannot decode",
+                    self.names[position]
+                ))
+                .with_hint(
+                    "tell the two apart with --source-charset utf-8 or an oracle:// URL, or accept the character \
+                     by selecting TO_CLOB of the column",
+                ));
+            }
+            _ => out.push(position, Value::Text(text)),
         }
-        out.push(position, Value::Text(text));
+        Ok(())
     }
 }

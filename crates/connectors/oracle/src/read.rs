@@ -4,7 +4,7 @@
 //! not allowed, the first reads alone: readers never see different moments.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rowferry_core::{
@@ -322,16 +322,7 @@ impl Extract for Oracle {
             if self.link.is_native() { self.rows_per_fetch(&query, columns, &names)? } else { usize::MAX };
         let text = &format!("SELECT {} FROM ({query}\n)", list.join(", "));
         let query = Query { text, forms: &forms, columns, most_rows: fitting.min(out.batch_rows()) };
-        self.link.read(&query, &mut Pushing { decoder: &mut decoder, out })?;
-        // The Rust driver refuses what it cannot decode.
-        if let Some(position) = decoder.doubtful.filter(|_| !self.link.is_native()) {
-            static TOLD: Once = Once::new();
-            TOLD.call_once(|| tracing::warn!(
-                "the column {} has the character U+FFFD, which the driver also puts for bytes that it cannot decode; \
-                 --source-charset utf-8 tells the two apart",
-                columns[position].name
-            ));
-        }
-        Ok(())
+        decoder.is_driver_lenient = !self.link.is_native();
+        self.link.read(&query, &mut Pushing { decoder: &mut decoder, out })
     }
 }
