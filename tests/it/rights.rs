@@ -10,6 +10,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("an_unseen_sequence_is_not_overrun", sqlite, postgres, unseen_sequence);
     topic.routes("hidden_columns_are_not_lost", Engine::MYSQL, sqlite, hidden_columns);
     topic.routes("a_hidden_key_does_not_cascade", sqlite, Engine::MYSQL, hidden_cascade);
+    topic.routes("a_hidden_key_is_found_among_many_tables", sqlite, &[Engine::MariaDb], many_tables);
     topic.routes("a_hidden_key_keeps_its_parent", sqlite, Engine::MYSQL, hidden_key_and_twin);
     topic.routes("a_key_without_its_right_fails", sqlite, &[Engine::MySql], key_without_its_right);
     topic.routes("readers_need_a_proof", Engine::MYSQL, sqlite, readers_need_a_proof);
@@ -123,6 +124,21 @@ fn hidden_cascade(source: &Store, sink: &Store) {
     // A key that is seen does not stand for all.
     grant(sink, &loader, "GRANT PROCESS ON *.* TO @; GRANT SELECT ON idle TO @");
     is_refused(&["cannot see", "unseen"]);
+}
+
+fn many_tables(source: &Store, sink: &Store) {
+    let tables: String =
+        (0..40).map(|number| format!("CREATE TABLE t{number} (id integer PRIMARY KEY);")).collect();
+    source.sql(&tables);
+    sink.sql(&tables);
+    sink.sql(
+        "CREATE TABLE unseen (id int, FOREIGN KEY (id) REFERENCES t27 (id) ON DELETE CASCADE);
+         INSERT INTO t27 VALUES (1); INSERT INTO t28 VALUES (1)",
+    );
+    let grants: String = (0..40).map(|number| format!("GRANT ALL ON t{number} TO @;")).collect();
+    let loader = user_with(sink, &grants);
+    load(source, &loader, "complete").fails_naming(&["cannot see", "t27"]);
+    load(source, &loader, "complete").args(["--exclude=t27"]).succeeds();
 }
 
 /// A foreign key follows its parent through a rename.

@@ -1,6 +1,6 @@
 //! The foreign keys that point at a table. The catalog shows only those of tables on which the user has a right.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use rowferry_core::Result;
 use rowferry_sql::{Dialect, ForeignKey, HiddenKey, Row, Session, TableId};
@@ -47,20 +47,24 @@ impl MySql {
                 .into_iter()
                 .for_each(|key| by_parent.entry(key.parent.clone()).or_default().push(key));
         }
-        let referrers = |(id, has_triggers): (&&TableId, &bool)| {
+        let is_in_doubt = |(id, has_triggers): &(&&TableId, &bool)| {
+            listed.is_none() && !by_parent.contains_key(**id) && !**has_triggers
+        };
+        let doubted: Vec<&TableId> =
+            ids.iter().zip(have_triggers).filter(is_in_doubt).map(|(id, _)| *id).collect();
+        let cascading = self.whose_deletes_reach_further(&doubted)?;
+        let referrers = |id: &&TableId| {
             let seen = by_parent.remove(*id).unwrap_or_default();
             let hidden = match &listed {
                 Some(listed) => {
                     self.unseen(listed.get(&self.innodb_name(id)).map_or(&[], Vec::as_slice), &seen)
                 }
-                None if seen.is_empty() && !has_triggers && self.deletes_reach_further(id)? => {
-                    vec![HiddenKey { child: None, acts_on_delete: true }]
-                }
+                None if cascading.contains(id) => vec![HiddenKey { child: None, acts_on_delete: true }],
                 None => Vec::new(),
             };
-            Ok(Referrers { seen, hidden })
+            Referrers { seen, hidden }
         };
-        ids.iter().zip(have_triggers).map(referrers).collect()
+        Ok(ids.iter().map(referrers).collect())
     }
 
     /// A right over some columns shows only some of a child's keys, so they are counted.
@@ -80,16 +84,28 @@ impl MySql {
     }
 
     /// MariaDB opens each table that a DELETE could change, even to explain it, and counts them for the session.
-    fn deletes_reach_further(&mut self, id: &TableId) -> Result<bool> {
+    fn whose_deletes_reach_further<'a>(&mut self, ids: &[&'a TableId]) -> Result<HashSet<&'a TableId>> {
         if !self.server().is_mariadb {
-            return Ok(false);
+            return Ok(HashSet::new());
         }
-        let explain = format!("EXPLAIN DELETE FROM {} WHERE 0", self.dialect.table(id));
-        let count = "SHOW SESSION STATUS LIKE 'Table_open_cache_hits'".to_owned();
-        // The first time, it may open tables of statistics too.
-        let replies = self.query_each(vec![explain.clone(), count.clone(), explain, count])?;
-        let hits = |position: usize| number::<u64>(replies[position].as_ref().ok()?.first()?, 1);
-        Ok(replies[2].is_ok() && hits(1).zip(hits(3)).is_some_and(|(before, after)| after > before + 1))
+        let probe = |id: &&TableId| {
+            let explain = format!("EXPLAIN DELETE FROM {} WHERE 0", self.dialect.table(id));
+            let count = "SHOW SESSION STATUS LIKE 'Table_open_cache_hits'".to_owned();
+            // The first time, it may open tables of statistics too.
+            [explain.clone(), count.clone(), explain, count]
+        };
+        let replies = self.query_each(ids.iter().flat_map(probe).collect())?;
+        let hits = |reply: &Result<Vec<Row>>| number::<u64>(reply.as_ref().ok()?.first()?, 1);
+        let opens_others = |[_, before, explained, after]: &[Result<Vec<Row>>; 4]| {
+            explained.is_ok()
+                && hits(before).zip(hits(after)).is_some_and(|(before, after)| after > before + 1)
+        };
+        Ok(ids
+            .iter()
+            .zip(replies.as_chunks().0)
+            .filter(|(_, own)| opens_others(own))
+            .map(|(id, _)| *id)
+            .collect())
     }
 
     fn innodb_name(&self, id: &TableId) -> String {
