@@ -176,4 +176,11 @@ fn repeated_key(source: &Store, sink: &Store) {
     }
     copy(source, sink, "items").mode("incremental").args(["--on-error=skip-row"]).finish().exited(3);
     assert_eq!(names(), ["first", "old"]);
+
+    source.sql("CREATE TABLE words (word text PRIMARY KEY); INSERT INTO words VALUES ('Ann'), ('ANN')");
+    sink.sql(
+        "db.create_collection('words', collation={'locale': 'en', 'strength': 2}).insert_one({'word': 'old'})\n\
+         db.words.create_index('word', unique=True)",
+    );
+    copy(source, sink, "words").mode("incremental").fails_naming(&["duplicate key", "ANN"]);
 }

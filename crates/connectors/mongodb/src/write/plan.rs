@@ -12,7 +12,7 @@ use rowferry_core::{
 
 use super::blueprint::Blueprint;
 use super::layout::{Layout, Present, Rows};
-use super::repeats::keys_stay_distinct;
+use super::repeats::{self, keys_stay_distinct};
 use super::rights::Rights;
 use super::writer::{Action, Target};
 use crate::server::{Collection, Server, spell};
@@ -77,8 +77,9 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
     if action != Action::Insert {
         layout.needs_key(&plan.label)?;
     }
+    let ignores_case = repeats::ignores_case(&blueprint.options);
     // Only a writer that sees all the keys can tell that one comes twice.
-    let may_repeat_keys = action != Action::Insert && !keys_stay_distinct(request, &layout);
+    let may_repeat_keys = action != Action::Insert && (ignores_case || !keys_stay_distinct(request, &layout));
     let is_in_order = is_capped || may_repeat_keys || replaces && !is_staged;
     let is_worth_it =
         request.options.strategy.map_or(request.is_large, |strategy| strategy == Strategy::Parallel);
@@ -131,6 +132,7 @@ pub fn plan(server: &Server, rights: &Rights, place: &Place, request: &LoadReque
             && action != Action::Insert
             && layout.matched == [crate::read::fields::ID],
         may_repeat_keys,
+        ignores_case,
         has_written: AtomicBool::new(false).into(),
         layout,
     };

@@ -1,10 +1,23 @@
 //! Finds the rows of a merge whose keys have come before, and which would take an earlier row's place.
 
+use mongodb::bson::Document;
 use rowferry_core::{Error, Kind, LoadRequest, Result};
 use rowferry_local::SeenKeys;
 
 use super::layout::Layout;
 use crate::bson::{self, Raw, decimal, tag};
+use crate::server::number;
+
+/// Whether the default collation among a collection's options ignores case. Turkic languages pair letters otherwise.
+pub fn ignores_case(options: &Document) -> bool {
+    options.get_document("collation").is_ok_and(|collation| {
+        matches!(number(collation, "strength"), Some(1 | 2))
+            && !collation.get_bool("caseLevel").unwrap_or(false)
+            && !collation
+                .get_str("locale")
+                .is_ok_and(|locale| ["tr", "az"].iter().any(|own| locale.starts_with(own)))
+    })
+}
 
 /// Whether documents are matched by the source's own key, and no conversion can make two of its values equal.
 pub fn keys_stay_distinct(request: &LoadRequest<'_>, layout: &Layout) -> bool {
@@ -27,24 +40,28 @@ pub fn repeated_key() -> Error {
         .with_hint("name a unique key with --key, or keep only the first such row with --on-error skip-row")
 }
 
-#[derive(Default)]
 pub struct Repeats {
+    ignores_case: bool,
     seen: SeenKeys,
     spelling: Vec<u8>,
 }
 
 impl Repeats {
+    pub fn new(ignores_case: bool) -> Self {
+        Self { ignores_case, seen: SeenKeys::default(), spelling: Vec::new() }
+    }
+
     /// Takes the filter that finds a row's document.
     pub fn is_repeat(&mut self, filter: &[u8]) -> Result<bool> {
         self.spelling.clear();
-        spell(Raw::document(filter), &mut self.spelling)?;
+        spell(Raw::document(filter), self.ignores_case, &mut self.spelling)?;
         Ok(!self.seen.add(&self.spelling)?)
     }
 }
 
 /// Equal numbers are spelt alike, whatever their types and scales.
-fn spell(value: Raw<'_>, out: &mut Vec<u8>) -> Result<()> {
-    if let Some((is_negative, mut digits, mut exponent)) = number(value) {
+fn spell(value: Raw<'_>, ignores_case: bool, out: &mut Vec<u8>) -> Result<()> {
+    if let Some((is_negative, mut digits, mut exponent)) = digits_of(value) {
         while digits != 0 && digits % 10 == 0 {
             (digits, exponent) = (digits / 10, exponent + 1);
         }
@@ -57,6 +74,10 @@ fn spell(value: Raw<'_>, out: &mut Vec<u8>) -> Result<()> {
         return Ok(());
     }
     out.push(value.tag);
+    if let Some(text) = value.text().filter(|_| ignores_case) {
+        bson::write_string(out, String::from_utf8_lossy(text).to_lowercase().as_bytes());
+        return Ok(());
+    }
     if !matches!(value.tag, tag::DOCUMENT | tag::ARRAY) {
         out.extend_from_slice(value.bytes);
         return Ok(());
@@ -64,14 +85,14 @@ fn spell(value: Raw<'_>, out: &mut Vec<u8>) -> Result<()> {
     for field in bson::fields(value.bytes) {
         let (name, value) = field?;
         bson::put_name(out, tag::DOCUMENT, name);
-        spell(value, out)?;
+        spell(value, ignores_case, out)?;
     }
     out.push(0);
     Ok(())
 }
 
 /// The sign, the digits and the power of ten. A double has them only if it is whole.
-fn number(value: Raw<'_>) -> Option<(bool, u128, i64)> {
+fn digits_of(value: Raw<'_>) -> Option<(bool, u128, i64)> {
     match value.tag {
         tag::DECIMAL => decimal::unpack(value.fixed()).ok(),
         tag::DOUBLE => {

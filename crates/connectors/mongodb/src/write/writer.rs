@@ -50,6 +50,7 @@ pub struct Target {
     pub sifts: bool,
     /// Whether each key must be checked against the earlier ones. All rows then come in one write.
     pub may_repeat_keys: bool,
+    pub ignores_case: bool,
     /// Whether the collection may have been changed.
     pub has_written: Arc<AtomicBool>,
 }
@@ -134,7 +135,7 @@ impl MongoWriter {
         };
         let (mut chunk, mut room, mut filter) = (Chunk::new(verb), Vec::new(), Vec::new());
         let keeps_id = layout.matched != [ID];
-        let mut repeats = Repeats::default();
+        let mut repeats = Repeats::new(target.ignores_case);
         for batch in batches {
             let batch = batch?;
             let columns = batch.columns();
