@@ -52,6 +52,11 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
         self.features().transactional_ddl
     }
 
+    /// Whether two staging tables can be joined quickly only by an index, though one alone needs none.
+    fn joins_only_by_index(&self) -> bool {
+        false
+    }
+
     fn today(&self) -> &'static str {
         "CURRENT_DATE"
     }

@@ -1,15 +1,19 @@
 //! Each mode in the embedded databases, a table for each within one run.
 
-use rowferry_testkit::{Store, Topic, rowferry};
+use rowferry_testkit::{DerbyServer, Engine, Store, Topic, rowferry};
 
 use super::embedded::{self, Embedded};
-use super::{jars, run};
+use super::{POSTGRES, driven_at, jars, run};
 
 const MODES: [&str; 7] =
     ["complete", "complete-atomic", "incremental", "overwrite", "missing", "mirror", "append"];
 
 pub fn register(topic: &mut Topic) {
     embedded::each(topic, "each_mode", each_mode);
+    topic.each("a_counter_left_behind_is_no_success", POSTGRES, counter_left_behind);
+    topic.add("derby_keeps_no_old_value_unseen", &[Engine::Postgres, Engine::Csv], || {
+        kept_value(&DerbyServer::start(), &Store::new(POSTGRES[0]));
+    });
 }
 
 fn each_mode(db: &Embedded<'_>, postgres: &Store) {
@@ -81,4 +85,28 @@ fn each_mode(db: &Embedded<'_>, postgres: &Store) {
         "it's",
     ];
     assert_eq!(found.join(","), expected.join(","));
+}
+
+fn kept_value(derby: &DerbyServer, postgres: &Store) {
+    let table = "CREATE TABLE t (id int PRIMARY KEY, word varchar(9), kept int, day date, stamp timestamp)";
+    postgres.sql(&format!("{table}; INSERT INTO t VALUES (1, 'new', 2, '2020-01-01', '2020-01-01')"));
+    derby.sql(&format!(
+        "{table}; INSERT INTO t (id, kept) VALUES (1, 1);
+         CREATE TRIGGER keep AFTER UPDATE OF word ON t REFERENCING OLD AS o FOR EACH ROW UPDATE t SET kept = o.kept"
+    ));
+    let merge = || run("copy", &postgres.endpoint(""), &derby.url()).mode("incremental");
+    merge().fails_naming(&["kept an old value", "KEPT"]);
+    merge().args(["--exclude-column=kept"]).succeeds();
+}
+
+fn counter_left_behind(postgres: &Store) {
+    let source = Store::new(POSTGRES[0]);
+    source.sql("CREATE TABLE t AS SELECT 500 AS id");
+    postgres.sql("CREATE TABLE t (id serial PRIMARY KEY)");
+    let loader = crate::rights::user_with(postgres, "GRANT ALL ON t TO @; GRANT USAGE ON t_id_seq TO @");
+    let copy = || run("copy", &source.endpoint(""), &driven_at(&loader)).mode("complete");
+    copy().finish().exited(3).naming(&["identity counter"]);
+    crate::rights::grant(postgres, &loader, "GRANT UPDATE ON t_id_seq TO @");
+    copy().succeeds();
+    assert_eq!(postgres.value("SELECT nextval('t_id_seq')"), "501");
 }

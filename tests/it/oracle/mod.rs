@@ -30,6 +30,7 @@ pub fn register(topic: &mut Topic) {
     topic.each("stand_in::slices_and_load_mode", POSTGRES, stand_in::slices_and_load_mode);
     topic.each("stand_in::a_counter_left_behind", POSTGRES, stand_in::counter_left_behind);
     topic.each("stand_in::replacement_characters", POSTGRES, stand_in::replacement_characters);
+    topic.each("stand_in::a_merge_past_a_trigger", POSTGRES, stand_in::merge_past_a_trigger);
     topic.each("stand_in::character_sets", POSTGRES, stand_in::character_sets);
 }
 

@@ -103,6 +103,16 @@ pub fn replacement_characters(postgres: &Store) {
     assert_eq!(lines(postgres, "TABLE words"), ["a\u{fffd}|b\u{fffd}"]);
 }
 
+pub fn merge_past_a_trigger(postgres: &Store) {
+    let mut site = Site::stand_in(postgres);
+    site.sql("CREATE TABLE t (id NUMBER(9) PRIMARY KEY, n NUMBER(9), seen DATE); INSERT INTO t (id, n) VALUES (1, 1)");
+    site.sql("CREATE TRIGGER idle AFTER DELETE ON t FOR EACH ROW AS $$org.h2.api.Trigger make() { return (c, o, n) -> {}; }$$");
+    postgres.sql("CREATE TABLE t AS SELECT 1 AS id, 2 AS n, timestamp '2020-01-02' AS seen");
+    site.from("copy", postgres).mode("incremental").succeeds();
+    assert!(site.take_statements().iter().any(|sent| sent.contains("WHEN CASE WHEN")));
+    assert_eq!(site.lines("SELECT n FROM t"), ["2"]);
+}
+
 pub fn geometries(postgres: &Store) {
     let mut site = Site::stand_in(postgres);
     site.sql(

@@ -214,6 +214,20 @@ pub fn register(topic: &mut Topic) {
         server.assert_all_was_valid();
     });
 
+    topic.each("a_merge_past_a_trigger_looks_at_the_old_values", &[Engine::Postgres], |postgres| {
+        let server = SqlServer::mock(json!({}));
+        let table = "t (id int NOT NULL PRIMARY KEY, n int, day date)";
+        postgres.sql(&format!("CREATE TABLE {table}; INSERT INTO t VALUES (1, 2, '2020-01-02')"));
+        server.sql(&format!("CREATE TABLE dbo.{table}; INSERT INTO dbo.t (id, n) VALUES (1, 1)"));
+        server.sql("CREATE TRIGGER dbo.veto ON dbo.t AFTER DELETE AS THROW 50001, 'vetoed', 1");
+        run("copy", &postgres.endpoint(""), &server.url(), "--mode incremental").succeeds();
+        assert_eq!(
+            (server.sql("SELECT n FROM dbo.t"), server.count_batches("WHEN CASE WHEN")),
+            (vec!["2".to_owned()], 1)
+        );
+        server.assert_all_was_valid();
+    });
+
     topic.each("nothing_runs_after_the_server_has_rolled_back", &[Engine::Postgres], |postgres| {
         let server = SqlServer::mock(json!({}));
         server.sql(PEOPLE);

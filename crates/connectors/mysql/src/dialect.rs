@@ -137,6 +137,10 @@ impl Dialect for MySqlDialect {
         }
     }
 
+    fn joins_only_by_index(&self) -> bool {
+        true
+    }
+
     /// The staging table has no index, so it must be the outer one.
     fn update_from(
         &self,

@@ -25,7 +25,11 @@ impl<D: Dialect> Planner<'_, D> {
             return (Vec::new(), None);
         }
         let old = self.create_staging(&columns).table;
-        self.index_key(&old, "old_values", false);
+        if dialect.joins_only_by_index() {
+            self.index_key(&old, "old_values", false);
+        }
+        let key: Vec<&Column> = self.plan.key.iter().map(|&part| &columns[part]).collect();
+        dialect.index_staging(&old, &key).into_iter().for_each(|index| self.before_staging(index));
         let list = |alias: &str, columns: &mut dyn Iterator<Item = &Column>| {
             Vec::from_iter(columns.map(|column| format!("{alias}{}", dialect.quote(&column.name)))).join(", ")
         };
@@ -35,13 +39,16 @@ impl<D: Dialect> Planner<'_, D> {
         let save = format!("INSERT INTO {old} ({names}) SELECT {values} {pairs} WHERE {differs}");
         let stale = format!("CASE {} END", cases.join(" "));
         let query = format!(
-            "SELECT {}, {stale} {pairs} JOIN {old} AS o ON {} WHERE {stale} IS NOT NULL LIMIT 1",
+            "SELECT {}, {stale} {pairs} JOIN {old} o ON {} WHERE {stale} IS NOT NULL LIMIT 1",
             list("s.", &mut self.key_columns()),
             self.same_key("o", "s")
         );
         let columns = self.key_columns().map(|column| column.name.clone()).chain(["column".to_owned()]);
         let check = StepKind::ExpectNoRow { problem: PROBLEM.to_owned(), columns: columns.collect() };
-        (clear.into_iter().chain([save]).map(run).collect(), Some(step(query, check)))
+        (
+            clear.into_iter().chain([save]).chain(dialect.prepare_merge(&old, &key)).map(run).collect(),
+            Some(step(query, check)),
+        )
     }
 
     /// A comparison may be unknown where it is false, so none is negated.
