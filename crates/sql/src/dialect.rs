@@ -48,6 +48,20 @@ pub trait Dialect: Ddl + Clone + Send + Sync {
     /// True when the two columns' values differ in any way at all, NULLs and letter case included.
     fn differs(&self, left: &str, right: &str, column: &Column) -> String;
 
+    /// Whether [moving a counter](crate::LoadFacts::sequence_updates) leaves a transaction open.
+    fn moves_counters_in_transactions(&self) -> bool {
+        self.features().transactional_ddl
+    }
+
+    /// Whether two staging tables can be joined quickly only by an index, though one alone needs none.
+    fn joins_only_by_index(&self) -> bool {
+        false
+    }
+
+    fn today(&self) -> &'static str {
+        "CURRENT_DATE"
+    }
+
     /// Whether a statement failed on a primary or unique key.
     fn is_duplicate(&self, error: &Error) -> bool;
 

@@ -276,7 +276,7 @@ impl Comparing<'_> {
             source.connect_ahead(spares);
             opened.source.connect_ahead(spares);
             let may_differ = existing.iter().all(|(load, _)| is_sifted(load));
-            let options = ReadOptions { may_differ, ..ReadOptions::default() };
+            let options = ReadOptions { may_differ, may_lose_snapshot: true, ..ReadOptions::default() };
             described = stored::describe(&mut *opened.source, self.sink, &existing, &options)?;
         }
         let mut described = described.into_iter();

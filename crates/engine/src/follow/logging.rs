@@ -41,7 +41,8 @@ impl SourceFacts {
             follows: true,
         });
         // The stream tells of a table that has just been dropped.
-        let described = positions.into_iter().zip(source.describe(&selections, &ReadOptions::default())?);
+        let options = ReadOptions { may_lose_snapshot: true, ..ReadOptions::default() };
+        let described = positions.into_iter().zip(source.describe(&selections, &options)?);
         let mut found: Vec<_> = described.filter_map(|(position, own)| Some((position, own.ok()?))).collect();
         source.design(&mut found.iter_mut().map(|(_, relation)| relation).collect::<Vec<_>>(), false)?;
         self.described.extend(found);
@@ -87,6 +88,7 @@ impl SourceFacts {
             unlogged: definition.unlogged.iter().filter_map(copied).collect(),
             cascades: definition.cascades.iter().filter(|_| draft.applies_cascades).cloned().collect(),
             is_replaced: definition.is_replaced || state.standing == Standing::ToReplace,
+            misses_truncation: None,
             origin: self.traits.map(|SourceTraits { engine, has_schemas, .. }| Origin {
                 engine,
                 has_schemas,
