@@ -1,9 +1,11 @@
 //! Refused rows, interrupted runs, rights and logins.
 
-use rowferry_testkit::{Engine, Proxy, Run, Store, Topic, catch_up, copy, replicadb, rowferry, tls_file};
+use rowferry_testkit::{
+    Engine, Proxy, Run, Store, Topic, catch_up, copy, replicadb, rowferry, tls_file, wait_until,
+};
 
 use super::{POSTGRES, REPLICA_SET, SQLITE, assert_same_bytes, documents};
-use crate::fixtures::{LARGE_ROW_COUNT, bulky, create_people, new_people, old_people};
+use crate::fixtures::{LARGE_ROW_COUNT, bulky, copy_url, create_people, new_people, old_people};
 
 const STANDALONE: &[Engine] = &[Engine::MongoDbStandalone];
 
@@ -14,7 +16,7 @@ pub fn register(topic: &mut Topic) {
     topic.routes("a_killed_copy_is_resumed", REPLICA_SET, Engine::MONGODB, killed_and_resumed);
     topic.routes("a_cancelled_copy_leaves_nothing", POSTGRES, REPLICA_SET, cancelled);
     topic.routes(
-        "a_lost_snapshot_stops_a_copy_and_a_lost_oplog_a_stream",
+        "a_lost_snapshot_stops_a_changed_copy_and_a_lost_oplog_a_stream",
         REPLICA_SET,
         STANDALONE,
         lost_snapshot,
@@ -96,10 +98,33 @@ fn lost_snapshot(source: &Store, sink: &Store) {
          data={{'failCommands': ['getMore'], 'errorCode': 239, 'namespace': '{namespace}'}})"
     );
     source.sql(&lose);
-    let many = || copy(source, sink, "many").args(["-j1"]);
-    many().fails_naming(&["minSnapshotHistoryWindowInSeconds", "--isolation read-committed"]);
-    assert_eq!(sink.tables(), [""; 0]);
-    many().args(["--isolation=read-committed"]).succeeds();
+    copy(source, sink, "many").args(["-j1"]).succeeds();
+    assert_same_bytes(source, sink, "many");
+    for (isolation, change, is_stopped) in [
+        ("snapshot", "db.many.update_one({'_id': 1}, {'$set': {'filler': 'y'}})", true),
+        ("snapshot", "db.other.insert_one({}); db.other.drop()", false),
+        ("read-committed", "db.many.update_one({'_id': 1}, {'$set': {'filler': 'z'}})", false),
+    ] {
+        sink.sql("db.many.drop()");
+        let proxy = Proxy::new(source).holding_after(1 << 20);
+        let url = format!("{}?authSource=admin&directConnection=true", proxy.address);
+        let running = copy_url(&url, &sink.endpoint("many")).args(["-j1", "--isolation", isolation]).start();
+        wait_until("the first batch is held", || proxy.is_holding());
+        source.sql(change);
+        if isolation == "snapshot" {
+            source.sql(&lose);
+        }
+        proxy.release();
+        if is_stopped {
+            running
+                .finish()
+                .exited(1)
+                .naming(&["minSnapshotHistoryWindowInSeconds", "--isolation read-committed"]);
+            assert_eq!(sink.tables(), [""; 0]);
+        } else {
+            running.finish().exited(0);
+        }
+    }
     for run in
         [replicadb(source, "many", sink, "many").args(["-j1"]), catch_up("sync", source, sink).args(["-j1"])]
     {

@@ -2,6 +2,7 @@
 //! and which a snapshot can be compared with.
 
 use mongodb::bson::Timestamp;
+use mongodb::raw_batch_cursor::RawBatch;
 use rowferry_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,8 +21,11 @@ impl ClusterTime {
         (value.tag == tag::TIMESTAMP).then(|| Self(u64::from_le_bytes(value.fixed())))
     }
 
-    /// A resume token's data is in hex, and starts with a type byte and the time.
-    pub fn of_token(token: Raw<'_>) -> Option<Self> {
+    /// How far a change stream has read by the end of this batch. Its resume token's data is in hex, and starts
+    /// with a type byte and the time.
+    pub fn after(batch: &RawBatch) -> Option<Self> {
+        let cursor = Raw::document(batch.as_raw_document().as_bytes()).get("cursor")?;
+        let token = cursor.get("postBatchResumeToken")?;
         let digits = token.get("_data")?.text()?.strip_prefix(b"82")?.get(..16)?;
         u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().map(Self)
     }

@@ -104,11 +104,7 @@ impl MongoStream {
         let batch = cursor.next().map_err(|error| explain(error, at))?;
         let batch = batch.ok_or_else(|| Error::connection("the server has closed the change stream"))?;
         self.events = documents(&batch)?.map(|event| event.map(<[u8]>::to_vec)).collect::<Result<_>>()?;
-        let token = Raw::document(batch.as_raw_document().as_bytes())
-            .get("cursor")
-            .and_then(|own| own.get("postBatchResumeToken"));
-        let reached = token
-            .and_then(ClusterTime::of_token)
+        let reached = ClusterTime::after(&batch)
             .ok_or_else(|| Error::data("the stream's resume token cannot be read"))?;
         (self.cursor, self.batch_end) = (Some(cursor), Some((reached, self.events.is_empty())));
         Ok(())

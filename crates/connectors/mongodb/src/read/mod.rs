@@ -3,6 +3,7 @@
 pub mod decode;
 pub mod fields;
 mod query;
+mod quiet;
 mod scan;
 mod slices;
 

@@ -11,6 +11,7 @@ use rowferry_core::{Error, Isolation, Locking, ReadOptions, Result};
 
 use super::fields::ID;
 use super::query::Query;
+use super::quiet::Quiet;
 use crate::bson::{self, Raw, tag};
 use crate::error::{code, has_code};
 use crate::server::{Server, documents, extended, release};
@@ -29,11 +30,12 @@ pub struct Snapshot {
     pub at: Option<Timestamp>,
     /// How to read without it.
     level: &'static str,
-    /// Whether reading cannot go on without it.
+    /// Whether reading goes on without it only where nothing has changed.
     is_required: bool,
     /// Whether the changes since are to be followed, which mends what is read too late.
     is_bookmarked: bool,
     is_lost: AtomicBool,
+    quiet: Quiet,
 }
 
 impl Snapshot {
@@ -59,6 +61,7 @@ impl Snapshot {
             is_required: is_named || !(options.is_bookmarked || options.may_lose_snapshot),
             is_bookmarked: options.is_bookmarked,
             is_lost: false.into(),
+            quiet: Quiet::default(),
         })
     }
 
@@ -106,15 +109,11 @@ impl Snapshot {
                     if is_snapshot
                         && has_code(&error, &[code::SNAPSHOT_TOO_OLD, code::SNAPSHOT_UNAVAILABLE]) =>
                 {
-                    if self.is_required || has_begun && !can_go_on(query) {
-                        let other_way =
-                            ", or use --isolation read-committed, which reads each document as it is then";
-                        return Err(error.context("the server has given up the snapshot").with_hint(format!(
-                            "raise its minSnapshotHistoryWindowInSeconds above the time that the run takes{}",
-                            if self.is_bookmarked { "" } else { other_way }
-                        )));
+                    if has_begun && !can_go_on(query) {
+                        return Err(self.given_up(error));
                     }
-                    if !self.is_lost.swap(true, Ordering::Relaxed) {
+                    self.check_unchanged(server, query)?;
+                    if !self.is_lost.swap(true, Ordering::Relaxed) && !self.is_required {
                         tracing::warn!(
                             "the server has given up the snapshot, so the other documents are read as they are now; \
                              raise its minSnapshotHistoryWindowInSeconds for a longer one"
@@ -125,9 +124,29 @@ impl Snapshot {
                 Ok(()) if is_open_ended && range.from.as_deref() != Some(GREATEST_ID) => {
                     return self.scan(server, &query.restricted(GREATEST_ID), Range::default(), take);
                 }
+                Ok(()) if !is_snapshot && self.is_lost.load(Ordering::Relaxed) => {
+                    return self.check_unchanged(server, query);
+                }
                 outcome => return outcome,
             }
         }
+    }
+
+    fn check_unchanged(&self, server: &Server, query: &Query) -> Result<()> {
+        match self.at.filter(|_| self.is_required) {
+            Some(at) if !self.quiet.holds(server, query, at)? => {
+                Err(self.given_up(Error::data("the collection may have changed since")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn given_up(&self, cause: Error) -> Error {
+        let other_way = ", or use --isolation read-committed, which reads each document as it is then";
+        cause.context("the server has given up the snapshot").with_hint(format!(
+            "raise its minSnapshotHistoryWindowInSeconds above the time that the run takes{}",
+            if self.is_bookmarked { "" } else { other_way }
+        ))
     }
 }
 

@@ -35,11 +35,11 @@ impl Sieve {
             Err(error) if error.code().is_some() && !error.is_transient() => vec![true; chunk.len()],
             outcome => outcome?,
         };
-        let rest = chunk.only(&is_needed);
-        if (chunk.len() - rest.len()) * WORTHWHILE_SHARE < chunk.len() {
+        let spared = is_needed.iter().filter(|&&is_needed| !is_needed).count();
+        if spared * WORTHWHILE_SHARE < chunk.len() {
             self.pause = PAUSE;
         }
-        Ok(rest)
+        Ok(if spared == 0 { chunk } else { chunk.only(&is_needed) })
     }
 }
 
