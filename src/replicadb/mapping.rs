@@ -124,6 +124,7 @@ fn load_options(settings: &Settings, to_file: bool) -> Result<LoadOptions> {
         strategy: drops_indexes.then_some(Strategy::Parallel),
         commit_drops: drops_indexes,
         checks_counters: false,
+        trusts_triggers: true,
         analyze: settings.switch(Id::Analyze)?,
         staging: match is_staged {
             true => staging(settings, keeps_rows && mode == Mode::Incremental)?,

@@ -280,7 +280,7 @@ fn kept_value(source: &Store, sink: &Store) {
              SET new.kept = old.kept, new.day = CURRENT_DATE, new.stamp = now()"
         }
     });
-    let words = ["kept an old value", "id = 4711", "column = kept", "--exclude-column"];
+    let words = ["kept an old value", "id = 4711", "column = kept", "--trust-triggers"];
     for mode in ["incremental", "overwrite", "mirror"] {
         copy(source, sink, "t").mode(mode).fails_naming(&words);
     }
@@ -291,6 +291,9 @@ fn kept_value(source: &Store, sink: &Store) {
         crate::rights::load(source, &loader, "incremental").fails_naming(&words);
     }
     assert_eq!(sink.value("SELECT name FROM t"), "old");
+    copy(source, sink, "t").mode("incremental").args(["--trust-triggers"]).succeeds();
+    assert_eq!(sink.value("SELECT name FROM t WHERE kept IS NULL"), "new");
+    sink.sql("UPDATE t SET name = 'old'");
     // The second time, the trigger's date is the old one.
     for _ in 0..2 {
         copy(source, sink, "t").mode("incremental").args(["--exclude-column=kept"]).succeeds();

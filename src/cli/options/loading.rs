@@ -39,6 +39,10 @@ pub struct LoadArguments {
     #[arg(long)]
     no_load_mode: bool,
 
+    /// Let a merge end well although a trigger at the sink has left a column with its old value
+    #[arg(long)]
+    trust_triggers: bool,
+
     /// A statement to run at the sink before its tables are looked at
     #[arg(long, value_name = "SQL", value_parser = values::text)]
     before_sql: Vec<String>,
@@ -68,6 +72,7 @@ impl LoadArguments {
         pipeline.order = self.order;
         pipeline.load.strategy = self.strategy;
         pipeline.load.load_mode = !self.no_load_mode;
+        pipeline.load.trusts_triggers = self.trust_triggers;
         pipeline.before_sql = self.before_sql.clone();
         pipeline.after_sql = self.after_sql.clone();
         pipeline.batch_rows = self.batch_rows;

@@ -91,6 +91,8 @@ pub struct LoadOptions {
     pub analyze: bool,
     /// Whether a load fails if it leaves keys that the table's counter would give out again.
     pub checks_counters: bool,
+    /// Whether a merge passes if a trigger leaves a column with its old value.
+    pub trusts_triggers: bool,
     /// Whether a sink that has a fast-load path takes it where it can.
     pub load_mode: bool,
     pub staging: Staging,
@@ -106,6 +108,7 @@ impl Default for LoadOptions {
             strategy: None,
             commit_drops: true,
             checks_counters: true,
+            trusts_triggers: false,
             analyze: true,
             load_mode: true,
             staging: Staging::default(),

@@ -22,7 +22,7 @@ const OPTIONS: &str = "table exclude schema with-temporary without-foreign mode 
     snapshot trail-file-size jobs connect-timeout inactivity-timeout format compression delimiter source-delimiter \
     quote null header no-header skip-empty-rows encoding date-order decimal-mark max-record-mib max-file-size \
     object-key object-content no-load-mode source-national-charset trim-padding undecodable-text interval-format \
-    zones-as-offsets";
+    zones-as-offsets trust-triggers";
 
 const SCOPE_PARAMETERS: &str = "dbname db database databaseName sid schema currentSchema search_path options";
 

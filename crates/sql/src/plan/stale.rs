@@ -8,8 +8,8 @@ use rowferry_core::{Column, Kind, Step, StepKind};
 use super::{Planner, run, step};
 use crate::Dialect;
 
-const PROBLEM: &str = "a trigger on the sink table kept an old value (change the trigger, or leave the column to it \
-    with --exclude-column)";
+const PROBLEM: &str =
+    "a trigger on the sink table kept an old value (if that is meant, add --trust-triggers)";
 
 impl<D: Dialect> Planner<'_, D> {
     /// The steps before and after the update of the rows that meet `differs`.
@@ -19,7 +19,9 @@ impl<D: Dialect> Planner<'_, D> {
         // Whoever brings a staging table may have no right to make one.
         let can_stage = self.request.options.staging.table.is_none()
             || facts.rights.create_temporary && dialect.has_session_tables();
-        let is_watched = (facts.has_triggers || facts.may_hide_triggers) && is_stored && can_stage;
+        let is_doubted =
+            (facts.has_triggers || facts.may_hide_triggers) && !self.request.options.trusts_triggers;
+        let is_watched = is_doubted && is_stored && can_stage;
         let cases: Vec<String> = self.changeable().map(|column| self.when_stale(column)).collect();
         if !is_watched || cases.is_empty() {
             return (Vec::new(), None);
