@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use rowferry_testkit::{Engine, Family, NULL, Store, Table, Topic, Type, copy, wait_until};
+use rowferry_testkit::{Engine, Family, NULL, Proxy, Store, Table, Topic, Type, copy, wait_until};
 
-use crate::fixtures::{LARGE_ROW_COUNT, bulky, filler};
+use crate::fixtures::{LARGE_ROW_COUNT, bulky, copy_url, filler};
 
 /// A name, the key's columns, and the cells `number` and `code` of the Nth row.
 type Shape = (&'static str, &'static [&'static str], fn(u32) -> [String; 2]);
@@ -39,6 +39,7 @@ pub fn register(topic: &mut Topic) {
         }
     }
     let postgres = &[Engine::Postgres];
+    topic.each("no_connection_is_made_in_vain", Engine::SERVERS, no_idle_connections);
     let changing = [Engine::DATABASES, Engine::PLAIN].concat();
     topic.routes("one_snapshot_under_a_writer", &changing, postgres, one_snapshot);
     topic.routes("one_snapshot_under_a_writer", &[Engine::OceanBase], postgres, one_snapshot);
@@ -153,4 +154,15 @@ fn few_connections(source: &Store, sink: &Store) {
     let run = rowferry_testkit::rowferry().args(["copy", &reader.to_string(), &sink.endpoint("")]);
     run.args(["--table", "bulky", "-j", "4"]).succeeds();
     sink.assert_holds(&table);
+}
+
+fn no_idle_connections(store: &Store) {
+    store.create(&bulky(1..=LARGE_ROW_COUNT));
+    store.analyze("bulky");
+    store.sql("CREATE TABLE small AS SELECT id FROM bulky WHERE id < 9");
+    for options in [["--table=bulky=twin", "-j1"], ["--table=small=little", "-j4"]] {
+        let ends = [Proxy::new(store), Proxy::new(store)];
+        copy_url(&ends[0].address.to_string(), &ends[1].address.to_string()).args(options).succeeds();
+        assert_eq!(ends.each_ref().map(Proxy::connection_count), [1, 1], "{options:?}");
+    }
 }

@@ -2,10 +2,14 @@
 
 use std::panic::resume_unwind;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use rowferry_core::{Cancel, Result};
 
 use crate::{Role, Session};
+
+/// A proxy may drop a connection that has been idle for longer.
+const MOST_IDLE: Duration = Duration::from_secs(20);
 
 /// Does the work for each item on a thread of its own, so that their waits for the server overlap.
 pub fn side_by_side<I: Send, T: Send>(
@@ -46,7 +50,7 @@ pub struct Spares<S: Session> {
     settings: S::Settings,
     role: Role,
     cancel: Cancel,
-    logins: Vec<JoinHandle<Result<S>>>,
+    logins: Vec<(Instant, JoinHandle<Result<S>>)>,
 }
 
 impl<S: Session> Spares<S> {
@@ -54,28 +58,27 @@ impl<S: Session> Spares<S> {
         Self { settings: settings.clone(), role, cancel: cancel.clone(), logins: Vec::new() }
     }
 
-    /// Brings their number to `count`, and does not wait.
-    pub fn start(&mut self, count: usize) {
+    /// Brings their number to `count`, and does not wait for new ones. One that is too many is let end its login,
+    /// since MySQL shuts a host out after too many that were broken off.
+    pub fn keep(&mut self, count: usize) {
+        self.logins.retain(|(started_at, login)| started_at.elapsed() < MOST_IDLE || !login.is_finished());
+        self.logins.drain(count.min(self.logins.len())..).for_each(|(_, login)| drop(login.join()));
         while self.logins.len() < count {
             let (settings, role, cancel) = (self.settings.clone(), self.role, self.cancel.clone());
-            self.logins.push(std::thread::spawn(move || S::open(&settings, role, &cancel)));
+            self.logins.push((Instant::now(), std::thread::spawn(move || S::open(&settings, role, &cancel))));
         }
     }
 
-    /// Up to `most` sessions, whether or not they were started. Any others are closed.
+    /// Up to `most` sessions, whether or not they were kept. None is left.
     pub fn take(&mut self, most: usize) -> Result<Vec<S>> {
-        self.start(most);
-        let logins =
-            self.logins.drain(..).map(|login| login.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        let mut sessions = granted(logins, &self.cancel)?;
-        sessions.truncate(most);
-        Ok(sessions)
+        self.keep(most);
+        let ended = self.logins.drain(..).map(|(_, login)| login.join());
+        granted(ended.map(|outcome| outcome.unwrap_or_else(|panic| resume_unwind(panic))), &self.cancel)
     }
 }
 
 impl<S: Session> Drop for Spares<S> {
-    /// MySQL shuts a host out after too many logins that were broken off.
     fn drop(&mut self) {
-        self.logins.drain(..).for_each(|login| drop(login.join()));
+        self.keep(0);
     }
 }

@@ -89,6 +89,11 @@ impl Proxy {
         self.shared.state().turn_count
     }
 
+    /// Since the last cut.
+    pub fn connection_count(&self) -> usize {
+        self.shared.state().sockets.len() / 2
+    }
+
     pub fn sent_byte_count(&self) -> usize {
         self.shared.state().sent_byte_count
     }

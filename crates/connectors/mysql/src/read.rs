@@ -77,7 +77,7 @@ impl Extract for MySql {
     }
 
     fn connect_ahead(&mut self, count: usize) {
-        self.spares.start(count + usize::from(self.expects_to_lock()));
+        self.spares.keep(count + usize::from(count > 0 && self.expects_to_lock()));
     }
 
     fn share_snapshot(&mut self, tables: &[&Table], most: usize) -> Result<Vec<Self>> {

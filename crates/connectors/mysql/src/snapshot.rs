@@ -254,7 +254,7 @@ impl MySql {
             || tables.iter().any(is_unprovable)
             || matches!(tables, [only] if self.order(only).is_none() && !self.server().is_oceanbase)
         {
-            return self.spares.take(0);
+            return Ok(Vec::new());
         }
         let mut others = self.open_more(most + usize::from(self.expects_to_lock()))?;
         let holder = if others.len() > most { others.pop() } else { None };

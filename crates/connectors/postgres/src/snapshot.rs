@@ -160,7 +160,7 @@ impl Extract for Postgres {
     }
 
     fn connect_ahead(&mut self, count: usize) {
-        self.spares.start(count);
+        self.spares.keep(count);
     }
 
     fn share_snapshot(&mut self, _: &[&Table], most: usize) -> Result<Vec<Self>> {
@@ -168,7 +168,7 @@ impl Extract for Postgres {
         let locks = lock(if self.locked.len() <= MOST_SHARED_LOCKS { &self.locked } else { &[] }, "NOWAIT");
         let join = match self.has_lasting_snapshot {
             true => self.export(&locks)?,
-            false if self.locked.is_empty() => return self.spares.take(0),
+            false if self.locked.is_empty() => return Ok(Vec::new()),
             false => format!("{BEGIN_FLEETING}; {locks}"),
         };
         granted(side_by_side(self.spares.take(most)?, |session| session.joining(&join)), &self.cancel)

@@ -203,7 +203,8 @@ pub trait Source: Reader {
         Ok(Vec::new())
     }
 
-    /// Says that about so many more readers will be asked for, so that they can log in meanwhile.
+    /// Says that about so many more readers will be asked for, so that they can log in meanwhile. Zero lets go
+    /// of those that were not.
     fn connect_ahead(&mut self, _count: usize) {}
 
     /// Opens up to `most` more readers that see the very same rows as this one; none if they would not help.

@@ -166,6 +166,7 @@ impl Connections {
     pub fn open_readers(&mut self, relations: &[&Relation], wanted: usize) -> Result<usize> {
         if self.more_readers.is_none() {
             let more = if wanted > 1 { self.source.more_readers(relations, wanted - 1)? } else { Vec::new() };
+            self.source.connect_ahead(0);
             self.more_readers = Some(more);
         }
         Ok(1 + self.more_readers.iter().flatten().count())

@@ -112,9 +112,6 @@ impl Run<'_> {
         let (resumes, finished) = (*resumes, &self.finished);
         let mut planning = Planning { pipeline, saved, resumes, finished, most_writers, failed: Vec::new() };
         let loads = planning.describe(chosen, &mut *source, sink.traits())?;
-        let spares = self.likely_connections(&loads, most_connections).saturating_sub(1);
-        source.connect_ahead(spares);
-        sink.connect_ahead(spares);
         let has_record = finished::is_needed(pipeline) && source.traits().is_repeatable;
         self.appended = has_record.then(|| finished::tables(&loads));
         if let Some(last) = last {
@@ -134,6 +131,10 @@ impl Run<'_> {
         if pipeline.rehearsal.is_none() && !self.has_begun && !(resumes && saved.has_progress()) {
             self.run_user_sql(&mut **sink, &pipeline.before_sql, "before")?;
         }
+        // Not before the user's SQL, which may change what a login gets.
+        let spares = self.likely_connections(&loads, most_connections).saturating_sub(1);
+        source.connect_ahead(spares);
+        sink.connect_ahead(spares);
         let mut loads = planning.inspect(loads, &mut *source, &mut **sink)?;
         recheck.inspect(|recheck| recheck.narrow(&mut loads));
         let routines = crate::design::read(pipeline, &mut loads, &mut *source, sink.traits())?;

@@ -189,7 +189,7 @@ impl<S: Load> Sink for SqlSink<S> {
 
     fn connect_ahead(&mut self, count: usize) {
         if self.writer.dialect.features().parallel_writers {
-            self.spares.start(count);
+            self.spares.keep(count);
         }
     }
 
@@ -256,7 +256,7 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn more_writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer>>> {
-        self.spares.start(most);
+        self.spares.keep(most);
         let locks = self.announce_writers(most)?.into_iter().map(Some).chain(repeat(None));
         let SqlWriter { settings, cancel, state_table, .. } = &self.writer;
         let seat = |(session, lock): (S, Option<String>)| {
@@ -356,6 +356,7 @@ impl<S: Load> Writer for SqlSink<S> {
 
     fn close(&mut self) {
         self.writer.close();
+        self.spares.keep(0);
     }
 
     fn reopen(&mut self) -> Result<()> {

@@ -77,6 +77,15 @@ impl<S: Extract> SqlSource<S> {
         Ok(())
     }
 
+    /// Whether further readers could see these selects' very rows, and would have work.
+    fn may_share<'a>(&self, selects: impl Iterator<Item = &'a Select>) -> bool {
+        let selects: Vec<&Select> = selects.collect();
+        // What a query reads is not known, so it cannot be held still while snapshots are made to agree.
+        selects.iter().all(|select| select.table.is_some())
+            && self.options.locking != Locking::EachTable
+            && (selects.len() > 1 || selects.iter().any(|select| select.is_sliceable))
+    }
+
     /// The table of each selection; `None` for a query.
     fn resolve(&mut self, selections: &[Selection]) -> Result<Vec<Result<Option<TableId>>>> {
         let name_of =
@@ -366,19 +375,16 @@ impl<S: Extract> Source for SqlSource<S> {
     }
 
     fn connect_ahead(&mut self, count: usize) {
-        let may_share = self.selects.iter().all(|select| select.table.is_some());
-        if may_share && self.options.locking != Locking::EachTable {
-            self.session.connect_ahead(count);
-        }
+        let may_share = self.selects.is_empty() || self.may_share(self.selects.iter());
+        self.session.connect_ahead(if may_share { count } else { 0 });
     }
 
     fn more_readers(&mut self, relations: &[&Relation], most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let selects = || relations.iter().map(|relation| &self.selects[relation.position]);
-        // What a query or a view reads is not known, so it cannot be held still while snapshots are made to agree.
-        let tables: Option<Vec<&Table>> = selects().map(|select| select.table.as_ref()).collect();
-        let would_help = self.options.locking != Locking::EachTable
-            && (relations.len() > 1 || selects().any(|select| select.is_sliceable));
-        let Some(tables) = tables.filter(|_| would_help) else { return Ok(Vec::new()) };
+        if !self.may_share(selects()) {
+            return Ok(Vec::new());
+        }
+        let tables: Vec<&Table> = selects().filter_map(|select| select.table.as_ref()).collect();
         let sessions = self.session.share_snapshot(&tables, most)?;
         self.has_peers = !sessions.is_empty();
         let reader = |session| {

@@ -108,10 +108,10 @@ impl Connection {
             self.start_executing(LAST_PREPARED)?;
         }
         let statement = match self.prepared() {
-            // The execution is then refused too.
+            // Unless the execution is refused too, it is an older statement's, whose rows are in the way.
             Err(error) if at_once && error.kind() != ErrorKind::Connection => {
-                drop(self.reply());
-                return Err(error);
+                let is_in_step = matches!(self.packets.receive()?, [ERROR, ..]);
+                return Err(if is_in_step { error } else { error.with_kind(ErrorKind::Connection) });
             }
             outcome => outcome?,
         };
