@@ -8,13 +8,16 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::stored::Word;
-use crate::{ColumnType, Kind};
+use crate::{ColumnType, Kind, Lexis};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Design {
     /// Sinks of the same flavour can take its expressions as they are.
     #[serde(deserialize_with = "crate::stored::word")]
     pub flavour: Word,
+    /// Of its expressions.
+    #[serde(default)]
+    pub lexis: Lexis,
     /// Whether any column may hold any value, so that its expressions mean less than they say.
     pub is_untyped: bool,
     /// Whether another table's index may have the name of one of this table's.

@@ -43,5 +43,5 @@ pub use name::{Case, Name, NameCase, Spelling, TableName, split_list};
 pub use pipeline::*;
 pub use rejected::{Reject, Rejected};
 pub use schema::{Column, ColumnType, Guard, Kind, Limits, Native, Relation, Shape, TypeFacts};
-pub use tokens::{Token, tokens};
+pub use tokens::{Lexis, Token, tokens};
 pub use value::Value;

@@ -2,6 +2,23 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+/// Where an engine's SQL departs from the standard's way to quote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lexis {
+    /// Whether a backslash escapes within a text. Two dashes are then two signs, not a comment.
+    pub has_escapes: bool,
+    /// Whether a name may stand between square brackets.
+    pub has_brackets: bool,
+}
+
+impl Lexis {
+    pub const STANDARD: Self = Self { has_escapes: false, has_brackets: false };
+    pub const ESCAPES: Self = Self { has_escapes: true, ..Self::STANDARD };
+    pub const BRACKETS: Self = Self { has_brackets: true, ..Self::STANDARD };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token {
     Word(String),
@@ -27,11 +44,7 @@ impl Token {
 }
 
 /// Each token with its place, comments left out; `None` if a quote stays open or an escape is unknown.
-///
-/// `flavour` is that of the engine that printed it.
-pub fn tokens(sql: &str, flavour: &str) -> Option<Vec<(Token, Range<usize>)>> {
-    let has_escapes = matches!(flavour, "mysql" | "mariadb" | "oceanbase");
-    let has_brackets = matches!(flavour, "sqlite" | "sqlserver");
+pub fn tokens(sql: &str, Lexis { has_escapes, has_brackets }: Lexis) -> Option<Vec<(Token, Range<usize>)>> {
     let is_in_word = |character: char| {
         character.is_ascii_alphanumeric() || "_$".contains(character) || !character.is_ascii()
     };

@@ -24,7 +24,7 @@ pub use catalog::{
 pub use connections::{Spares, granted, open_several, side_by_side};
 pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
-pub use rowferry_core::{Token, tokens};
+pub use rowferry_core::{Lexis, Token, tokens};
 pub use sent_rows::SentRows;
 pub use session::{Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session};
 pub use sink::SqlSink;

@@ -1,6 +1,6 @@
 //! The few statements of the shared SQL code that JDBC has means of its own for, which every driver understands.
 
-use rowferry_sql::tokens;
+use rowferry_sql::{Lexis, tokens};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Statement<'a> {
@@ -43,7 +43,7 @@ impl<'a> Statement<'a> {
     }
 
     fn restart(sql: &'a str) -> Option<Self> {
-        let tokens = tokens(sql, "")?;
+        let tokens = tokens(sql, Lexis::STANDARD)?;
         let words = tokens
             .windows(3)
             .find(|all| all[0].0.is("RESTART") && all[1].0.is("WITH") && all[2].0.is("("))?;

@@ -102,6 +102,7 @@ impl MySql {
             let options = rows(&options).concat();
             let mut design = Design {
                 flavour: dialect.style().flavour,
+                lexis: crate::LEXIS,
                 has_own_index_names: true,
                 comment: Some(text(&options, 1).to_owned())
                     .filter(|comment| !comment.is_empty() && table.is_stored),
@@ -240,7 +241,7 @@ fn expression(dialect: &MySqlDialect, printed: &str) -> Expression {
         return Expression { text: String::new(), needs: vec![GARBLED.to_owned()] };
     }
     // Double quotes are names in some sessions, and sequences are not copied.
-    let words = tokens(&text, "mysql").unwrap_or_default();
+    let words = tokens(&text, crate::LEXIS).unwrap_or_default();
     let is_local =
         words.iter().any(|(token, place)| token.is("nextval") || text[place.clone()].starts_with('"'));
     Expression { needs: is_local.then(|| GARBLED.to_owned()).into_iter().collect(), text }

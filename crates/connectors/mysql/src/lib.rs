@@ -24,7 +24,7 @@ mod transactions;
 mod types;
 mod write;
 
-use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Lexis, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::session::MySql;
@@ -32,6 +32,7 @@ use crate::settings::Settings;
 
 /// All of these servers go by this name, since they share most of their types.
 const ENGINE: &str = "mysql";
+const LEXIS: Lexis = Lexis::ESCAPES;
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
     let charset = Charset::of(endpoint)?;

@@ -32,7 +32,7 @@ impl Extract for MySql {
     }
 
     fn describe(&mut self, query: &str, table: Option<&Table>) -> Result<Vec<ResultColumn>> {
-        self.reading.has_subquery |= tokens(query, crate::ENGINE)
+        self.reading.has_subquery |= tokens(query, crate::LEXIS)
             .is_none_or(|words| words.iter().skip(1).any(|(word, _)| word.is("SELECT") || word.is("TABLE")));
         let origin = |result: &Definition| {
             let [database, name, column] = &result.origin;

@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use rowferry_core::design::{Action, Identity, Reference};
-use rowferry_core::{Column, ColumnType, Token, Value, tokens};
+use rowferry_core::{Column, ColumnType, Lexis, Token, Value, tokens};
 use rowferry_sql::{ChangeSyntax, Constant, Ddl, Layout, Numbered, Numbering, Style, TableId};
 
 use crate::dialect::{MOST_LITERAL_BYTES, OracleDialect};
@@ -12,7 +12,7 @@ use crate::types::{Type, Zone};
 impl OracleDialect {
     /// A default is read by the sessions of others, so it must not depend on their formats.
     fn fixed_constant(&self, literal: &str, own: Type, column: &ColumnType) -> Option<String> {
-        let text = match &tokens(literal, "")?[..] {
+        let text = match &tokens(literal, Lexis::STANDARD)?[..] {
             [(Token::Text(text), _)] => text.clone(),
             _ if matches!(own, Type::Boolean | Type::Number | Type::Decimal { .. }) => {
                 return Some(literal.to_owned());

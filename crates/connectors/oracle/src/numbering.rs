@@ -2,7 +2,7 @@
 //! So that statement is never sent as it is: the session works out a start that lies ahead of both.
 
 use rowferry_core::design::{Identity, IdentityForm};
-use rowferry_core::{Error, Result, Token, tokens};
+use rowferry_core::{Error, Lexis, Result, Token, tokens};
 use rowferry_jvm::{text, unless_refused};
 use rowferry_sql::{Dialect, Row, TableId};
 
@@ -24,7 +24,7 @@ pub fn identity(row: &Row) -> Identity {
 /// The table, the column and the least start in a statement of [`OracleDialect::advancing`].
 pub fn advanced(sql: &str) -> Option<(TableId, String, Option<i128>)> {
     let (head, start) = sql.strip_prefix("ALTER TABLE ")?.strip_suffix("))")?.rsplit_once(ADVANCING)?;
-    match &tokens(head, "")?[..] {
+    match &tokens(head, Lexis::STANDARD)?[..] {
         [(Token::Quoted(schema), _), _, (Token::Quoted(name), _), _, _, (Token::Quoted(column), _)] => {
             Some((TableId { schema: schema.clone(), name: name.clone() }, column.clone(), start.parse().ok()))
         }

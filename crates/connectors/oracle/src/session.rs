@@ -190,7 +190,7 @@ impl Session for Oracle {
 
     /// A block needs its last semicolon, and no other statement takes one.
     fn execute_for_user(&mut self, sql: &str) -> Result<()> {
-        let tokens = rowferry_core::tokens(sql, "").unwrap_or_default();
+        let tokens = rowferry_core::tokens(sql, rowferry_core::Lexis::STANDARD).unwrap_or_default();
         let is_block = tokens.iter().any(|(token, _)| token.is("BEGIN"));
         self.link.execute(if is_block { sql } else { sql.trim_end().trim_end_matches(';') }).map(drop)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rowferry_core::{Token, tokens};
+use rowferry_core::{Lexis, Token, tokens};
 
 /// The names that the shared SQL gives to tables, before which Oracle takes no AS.
 const ALIASES: [&str; 7] = ["c", "g", "p", "q", "s", "t", "rowferry_rows"];
@@ -12,7 +12,7 @@ type Tokens = [(Token, Range<usize>)];
 /// Several statements where Oracle needs one for each row.
 pub fn statements(sql: &str) -> Vec<String> {
     let sql = respelt(sql);
-    let all = tokens(&sql, "").filter(|_| sql.starts_with("INSERT INTO ")).unwrap_or_default();
+    let all = tokens(&sql, Lexis::STANDARD).filter(|_| sql.starts_with("INSERT INTO ")).unwrap_or_default();
     let Some(values) = outermost(&all).find(|&place| all[place].0.is("VALUES")) else { return vec![sql] };
     let (head, mut from) = (&sql[..all[values].1.end], all[values].1.end);
     let commas = outermost(&all).filter(|&place| place > values && all[place].0.is(","));
@@ -21,7 +21,7 @@ pub fn statements(sql: &str) -> Vec<String> {
 }
 
 pub fn respelt(sql: &str) -> String {
-    let Some(all) = tokens(sql, "") else { return sql.to_owned() };
+    let Some(all) = tokens(sql, Lexis::STANDARD) else { return sql.to_owned() };
     let is = |place: usize, word: &str| all.get(place).is_some_and(|(token, _)| token.is(word));
     let number = |place: usize| match all.get(place) {
         Some((Token::Number(digits), span)) => Some((digits, span.end)),
@@ -88,7 +88,7 @@ pub fn sources(sql: &str) -> Vec<(String, String, usize)> {
         }
         _ => None,
     };
-    tokens(sql, "").unwrap_or_default().windows(4).filter_map(table).collect()
+    tokens(sql, Lexis::STANDARD).unwrap_or_default().windows(4).filter_map(table).collect()
 }
 
 /// The places of the tokens that are in no brackets.

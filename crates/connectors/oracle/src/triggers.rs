@@ -1,6 +1,6 @@
 //! Capture by triggers. The redo log is not read.
 
-use rowferry_core::{Column, Error, ErrorKind, Kind, Result, Token, tokens};
+use rowferry_core::{Column, Error, ErrorKind, Kind, Lexis, Result, Token, tokens};
 use rowferry_jvm::text;
 use rowferry_sql::triggers::op;
 use rowferry_sql::triggers::stamped::{Stamped, Trigger, Wiring, Words};
@@ -20,7 +20,7 @@ fn waiting_for_writers(table: &str) -> String {
 
 /// A virtual column's expression over a trigger's row. The catalog quotes its columns, and also its functions.
 fn over_row(expression: &str, row: &str) -> Option<String> {
-    let (all, mut own) = (tokens(expression, "")?, expression.to_owned());
+    let (all, mut own) = (tokens(expression, Lexis::STANDARD)?, expression.to_owned());
     let is = |place: usize, symbol| all.get(place).is_some_and(|(token, _)| token.is(symbol));
     for (place, (token, span)) in all.iter().enumerate().rev() {
         if matches!(token, Token::Quoted(_))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowferry_core::convert::{Loss, Refusal};
 use rowferry_core::value::Digits;
-use rowferry_core::{ColumnType, Guard, Kind, Limits, Token, Value, tokens};
+use rowferry_core::{ColumnType, Guard, Kind, Lexis, Limits, Token, Value, tokens};
 
 use crate::charset::Repertoire;
 use crate::temporal;
@@ -83,7 +83,7 @@ impl Type {
     /// Reads a type as DDL or the catalog spells it.
     pub fn parse(text: &str) -> Option<Self> {
         let (mut words, mut numbers, mut sign) = (Vec::new(), Vec::new(), 1);
-        for (token, _) in tokens(text, "")? {
+        for (token, _) in tokens(text, Lexis::STANDARD)? {
             match token {
                 Token::Word(word) => words.push(word.to_ascii_uppercase()),
                 Token::Number(digits) => {

@@ -7,7 +7,7 @@ use rowferry_core::design::{
     Reference, TypeDesign,
 };
 use rowferry_core::{Column, ColumnType, ErrorKind, Kind, Result};
-use rowferry_sql::{Designs, Dialect, Row, Session, Table, TableId, tokens};
+use rowferry_sql::{Designs, Dialect, Lexis, Row, Session, Table, TableId, tokens};
 
 use crate::ENGINE;
 use crate::catalog::{by_table, literal, rows_of};
@@ -419,7 +419,7 @@ fn add_sequence(design: &mut Design, row: &Row) {
 
 fn index(row: &Row, name_of: impl Fn(&str) -> Option<String>) -> IndexDesign {
     let (mut definition, is_constraint) = (expression(row, 4), is_true(row, 3));
-    let words = tokens(&definition.text, ENGINE).unwrap_or_default();
+    let words = tokens(&definition.text, Lexis::STANDARD).unwrap_or_default();
     if let Some((_, place)) = words.iter().find(|(token, _)| token.is("USING") && !is_constraint) {
         definition.text.drain(..place.start);
     }

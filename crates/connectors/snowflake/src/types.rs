@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, TimeUnit};
 use rowferry_core::convert::{Loss, Refusal};
 use rowferry_core::value::{Date, Digits, MICROS_PER_DAY};
-use rowferry_core::{ColumnType, Guard, Kind, Limits, Token, Value, tokens};
+use rowferry_core::{ColumnType, Guard, Kind, Lexis, Limits, Token, Value, tokens};
 
 use crate::ENGINE;
 
@@ -123,7 +123,7 @@ fn text(length: u32) -> String {
 
 /// Reads `name[(numbers)]`, and spells it anew as the catalog would.
 pub fn named(written: &str) -> Option<ColumnType> {
-    let all: Vec<Token> = tokens(written, ENGINE)?.into_iter().map(|(token, _)| token).collect();
+    let all: Vec<Token> = tokens(written, Lexis::STANDARD)?.into_iter().map(|(token, _)| token).collect();
     let [Token::Word(name), rest @ ..] = &all[..] else { return None };
     let numbers: Vec<u32> = match rest {
         [] => Vec::new(),

@@ -10,10 +10,10 @@ use rowferry_core::design::{
 use rowferry_core::{Column, ColumnType, Result};
 use rowferry_sql::{Designs, Dialect, Table, TableId, Token, tokens};
 
-use crate::ENGINE;
 use crate::connection::Connection;
 use crate::dialect::{SCHEMA, sink_type};
 use crate::types::Declared;
+use crate::{ENGINE, LEXIS};
 
 type Placed = (Token, Range<usize>);
 
@@ -80,10 +80,10 @@ impl Designs for Connection {
 impl Connection {
     fn design(&self, table: &Table, all: &Definitions) -> Result<Design> {
         let (key, name) = (table.id.name.to_ascii_lowercase(), self.dialect.literal(&table.id.name));
-        let mut design = Design { flavour: ENGINE, is_untyped: true, ..Design::default() };
+        let mut design = Design { flavour: ENGINE, lexis: LEXIS, is_untyped: true, ..Design::default() };
         design.left_behind = all.triggers.get(&key).cloned().unwrap_or_default();
         let Some((_, sql)) = all.by_name.get(&key).filter(|_| table.is_stored) else { return Ok(design) };
-        let words = tokens(sql, ENGINE).unwrap_or_default();
+        let words = tokens(sql, LEXIS).unwrap_or_default();
         let has = |first: &str, second: &str| {
             words.windows(2).any(|pair| pair[0].0.is(first) && pair[1].0.is(second))
         };
@@ -101,7 +101,7 @@ impl Connection {
             self.records(&format!("SELECT dflt_value, hidden FROM pragma_table_xinfo({name})"))?;
         for (position, (column, [default, hidden])) in table.columns.iter().zip(described).enumerate() {
             let collation = Declared::of(&column.column_type).and_then(|declared| declared.collation);
-            let is_bare = tokens(&default, ENGINE).is_some_and(|all| all.len() == 1);
+            let is_bare = tokens(&default, LEXIS).is_some_and(|all| all.len() == 1);
             let is_numbered = has_rowid_key && table.key[0] == position;
             design.columns.push(ColumnDesign {
                 name: column.name.clone(),
@@ -145,7 +145,7 @@ impl Connection {
             self.dialect.literal(&name)
         );
         let parts: Vec<[String; 4]> = self.records(&query)?;
-        let words = tokens(sql, ENGINE).unwrap_or_default();
+        let words = tokens(sql, LEXIS).unwrap_or_default();
         let from = |first: Option<&Placed>| Some(&sql[first?.1.start..words.last()?.1.end]);
         let filter = words
             .iter()

@@ -19,13 +19,14 @@ mod triggers;
 mod types;
 mod write;
 
-use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Lexis, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::connection::Connection;
 use crate::settings::Settings;
 
 const ENGINE: &str = "sqlite";
+const LEXIS: Lexis = Lexis::BRACKETS;
 
 /// The file must exist.
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {

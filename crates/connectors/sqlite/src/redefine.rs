@@ -5,7 +5,7 @@ use std::ops::Range;
 use rowferry_core::{Error, Result};
 use rowferry_sql::{Dialect, Session, TableId, tokens};
 
-use crate::ENGINE;
+use crate::LEXIS;
 use crate::connection::Connection;
 
 const CLAUSES: [&str; 8] =
@@ -39,7 +39,7 @@ impl Connection {
 
 /// Where the column's definition starts in a CREATE TABLE, and where its default or expression lies.
 fn find_clause(sql: &str, column: &str) -> Option<(usize, Range<usize>)> {
-    let (all, mut depth) = (tokens(sql, ENGINE)?, 0);
+    let (all, mut depth) = (tokens(sql, LEXIS)?, 0);
     let mut outer = Vec::new();
     for (token, place) in all {
         let before = depth;

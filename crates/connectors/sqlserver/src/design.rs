@@ -6,12 +6,12 @@ use rowferry_core::design::{
 use rowferry_core::{Column, ColumnType, Result};
 use rowferry_sql::{Designs, Dialect, Row, Session, Table, TableId};
 
-use crate::ENGINE;
 use crate::catalog::INDEX_COLUMNS;
 use crate::dialect::{literal, quote};
 use crate::facts::links;
 use crate::session::{SqlServer, is_true, text};
 use crate::types::Declared;
+use crate::{ENGINE, LEXIS};
 
 const COMMENT: &str = "(SELECT CAST(e.value AS nvarchar(4000)) FROM sys.extended_properties e \
     WHERE e.class = 1 AND e.name = 'MS_Description' AND e.major_id = o.object_id AND e.minor_id =";
@@ -104,6 +104,7 @@ impl Designs for SqlServer {
         let design = |id: &&TableId| {
             let mut design = Design {
                 flavour: ENGINE,
+                lexis: LEXIS,
                 has_own_index_names: true,
                 comment: comments.of(id).first().and_then(|row| row[0].clone()),
                 columns: columns.of(id).iter().map(column).collect(),

@@ -20,7 +20,7 @@ mod types;
 mod url;
 mod write;
 
-use rowferry_core::{Cancel, Charset, Endpoint, Result, Sink, Source};
+use rowferry_core::{Cancel, Charset, Endpoint, Lexis, Result, Sink, Source};
 use rowferry_sql::{SqlSink, SqlSource};
 
 use crate::session::SqlServer;
@@ -28,6 +28,7 @@ use crate::settings::Settings;
 pub use crate::url::{for_driver, parse as parse_url};
 
 const ENGINE: &str = "sqlserver";
+const LEXIS: Lexis = Lexis::BRACKETS;
 
 pub fn open_source(endpoint: &Endpoint, cancel: &Cancel) -> Result<Box<dyn Source>> {
     let source = SqlSource::<SqlServer>::open(&Settings::parse(endpoint)?, cancel)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rowferry_sql::{Token, tokens};
 
-use crate::ENGINE;
+use crate::LEXIS;
 use crate::dialect::literal;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ type Edit = (Range<usize>, String);
 
 impl Statement {
     pub fn of(sql: &str) -> Self {
-        match tokens(sql, ENGINE) {
+        match tokens(sql, LEXIS) {
             Some(tokens) => {
                 let words = Words { sql, tokens };
                 words

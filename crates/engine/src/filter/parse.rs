@@ -2,19 +2,19 @@
 
 use std::cmp::Ordering;
 
-use rowferry_core::{Error, Name, Result, Spelling, Token, tokens};
+use rowferry_core::{Error, Lexis, Name, Result, Spelling, Token, tokens};
 
 use super::{Condition, Test};
 
 const MOST_DEPTH: usize = 64;
 /// It takes every engine's quotes around a name, and no escapes in a text.
-const FLAVOUR: &str = "sqlite";
+const LEXIS: Lexis = Lexis::BRACKETS;
 
 /// Tests a named column against literals, which are still text.
 pub(super) type Written = Condition<(Name, Test<String>)>;
 
 pub(super) fn parse(text: &str) -> Result<Written> {
-    let tokens = tokens(text, FLAVOUR).ok_or_else(|| refusal("has a quote that is not closed"))?;
+    let tokens = tokens(text, LEXIS).ok_or_else(|| refusal("has a quote that is not closed"))?;
     let mut parser = Parser { rest: tokens.into_iter().map(|(token, _)| token).rev().collect() };
     let condition = parser.any(0)?;
     if parser.rest.is_empty() { Ok(condition) } else { Err(parser.unexpected("AND or OR")) }

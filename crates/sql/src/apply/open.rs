@@ -177,6 +177,7 @@ impl<S: Load> Applier<'_, S> {
         }
         let types_alone = |design: &Design| Design {
             flavour: design.flavour,
+            lexis: design.lexis,
             types: design.types.clone(),
             ..Design::default()
         };

@@ -5,7 +5,7 @@
 
 use rowferry_core::Kind;
 
-use crate::{Token, tokens};
+use crate::{Lexis, Token, tokens};
 
 const DEEPEST: usize = 64;
 /// Of a decimal: well within the 65 digits and 30 places of the narrowest engine.
@@ -84,7 +84,7 @@ impl Term {
 }
 
 pub(super) struct Context<'a> {
-    pub flavour: &'a str,
+    pub lexis: Lexis,
     /// Whether either end keeps decimals as floats and dates as text.
     pub is_untyped: bool,
     pub column: &'a dyn Fn(&str) -> Option<Term>,
@@ -92,7 +92,7 @@ pub(super) struct Context<'a> {
 }
 
 pub(super) fn translate(text: &str, context: &Context<'_>) -> Option<Term> {
-    let tokens: Vec<Token> = tokens(text, context.flavour)?.into_iter().map(|(token, _)| token).collect();
+    let tokens: Vec<Token> = tokens(text, context.lexis)?.into_iter().map(|(token, _)| token).collect();
     let mut parser = Parser { rest: &tokens, context, depth: 0 };
     parser.any().filter(|_| parser.rest.is_empty())
 }
@@ -370,7 +370,8 @@ mod tests {
             Some(Term::new(name.to_owned(), sort))
         };
         let literal = |text: &str| format!("'{text}'");
-        let context = Context { flavour: "postgres", is_untyped: false, column: &column, literal: &literal };
+        let context =
+            Context { lexis: Lexis::STANDARD, is_untyped: false, column: &column, literal: &literal };
         translate(text, &context).map(|term| term.sql)
     }
 

@@ -136,7 +136,7 @@ impl<D: Dialect> Draft<'_, D> {
 
     /// The source columns that an expression may use.
     fn mentioned(&self, expression: &Expression) -> Option<Vec<&str>> {
-        let tokens = tokens(&expression.text, self.fit.design.flavour)?;
+        let tokens = tokens(&expression.text, self.fit.design.lexis)?;
         let words: HashSet<String> =
             tokens.iter().filter_map(|(token, _)| token.name()).map(str::to_lowercase).collect();
         let names = self.fit.design.columns.iter().map(|column| column.name.as_str());
@@ -175,7 +175,7 @@ impl<D: Dialect> Draft<'_, D> {
             })
         };
         let context = Context {
-            flavour: design.flavour,
+            lexis: design.lexis,
             is_untyped: design.is_untyped || dialect.style().is_untyped,
             column: &column,
             literal: &|text| dialect.literal(text),

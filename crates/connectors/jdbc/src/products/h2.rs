@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowferry_core::convert::{Loss, Refusal};
 use rowferry_core::value::Digits;
 use rowferry_core::{Column, ColumnType, Kind, Result, Value};
-use rowferry_sql::{Dialect, Table, TableId, Token, tokens};
+use rowferry_sql::{Dialect, Lexis, Table, TableId, Token, tokens};
 
 use super::{Facts, Product, Trust, identity_of, isolation, restart_beyond_rows};
 use crate::created::{Offer, offers};
@@ -52,7 +52,9 @@ impl Product for H2 {
             // It would take a label in any letter case.
             name if name.starts_with("ENUM(") && !declared.lacks_text() => {
                 let label = |(token, _)| if let Token::Text(label) = token { Some(label) } else { None };
-                Kind::Enum { labels: tokens(name, "").into_iter().flatten().filter_map(label).collect() }
+                Kind::Enum {
+                    labels: tokens(name, Lexis::STANDARD).into_iter().flatten().filter_map(label).collect(),
+                }
             }
             _ => declared.kind(),
         };

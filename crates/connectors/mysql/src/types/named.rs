@@ -21,7 +21,7 @@ pub fn exactly_compared(source: &ColumnType, created: &ColumnType, server: &Serv
 
 /// Reads `name[(arguments)] [unsigned] [COLLATE collation]`, and spells it anew as the catalog would.
 pub fn named(written: &str, server: &Server) -> Option<ColumnType> {
-    let all: Vec<Token> = tokens(written, "mysql")?.into_iter().map(|(token, _)| token).collect();
+    let all: Vec<Token> = tokens(written, crate::LEXIS)?.into_iter().map(|(token, _)| token).collect();
     let [Token::Word(name), rest @ ..] = &all[..] else { return None };
     let (name, mut rest) = (name.to_lowercase(), rest);
     let mut declaration = match &*name {

@@ -298,7 +298,7 @@ impl Subject {
 
 /// A default as an expression, if it is a plain constant. A quoted name there stands for a string.
 fn constant(default: &str, dialect: &impl Dialect) -> Option<String> {
-    match &rowferry_core::tokens(default, crate::ENGINE)?[..] {
+    match &rowferry_core::tokens(default, crate::LEXIS)?[..] {
         [(Token::Text(text) | Token::Quoted(text), _)] => Some(dialect.literal(text)),
         [(Token::Number(number), _)] => Some(number.clone()),
         [(sign, _), (Token::Number(number), _)] if sign.is("-") => Some(format!("-{number}")),

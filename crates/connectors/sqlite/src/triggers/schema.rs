@@ -9,7 +9,7 @@ use rowferry_sql::triggers::{Look, Site, TableShape};
 use serde::{Deserialize, Serialize};
 
 use super::ddl::{RIVALS, TRIGGER_COUNT};
-use crate::ENGINE;
+use crate::LEXIS;
 use crate::connection::Connection;
 
 /// Hashes of the statements that made a table and its unique indexes.
@@ -49,7 +49,7 @@ impl Object {
 
     /// Whether it can keep the triggers that fire after it from firing, and yet leave the row changed.
     fn can_cut_short(&self) -> bool {
-        tokens(&self.sql, ENGINE).unwrap_or_default().windows(3).any(|words| {
+        tokens(&self.sql, LEXIS).unwrap_or_default().windows(3).any(|words| {
             words[0].0.is("RAISE") && ["IGNORE", "FAIL"].iter().any(|action| words[2].0.is(action))
         })
     }

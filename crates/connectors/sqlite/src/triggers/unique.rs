@@ -6,7 +6,7 @@ use rowferry_core::{Error, Result, Token, tokens};
 use rowferry_sql::Dialect;
 
 use super::ddl::{ROW, SubjectColumn};
-use crate::ENGINE;
+use crate::LEXIS;
 use crate::connection::Connection;
 
 pub(super) struct UniqueIndex {
@@ -41,7 +41,7 @@ impl UniqueIndex {
 
     /// True for the row `ROW` if it conflicts with `NEW`, in a form that the index serves.
     pub fn conflict(&self, dialect: &impl Dialect, columns: &[SubjectColumn]) -> Result<String> {
-        let words = tokens(&self.sql, ENGINE).unwrap_or_default();
+        let words = tokens(&self.sql, LEXIS).unwrap_or_default();
         let (expressions, filter) = split(&words);
         let text = |words: Words<'_>| standalone(&self.sql, words, dialect, columns);
         let filter = (!filter.is_empty()).then(|| format!("({})", text(filter)));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rowferry_core::change::{Alteration, Cascade, Definition, Origin, OwnedRow, Row, SourceTable};
 use rowferry_core::design::Design;
-use rowferry_core::{Case, Column, Kind, Relation};
-use serde::{Deserialize, Serialize};
+use rowferry_core::{Case, Column, Kind, Lexis, Relation};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Address;
 
@@ -23,8 +23,20 @@ pub struct Table {
     identity: Option<String>,
     unlogged: Vec<usize>,
     cascades: Vec<Cascade>,
-    #[serde(with = "rowferry_core::stored::shared")]
+    #[serde(serialize_with = "rowferry_core::stored::shared::serialize", deserialize_with = "stored_design")]
     pub design: Option<Arc<Design>>,
+}
+
+/// The first trails have no lexis, and imply it by these flavours. The list is closed.
+fn stored_design<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<Arc<Design>>, D::Error> {
+    Ok(Option::<Design>::deserialize(stored)?.map(|design| {
+        let lexis = match (design.lexis, design.flavour) {
+            (Lexis::STANDARD, "mysql" | "mariadb" | "oceanbase") => Lexis::ESCAPES,
+            (Lexis::STANDARD, "sqlite" | "sqlserver") => Lexis::BRACKETS,
+            (lexis, _) => lexis,
+        };
+        Arc::new(Design { lexis, ..design })
+    }))
 }
 
 impl Table {

@@ -3,7 +3,7 @@
 
 use rowferry_core::change::{Alteration, Op};
 use rowferry_core::design::{Action, IdentityForm};
-use rowferry_core::{Case, Kind, Shape};
+use rowferry_core::{Case, Kind, Lexis, Shape};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -62,6 +62,18 @@ fn every_stored_field_and_variant_opens() {
     assert_each_variant_opens::<Action>("Action");
     assert_each_variant_opens::<IdentityForm>("IdentityForm");
     assert_each_variant_opens::<Case>("Case");
+}
+
+#[test]
+fn a_design_without_a_lexis_has_that_of_its_flavour() {
+    for (flavour, lexis) in
+        [("postgres", Lexis::STANDARD), ("mariadb", Lexis::ESCAPES), ("sqlite", Lexis::BRACKETS)]
+    {
+        let mut sample = assert_opens::<Header>("Header").remove(0);
+        sample["catalog"]["tables"][1]["design"]["flavour"] = flavour.into();
+        let header: Header = serde_json::from_value(sample).unwrap();
+        assert_eq!(header.catalog.get(1).unwrap().design.as_ref().unwrap().lexis, lexis, "{flavour}");
+    }
 }
 
 /// It has every kind of frame and cell, and every record but a cascade's.
