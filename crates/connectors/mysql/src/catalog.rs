@@ -114,6 +114,9 @@ impl MySql {
                 }
                 ("", "") => body,
                 ("", srid) => format!("{body} SRID {srid}"),
+                (collation, _) if self.role == Role::Sink => {
+                    format!("{body} COLLATE {}", types::spelt_out(collation))
+                }
                 (collation, _) => format!("{body} COLLATE {collation}"),
             };
             let is_numbered = extra.contains("auto_increment");

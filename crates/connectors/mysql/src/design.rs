@@ -286,9 +286,7 @@ fn add_column(dialect: &MySqlDialect, design: &mut Design, column: &Column, row:
             form: IdentityForm::ByDefault,
         }),
         comment: Some(text(row, 4).to_owned()).filter(|comment| !comment.is_empty()),
-        collation: collation
-            .filter(|name| !name.ends_with("_bin"))
-            .map(|name| name.replacen("utf8_", "utf8mb3_", 1)),
+        collation: collation.filter(|name| !name.ends_with("_bin")).map(types::spelt_out),
         compares_loosely: !matches!(collation, Some("utf8mb4_nopad_bin" | "utf8mb4_0900_bin")),
     });
 }

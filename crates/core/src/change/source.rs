@@ -92,7 +92,8 @@ pub struct Cascade {
     /// Whether the parent's rows can themselves be deleted or re-keyed by a cascade. The stream gives nothing for
     /// this table then, and the sink must carry the parent's matching change on.
     pub is_chained: bool,
-    /// Those of its columns in which texts that differ may be equal, each with its collation.
+    /// Those of its columns in which texts that differ may be equal, each with its collation, spelt as it ends the
+    /// type of a sink column of the same engine.
     pub loose_columns: Vec<(String, String)>,
 }
 

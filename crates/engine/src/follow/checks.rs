@@ -26,9 +26,8 @@ pub(super) fn check_collations(
             return false;
         };
         let mut columns = existing.into_iter().flat_map(|table| &table.columns);
-        let spelt = |text: &str| text.replace("utf8mb3_", "utf8_");
         match columns.find(|column| Some(&column.name) == part.names[position].as_ref()) {
-            Some(column) => spelt(&column.column_type.to_string()).ends_with(&spelt(collation)),
+            Some(column) => column.column_type.to_string().ends_with(collation),
             None if setting.keeps_log() => true,
             None => part.relation.columns[position].column_type.native_in(setting.sink.engine).is_some(),
         }

@@ -185,7 +185,7 @@ impl Shape {
         let positions = self.positions(&key.columns).unwrap_or_default();
         Cascade {
             loose_columns: (positions.into_iter().map(|position| &self.fields[position]))
-                .filter_map(|field| Some((field.name.clone(), field.loose_collation()?.to_owned())))
+                .filter_map(|field| Some((field.name.clone(), types::spelt_out(field.loose_collation()?))))
                 .collect(),
             is_chained: parent.is_some_and(|parent| parent.foreign_keys.iter().any(passes_on)),
             columns: self.spelt(&key.columns),

@@ -31,6 +31,11 @@ impl<'a> Charset<'a> {
     }
 }
 
+/// The name that newer servers have, which says which UTF-8 is meant. Older ones take it too.
+pub fn spelt_out(collation: &str) -> String {
+    collation.replacen("utf8_", "utf8mb3_", 1)
+}
+
 /// Tells apart any two strings that differ, if only by trailing spaces. MySQL before 8.0.17 ignores those.
 pub fn exact(server: &Server) -> &'static str {
     match server {
@@ -44,8 +49,7 @@ pub fn exact(server: &Server) -> &'static str {
 /// call two of its values equal.
 pub fn nearest(collation: &str, is_key: bool, server: &Server) -> String {
     if exists(collation, server) {
-        // Newer servers spell out which UTF-8 the old name means.
-        return collation.replacen("utf8_", "utf8mb3_", 1);
+        return spelt_out(collation);
     }
     let strength = ["ai_ci", "as_ci", "as_cs"].into_iter().find(|strength| collation.ends_with(strength));
     match strength {

@@ -9,7 +9,7 @@ mod named;
 mod result;
 
 pub use altered::altered;
-pub use collation::Charset;
+pub use collation::{Charset, spelt_out};
 pub use created::created;
 pub use guards::FixedFloat;
 pub use named::{exactly_compared, named};

@@ -9,7 +9,7 @@ use super::step::{Step, foreign_key};
 use crate::capture::log::mode;
 use crate::capture::rows::most_bytes_per_character;
 use crate::capture::shape::{Field, Name};
-use crate::types::{Charset, Declared};
+use crate::types::{Charset, Declared, spelt_out};
 
 #[rustfmt::skip]
 const SYNONYMS: [(&str, &str); 31] = [
@@ -64,7 +64,7 @@ impl TextSpec {
         Ok(match &self.collation {
             // MariaDB's newer collations serve several character sets.
             Some(name) if name.starts_with("uca1400") => format!("{charset}_{name}"),
-            Some(name) => name.replacen("utf8_", "utf8mb3_", 1),
+            Some(name) => spelt_out(name),
             None if charset == "binary" => charset.to_owned(),
             None if self.is_exact => format!("{charset}_bin"),
             None if self.charset.is_some() => collations.of_charset(charset)?,
