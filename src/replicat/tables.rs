@@ -46,7 +46,11 @@ fn entry(map: &Map, base: TableCopy) -> TableCopy {
         },
         sink_table: Some(map.target.clone()),
         renames: [pairs, &base.renames].concat(),
-        expects_namesakes: !pairs.is_empty() && !is_list,
+        namesake_hint: (!pairs.is_empty() && !is_list).then(|| {
+            "have the sink compute one from the other or, to leave it empty, list the columns in COLMAP \
+             without USEDEFAULTS"
+                .to_owned()
+        }),
         key: base.key.or_else(|| Some(map.key.as_ref()?.iter().map(at_source).collect())),
         ..base
     }

@@ -52,6 +52,7 @@ impl Replica for MySql {
 
 impl ChangeSyntax for MySqlDialect {
     const MOST_SINGLE_STATEMENTS: usize = 12;
+    const TEMPORARY_RIGHT: &str = "CREATE TEMPORARY TABLES";
 
     fn constant(&self, value: Value<'_>, column: &Column) -> String {
         let mut text = Vec::new();

@@ -87,6 +87,7 @@ impl Replica for Postgres {
 
 impl ChangeSyntax for PostgresDialect {
     const MOST_SINGLE_STATEMENTS: usize = 32;
+    const TEMPORARY_RIGHT: &str = "TEMPORARY";
     const HAS_ENUM_TYPES: bool = true;
     /// No vacuum reaches them, so they hold back the database's oldest transaction id.
     const DROP_ALL_SCRATCH: Option<&str> = Some("DISCARD TEMP");

@@ -33,9 +33,9 @@ pub struct TableCopy {
     pub may_fill_by_position: bool,
     /// Source columns, and their names at the sink.
     pub renames: Vec<(Name, Name)>,
-    /// Whether the user expects a renamed column to fill a sink column of its old name too. It does not, so a stream
-    /// refuses a sink table in which that one would stay empty.
-    pub expects_namesakes: bool,
+    /// Present if the user expects a renamed column to fill a sink column of its old name too. It does not, so a
+    /// stream refuses a sink table in which that one would stay empty, with this hint.
+    pub namesake_hint: Option<String>,
     /// Source columns that identify a row; defaults to the primary key.
     pub key: Option<Vec<Name>>,
     /// Source columns, and the types to create for them, in the sink's own language.

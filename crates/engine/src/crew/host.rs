@@ -61,7 +61,7 @@ pub(crate) fn invite(
                 all.push(Some(Invitations { source_identity: source.identity()?, texts }));
                 continue;
             }
-            "the source cannot show other machines the same rows; MySQL and MariaDB can under --locking all-tables"
+            "the source cannot show other machines the same rows, unless --locking all-tables can hold them still"
         };
         let note = format!("{} is copied by one worker: {reason}", plan.label);
         if !notes.contains(&note) {

@@ -180,7 +180,8 @@ impl<'a, 't> Draft<'a, 't> {
 
     fn check_namesakes(&self, existing: &SinkTable) -> Result<()> {
         let entry = self.table.chosen.entry;
-        for (source, target) in entry.renames.iter().filter(|_| entry.expects_namesakes) {
+        let Some(hint) = &entry.namesake_hint else { return Ok(()) };
+        for (source, target) in &entry.renames {
             let namesake = existing.find(source, self.setting.sink.default_case)?;
             let is_filled = |name: &String| self.part.names.iter().flatten().any(|own| own == name);
             if let Some(Column { name, generated: false, .. }) = namesake.map(|own| &existing.columns[own])
@@ -190,10 +191,7 @@ impl<'a, 't> Draft<'a, 't> {
                     "the source's column {source} goes to {target}, and cannot fill {name} of {} as well",
                     existing.label
                 ))
-                .with_hint(
-                    "have the sink compute one from the other or, to leave it empty, list the columns in COLMAP \
-                     without USEDEFAULTS",
-                ));
+                .with_hint(hint));
             }
         }
         Ok(())

@@ -85,6 +85,8 @@ pub trait ChangeSyntax: Dialect {
     const MOST_CONSTANT_BYTES: usize = 16 << 10;
     /// Whether an enum is a type of its own, which columns share.
     const HAS_ENUM_TYPES: bool = false;
+    /// As a grant names it.
+    const TEMPORARY_RIGHT: &str = "the right to create them";
     /// Drops the temporary tables, where one that lives for weeks does harm even when it is empty.
     const DROP_ALL_SCRATCH: Option<&str> = None;
     /// Starts the name of a temporary table.

@@ -118,7 +118,7 @@ impl<S: Load> Applier<'_, S> {
             facts,
             replica,
         };
-        check(&opened)?;
+        check::<S::Dialect>(&opened)?;
         if opened.replica.is_set_by_parents && !opened.has_key && !opened.is_journal {
             return Err(Error::usage(format!(
                 "{id} has no key, so the changes that its foreign keys make would be made twice"
@@ -360,7 +360,7 @@ fn check_for_sets(table: &Opened) -> Result<()> {
     Ok(())
 }
 
-fn check(table: &Opened) -> Result<()> {
+fn check<D: ChangeSyntax>(table: &Opened) -> Result<()> {
     let (id, rights, changes_rows) = (&table.table.id, table.facts.rights, !table.is_journal);
     if !table.table.is_stored || !table.facts.is_transactional {
         return Err(Error::usage(format!(
@@ -379,9 +379,7 @@ fn check(table: &Opened) -> Result<()> {
     }
     if changes_rows && !rights.create_temporary {
         return Err(Error::usage("permission denied: the sink's user may not create temporary tables")
-            .with_hint(
-                "grant TEMPORARY (PostgreSQL) or CREATE TEMPORARY TABLES (MySQL) on the sink's database",
-            ));
+            .with_hint(format!("grant {} on the sink's database", D::TEMPORARY_RIGHT)));
     }
     Ok(())
 }
