@@ -27,6 +27,8 @@ pub struct Style {
     pub is_untyped: bool,
     /// Whether no two checks of a schema may have one name.
     pub has_shared_check_names: bool,
+    /// Whether the engine keeps an index's name for itself.
+    pub reserves_index_name: fn(&str) -> bool,
 }
 
 /// A default that means the same on every engine.

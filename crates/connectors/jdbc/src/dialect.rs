@@ -241,6 +241,8 @@ impl Ddl for JdbcDialect {
             layout: if self.product.facts().takes_indexes { Layout::Separate } else { Layout::Fixed },
             is_untyped: false,
             has_shared_check_names: true,
+            // The driver may be that of MySQL or of SQLite.
+            reserves_index_name: |name| name.eq_ignore_ascii_case("primary") || name.starts_with("sqlite_"),
         }
     }
 

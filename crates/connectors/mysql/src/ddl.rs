@@ -40,6 +40,7 @@ impl Ddl for MySqlDialect {
             layout: Layout::Clauses,
             is_untyped: false,
             has_shared_check_names: !self.server.is_mariadb,
+            reserves_index_name: |name| name.eq_ignore_ascii_case("primary"),
         }
     }
 

@@ -42,6 +42,7 @@ impl Ddl for OracleDialect {
             layout: Layout::Separate,
             is_untyped: false,
             has_shared_check_names: true,
+            reserves_index_name: |_| false,
         }
     }
 

@@ -9,7 +9,13 @@ use crate::dialect::PostgresDialect;
 
 impl Ddl for PostgresDialect {
     fn style(&self) -> Style {
-        Style { flavour: ENGINE, layout: Layout::Separate, is_untyped: false, has_shared_check_names: false }
+        Style {
+            flavour: ENGINE,
+            layout: Layout::Separate,
+            is_untyped: false,
+            has_shared_check_names: false,
+            reserves_index_name: |_| false,
+        }
     }
 
     /// What cannot be an identity column draws on a sequence that it owns.

@@ -133,7 +133,13 @@ impl Dialect for SnowflakeDialect {
 
 impl Ddl for SnowflakeDialect {
     fn style(&self) -> Style {
-        Style { flavour: ENGINE, layout: Layout::Fixed, is_untyped: false, has_shared_check_names: false }
+        Style {
+            flavour: ENGINE,
+            layout: Layout::Fixed,
+            is_untyped: false,
+            has_shared_check_names: false,
+            reserves_index_name: |_| false,
+        }
     }
 
     fn takes_constraints(&self) -> bool {

@@ -10,7 +10,13 @@ use crate::types::{Declared, fits_a_number};
 
 impl Ddl for SqliteDialect {
     fn style(&self) -> Style {
-        Style { flavour: ENGINE, layout: Layout::Fixed, is_untyped: true, has_shared_check_names: false }
+        Style {
+            flavour: ENGINE,
+            layout: Layout::Fixed,
+            is_untyped: true,
+            has_shared_check_names: false,
+            reserves_index_name: |name| name.starts_with("sqlite_"),
+        }
     }
 
     /// Only the rowid is numbered. It takes AUTOINCREMENT to go on from beyond the greatest one.

@@ -15,7 +15,13 @@ const MOST_COMMENT_UNITS: usize = 3750;
 
 impl Ddl for SqlServerDialect {
     fn style(&self) -> Style {
-        Style { flavour: ENGINE, layout: Layout::Separate, is_untyped: false, has_shared_check_names: true }
+        Style {
+            flavour: ENGINE,
+            layout: Layout::Separate,
+            is_untyped: false,
+            has_shared_check_names: true,
+            reserves_index_name: |_| false,
+        }
     }
 
     /// Loading a greater value moves the counter on.

@@ -209,7 +209,7 @@ impl<D: Dialect> Draft<'_, D> {
             name if self.fit.design.has_own_index_names && !is_per_table && lacks_table => {
                 format!("{}_{name}", id.name)
             }
-            name if name.eq_ignore_ascii_case("primary") || name.starts_with("sqlite_") => {
+            name if (self.dialect.style().reserves_index_name)(name) => {
                 format!("index_{name}")
             }
             name => name.to_owned(),
