@@ -22,6 +22,15 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+/// What a hint asks the user to change, where a caller has more to say about that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Remedy {
+    /// Which tables, columns or rows are copied, or under what names.
+    Selection,
+    /// What happens to the rows that the sink has.
+    Mode,
+}
+
 /// One message for the user: the cause and, where there is one, the way out. Never holds a secret.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
@@ -31,6 +40,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    remedy: Option<Remedy>,
     code: Option<String>,
     subject: Option<usize>,
 }
@@ -38,7 +48,14 @@ struct Details {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), hint: None, code: None, subject: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            hint: None,
+            remedy: None,
+            code: None,
+            subject: None,
+        }))
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -69,6 +86,17 @@ impl Error {
     /// Adds the way out.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds a way out that leaves something out, or renames it.
+    pub fn with_selection_hint(self, hint: impl Into<String>) -> Self {
+        self.with_hint(hint).with_remedy(Remedy::Selection)
+    }
+
+    /// Says what its hint asks for.
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
         self
     }
 
@@ -116,6 +144,10 @@ impl Error {
 
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
+    }
+
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.0.remedy
     }
 
     pub fn code(&self) -> Option<&str> {

@@ -33,7 +33,7 @@ pub use batch::{Batch, Cells, row_label};
 pub use cancel::{Cancel, CancelHook};
 pub use collect::{Collector, Intake, OnRefusal, Route, Run, Tally};
 pub use connector::*;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Remedy, Result};
 pub use failpoint::failpoint;
 pub use graph::linked_groups;
 pub use hash::short_hash;

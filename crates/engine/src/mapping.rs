@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use rowferry_core::convert::Loss;
 use rowferry_core::{
     AllowanceScope, Case, Column, ColumnType, Destination, Error, FollowKind, Found, Kind, LoadPlan, Mode,
-    Name, NameCase, Pipeline, Relation, Result, Route, SinkTable, SinkTraits, Spelling, TableCopy, TableName,
-    split_list,
+    Name, NameCase, Pipeline, Relation, Remedy, Result, Route, SinkTable, SinkTraits, Spelling, TableCopy,
+    TableName, split_list,
 };
 
 use crate::planning::Part;
@@ -56,10 +56,12 @@ pub(crate) fn check_sink(
 ) -> Result<()> {
     match (existing, name) {
         (Some(table), _) if table.has_rows && mode == Mode::Fresh => {
-            Err(Error::usage(format!("{} is not empty", table.label)).with_hint(
-                "say what happens to its rows with --mode: complete or complete-atomic (replace them), \
+            Err(Error::usage(format!("{} is not empty", table.label))
+                .with_hint(
+                    "say what happens to its rows with --mode: complete or complete-atomic (replace them), \
                  incremental, overwrite, missing or mirror (merge by key), or append",
-            ))
+                )
+                .with_remedy(Remedy::Mode))
         }
         (None, Some(name)) if !pipeline.load.create_missing => {
             Err(Error::usage(format!("the sink table {name} does not exist"))
@@ -230,7 +232,9 @@ pub(crate) fn check_picked_columns(entry: &TableCopy, relation: &Relation) -> Re
     let is_unknown = |name: &Name| !relation.columns.iter().any(|column| is_named(name, &column.name));
     match picked_columns(entry).into_iter().flatten().find(is_unknown) {
         Some(name) => Err(Error::usage(format!("{name} is not a column of {}", relation.label))
-            .with_hint("for a stream, --columns takes only names; --rename-column gives them others")),
+            .with_selection_hint(
+                "for a stream, --columns takes only names; --rename-column gives them others",
+            )),
         None => Ok(()),
     }
 }

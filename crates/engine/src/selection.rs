@@ -84,7 +84,7 @@ pub(crate) fn choose<'a>(
                     "{} cannot be excluded: it is a partition of {}, which is copied",
                     listed.name, whole.name
                 ))
-                .with_hint("leave its rows out with a filter on that table"));
+                .with_selection_hint("leave its rows out with a filter on that table"));
             }
             let reason = match listed.kind {
                 _ if is_excluded(listed) || is_within_excluded => "excluded",

@@ -109,7 +109,9 @@ pub trait Types {
                 Error::usage(format!(
                     "the column {label} is of the type {name}, which has no exact form in JDBC"
                 ))
-                .with_hint("leave it out with --exclude-column, or turn it into text with --columns")
+                .with_selection_hint(
+                    "leave it out with --exclude-column, or turn it into text with --columns",
+                )
             })
         };
         declared.iter().map(passage).collect()

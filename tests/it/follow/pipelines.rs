@@ -25,6 +25,12 @@ fn sync(source: &Store, sink: &Store) -> Run {
 }
 
 pub fn register(topic: &mut Topic) {
+    topic.routes(
+        "hints_say_when_a_name_is_needed",
+        &[Engine::Postgres],
+        &[Engine::Sqlite],
+        hints_about_names,
+    );
     topic.routes("sync_copies_and_then_follows", SOURCES, SINKS, sync_copies_and_then_follows);
     topic.routes("replicate_takes_only_changes", SOURCES, &[Engine::Postgres], replicate_takes_only_changes);
     topic.routes(
@@ -322,4 +328,13 @@ fn an_alteration_inside_a_transaction(source: &Store, sink: &Store) {
     }
     sync(source, sink).succeeds();
     assert_eq!(listed(sink, "SELECT m FROM log ORDER BY m"), "1 1 2");
+}
+
+/// Another selection is another pipeline, unless it is given the name of the first.
+fn hints_about_names(source: &Store, sink: &Store) {
+    items(source);
+    sync(source, sink).succeeds();
+    sync(source, sink).args(["--table", "items"]).fails_naming(&["is not empty", "--name instead"]);
+    source.sql("CREATE UNLOGGED TABLE scratch (id int PRIMARY KEY)");
+    sync(source, sink).fails_naming(&["SET LOGGED", "another selection, add --name"]);
 }

@@ -40,7 +40,7 @@ impl Definition {
         let mut seen = HashSet::new();
         if let Some(Column { name, .. }) = columns.iter().find(|column| !seen.insert(&column.name)) {
             return Err(Error::usage(format!("two columns would have the name {name}"))
-                .with_hint("rename one, or leave it out"));
+                .with_selection_hint("rename one, or leave it out"));
         }
         Ok(Self {
             name: name.expect("the sink has tables").clone(),

@@ -77,7 +77,7 @@ impl Stamped for Jdbc {
             table.columns.iter().find(|column| column.column_type.to_string().eq_ignore_ascii_case("XML"))?;
         Some(
             Error::usage(format!("no trigger can read the XML column {}", column.name))
-                .with_hint("leave the table out"),
+                .with_selection_hint("leave the table out"),
         )
     }
 

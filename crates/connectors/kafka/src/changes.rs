@@ -6,7 +6,7 @@ use rowferry_core::change::{
     Applied, ApplyOptions, Cell, ChangeTraits, ChangeWriter, Changes, Event, Op, OpenTable, RejectChange,
     Shape, TableRequest,
 };
-use rowferry_core::{Error, Result, SinkTable, StateChange, TableName, failpoint};
+use rowferry_core::{Error, Remedy, Result, SinkTable, StateChange, TableName, failpoint};
 use rowferry_local::LocalState;
 
 use crate::admin::{self, Admin};
@@ -182,7 +182,8 @@ impl ChangeWriter for ChangeMessages<'_> {
             return Err(Error::usage(format!(
                 "the topic {label} has messages already, perhaps of rows that the source no longer has"
             ))
-            .with_hint("say --mode complete, which sends a truncation first, or --mode append"));
+            .with_hint("say --mode complete, which sends a truncation first, or --mode append")
+            .with_remedy(Remedy::Mode));
         }
         let mut notes = Vec::from_iter(note);
         if request.key.is_empty() {

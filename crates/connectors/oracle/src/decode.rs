@@ -78,7 +78,7 @@ pub fn known_type(column: &Column) -> Result<Type> {
             "the column {} is of the type {}, which is not copied",
             column.name, column.column_type
         ))
-        .with_hint("leave it out with --exclude-column, or turn it into text with --columns")
+        .with_selection_hint("leave it out with --exclude-column, or turn it into text with --columns")
     })
 }
 
@@ -195,7 +195,9 @@ impl Decoder {
                     return Err(Error::data(format!(
                         "the column {name} has a geometry that Oracle's JSON form would change"
                     ))
-                    .with_hint("leave it out with --exclude-column, or choose another form with --columns"));
+                    .with_selection_hint(
+                        "leave it out with --exclude-column, or choose another form with --columns",
+                    ));
                 }
                 (Way::Boolean, Value::Int(int)) => out.push(position, Value::Bool(int != 0)),
                 (Way::Moment | Way::MomentAsText, Value::Text(text)) => {

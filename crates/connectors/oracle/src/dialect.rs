@@ -59,7 +59,7 @@ impl Dialect for OracleDialect {
             .find(|column| column.name.contains('"') || !self.repertoire.holds(column.name.as_bytes()))
         {
             Some(column) => Err(Error::usage(format!("Oracle cannot store the name {:?}", column.name))
-                .with_hint("give the column another with --rename-column")),
+                .with_selection_hint("give the column another with --rename-column")),
             None => Ok(()),
         }
     }

@@ -99,7 +99,7 @@ impl Stamped for Oracle {
             )))
         };
         let error = table.columns.iter().try_for_each(check).err()?;
-        Some(error.with_hint("leave the table out, and copy it with --mode mirror"))
+        Some(error.with_selection_hint("leave the table out, and copy it with --mode mirror"))
     }
 
     /// TRUNCATE gives a table or a partition another data object.

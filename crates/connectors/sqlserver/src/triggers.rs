@@ -93,7 +93,7 @@ impl Stamped for SqlServer {
         let Column { name, column_type, .. } = table.columns.iter().find(is_old)?;
         Some(
             Error::usage(format!("no trigger can read the {column_type} column {name}"))
-                .with_hint("give it a type with (max), or leave the table out"),
+                .with_selection_hint("give it a type with (max), or leave the table out"),
         )
     }
 

@@ -97,10 +97,14 @@ pub(super) fn variable_bytes(value: Value<'_>) -> usize {
 pub(crate) fn refusal_error(column: &Column, row: &str, shown: &str, refusal: Refusal) -> Error {
     let Column { name, column_type, .. } = column;
     let error = Error::data(format!("column {name} ({column_type}), {row}: {shown} {}", refusal.reason));
-    error.with_hint(match refusal.loss {
-        Some(loss) => {
-            format!("change the sink column's type, or add --allow {} to {}", loss.name(), loss.effect())
-        }
-        None => "correct the value, change the sink column, or leave the row or the column out".to_owned(),
-    })
+    match refusal.loss {
+        Some(loss) => error.with_hint(format!(
+            "change the sink column's type, or add --allow {} to {}",
+            loss.name(),
+            loss.effect()
+        )),
+        None => error.with_selection_hint(
+            "correct the value, change the sink column, or leave the row or the column out",
+        ),
+    }
 }

@@ -46,7 +46,7 @@ pub(super) fn check(
             table.state.table(),
             cascade.parent
         ))
-        .with_hint("leave the table out, or go without those changes by --ignore-cascades")),
+        .with_selection_hint("leave the table out, or go without those changes by --ignore-cascades")),
     }
 }
 
@@ -63,7 +63,7 @@ pub(super) fn check_computed(part: &Part<'_>, definition: &Definition) -> Result
             "a cascade that the log omits may change the computed column {} of {}, which the sink does not compute",
             column.name, part.relation.label
         ))
-        .with_hint("leave it out with --exclude-column, or go without those changes by --ignore-cascades")),
+        .with_selection_hint("leave it out with --exclude-column, or go without those changes by --ignore-cascades")),
         _ => Ok(()),
     }
 }

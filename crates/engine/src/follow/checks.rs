@@ -9,7 +9,7 @@ use crate::planning::Part;
 
 pub(super) fn renamed_into_sight(from: &str, to: &str) -> Error {
     Error::usage(format!("the column {from}, which is left out, is now called {to}"))
-        .with_hint("leave it out under that name too")
+        .with_selection_hint("leave it out under that name too")
 }
 
 /// Refuses a cascade that the log omits if the sink could miss rows that the source's collation finds. Without the
@@ -39,7 +39,7 @@ pub(super) fn check_collations(
                  it does not compare {column} by {collation}, under which texts that differ may be equal",
                 part.relation.label, cascade.parent
             ))
-            .with_hint(
+            .with_selection_hint(
                 "leave the table out, or say --ignore-cascades: a cascade then reaches only the rows that spell the \
                  key just as their parent does",
             ));
@@ -67,7 +67,7 @@ pub(super) fn check_columns(setting: Setting<'_>, part: &Part<'_>, definition: &
             "the log omits the computed column {column} of {}, and the sink does not compute it",
             part.relation.label
         ))
-        .with_hint(format!(
+        .with_selection_hint(format!(
             "leave it out with --exclude-column {column}, or have the sink table compute it"
         )));
     }

@@ -37,7 +37,9 @@ pub(super) fn columns(names: &JournalNames, of_table: Vec<Column>) -> Result<Vec
             "the column {} has the name of one of the journal's own",
             column.name
         ))
-        .with_hint("rename the journal's with --journal-column, or the table's with --rename-column"));
+        .with_selection_hint(
+            "rename the journal's with --journal-column, or the table's with --rename-column",
+        ));
     }
     let own = names.0.iter().zip(own_kinds()).enumerate().map(|(position, (name, kind))| Column {
         nullable: position == OWN_COLUMNS - 1,

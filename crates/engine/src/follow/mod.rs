@@ -35,7 +35,7 @@ pub(crate) use handover::Handover;
 pub use report::{Counts, Retained, StreamReport};
 use rowferry_core::change::SourceTable;
 use rowferry_core::{
-    Cancel, Error, FollowKind, Following, Isolation, Mode, OnError, Pipeline, Result, TableCopy,
+    Cancel, Error, FollowKind, Following, Isolation, Mode, OnError, Pipeline, Remedy, Result, TableCopy,
 };
 pub use status::StreamStatus;
 pub(crate) use status::{is_stream, release, stream_status};
@@ -116,11 +116,11 @@ impl Follower<'_> {
     /// A changed selection makes another pipeline, unless the name is given.
     fn with_name(&self, error: Error, name: &str) -> Error {
         let Some(hint) = error.hint().filter(|_| self.pipeline.name.is_none()) else { return error };
-        let more = match self.has_started.get() || self.has_run_before.get() {
-            true if ["leave", "--exclude", "--rename"].iter().any(|word| hint.contains(word)) => {
+        let more = match (error.remedy(), self.has_started.get() || self.has_run_before.get()) {
+            (Some(Remedy::Selection), true) => {
                 format!("to go on with another selection, add --name {name}")
             }
-            false if hint.contains("--mode") => {
+            (Some(Remedy::Mode), false) => {
                 "if a stream with another selection has filled it, go on with that one's --name instead"
                     .to_owned()
             }

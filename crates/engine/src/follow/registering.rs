@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use rowferry_core::change::{Capture, Definition, Readiness, SourceTable};
-use rowferry_core::{Error, FollowKind, Mode, Relation, Result};
+use rowferry_core::{Error, ErrorKind, FollowKind, Mode, Relation, Remedy, Result};
 
 use super::checks::{check_collations, check_columns};
 use super::setting::Setting;
 use super::state::Standing;
 use super::tables::{self, Table, masks_by_column};
 use super::{cascades, journal};
+use crate::ends::in_source;
 use crate::state::Saved;
 use crate::{mapping, masking};
 
@@ -24,6 +25,11 @@ pub(super) enum Novelty {
     },
 }
 
+/// A table that the source cannot follow can always be left out.
+fn refused_tables(error: Error) -> Error {
+    in_source(if error.kind() == ErrorKind::Usage { error.with_remedy(Remedy::Selection) } else { error })
+}
+
 /// Has the source check the tables, and places them at the sink. The definitions are one for each table.
 pub(super) fn check(
     setting: Setting<'_>,
@@ -36,7 +42,7 @@ pub(super) fn check(
             (0..tables.len()).filter(|&own| tables[own].exists || tables[own].is_followed()).collect();
         let followed: Vec<_> =
             wanted.iter().map(|&own| tables[own].followed(setting.needs_whole_rows())).collect();
-        let mut readiness = capture.check(&followed).map_err(|error| error.context("source"))?;
+        let mut readiness = capture.check(&followed).map_err(refused_tables)?;
         let mut all = vec![None; tables.len()];
         wanted.into_iter().zip(readiness.definitions).for_each(|(own, definition)| all[own] = definition);
         readiness.definitions = all;

@@ -168,7 +168,7 @@ impl<'a, 't> Draft<'a, 't> {
                 }
                 None => {
                     return Err(Error::usage(format!("{} has no column {wanted}", existing.label))
-                        .with_hint(format!(
+                        .with_selection_hint(format!(
                             "add it, leave it out, or copy the table afresh with --recopy {}",
                             self.table.state.table()
                         )));
@@ -214,7 +214,7 @@ impl<'a, 't> Draft<'a, 't> {
         Err(Error::usage(format!(
             "the sink computes the column {name}, but the source does not, and it has no mask"
         ))
-        .with_hint("give it a mask, leave it out, or accept it as it is with --unmasked"))
+        .with_selection_hint("give it a mask, leave it out, or accept it as it is with --unmasked"))
     }
 
     pub fn alters(&self) -> bool {

@@ -269,7 +269,7 @@ pub(super) fn check_masks(
                 return Err(Error::usage(format!(
                     "the column {column} of {table} is new to this masked pipeline, and has no mask"
                 ))
-                .with_hint("give it a mask, leave it out, or accept it as it is with --unmasked"));
+                .with_selection_hint("give it a mask, leave it out, or accept it as it is with --unmasked"));
             }
             Some(earlier) if earlier != mask && (keeps_rows || mask.is_empty() && !is_accepted()) => {
                 return Err(Error::usage(format!(

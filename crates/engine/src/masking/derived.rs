@@ -32,7 +32,7 @@ pub(super) fn check(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> 
                         "column {} of {} is computed from a masked column, and has no mask",
                         column.name, part.relation.label
                     ))
-                    .with_hint("mask it too, or leave it out with --exclude-column"));
+                    .with_selection_hint("mask it too, or leave it out with --exclude-column"));
                 }
             }
         }

@@ -187,7 +187,7 @@ fn check_untraced(selection: &Selection, relation: &Relation, kept: &[&Name]) ->
         relation.label,
         names.join(", ")
     ))
-    .with_hint("mask each, leave it out, or vouch for it with --mask COLUMN=keep; rename with --rename-column"))
+    .with_selection_hint("mask each, leave it out, or vouch for it with --mask COLUMN=keep; rename with --rename-column"))
 }
 
 /// Refuses masks that cannot fill the planned columns.
@@ -211,7 +211,7 @@ pub(crate) fn check_routes(relation: &Relation, intake: &Intake) -> Result<()> {
         };
         fit.map_err(|reason| {
             Error::usage(format!("cannot mask column {} of {}: {reason}", source.name, relation.label))
-                .with_hint("choose another mask, or leave the column out")
+                .with_selection_hint("choose another mask, or leave the column out")
         })?;
     }
     Ok(())

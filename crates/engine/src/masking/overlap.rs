@@ -31,7 +31,7 @@ pub(super) fn check(pipeline: &Pipeline, loads: &[Load<'_>]) -> Result<()> {
                      as part of a parent or as a partition or an heir",
                     relation.label
                 ))
-                .with_hint("give both tables the mask, or leave the column out"));
+                .with_selection_hint("give both tables the mask, or leave the column out"));
             }
         }
     }

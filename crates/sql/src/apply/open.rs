@@ -355,7 +355,7 @@ fn check_for_sets(table: &Opened) -> Result<()> {
         return Err(Error::usage(format!(
             "this sink cannot follow a chain of foreign keys' actions to {id}"
         ))
-        .with_hint("leave the table out, or go on with --ignore-cascades"));
+        .with_selection_hint("leave the table out, or go on with --ignore-cascades"));
     }
     Ok(())
 }

@@ -68,7 +68,7 @@ impl<S: Extract> SqlSource<S> {
                 return Err(Error::usage(format!(
                     "it has no primary or unique key to be sliced by, and more than {most} rows"
                 ))
-                .with_hint("give it a key, leave it out, or raise --max-keyless-rows"));
+                .with_selection_hint("give it a key, leave it out, or raise --max-keyless-rows"));
             }
         }
         if self.options.slice_rows.is_some() && *is_sliceable && relation.estimated_rows.is_none() {

@@ -25,7 +25,7 @@ pub fn sink_columns(
             return Err(Error::usage(format!(
                 "the columns {other} and {name} would both be the field {field}"
             ))
-            .with_hint("rename one of them with --rename-column"));
+            .with_selection_hint("rename one of them with --rename-column"));
         }
     }
     if let Some((_, other)) = chosen.iter().find(|(_, name)| !name.trim().eq_ignore_ascii_case("text")) {

@@ -103,7 +103,7 @@ impl Schema {
                 || self.newer_triggers(site, table).any(Object::can_cut_short),
             refusal: (!own.sql.starts_with("CREATE TABLE")).then(|| {
                 Error::usage("it is not an ordinary table, so no trigger sees its changes")
-                    .with_hint("leave it out")
+                    .with_selection_hint("leave it out")
             }),
             shape,
         })

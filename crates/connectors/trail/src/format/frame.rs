@@ -62,7 +62,8 @@ impl Packer {
 
     pub fn add(&mut self, kind: Kind, plain: &[u8]) -> Result<()> {
         let plain_length = u32::try_from(plain.len()).map_err(|_| {
-            Error::data("a change is over a trail's limit of 4 GiB").with_hint("leave its largest column out")
+            Error::data("a change is over a trail's limit of 4 GiB")
+                .with_selection_hint("leave its largest column out")
         })?;
         let mut stored = plain;
         if plain.len() >= LEAST_COMPRESSED_BYTES {
