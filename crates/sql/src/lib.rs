@@ -26,6 +26,8 @@ pub use ddl::{Constant, Ddl, Designs, Layout, Numbered, Numbering, Style};
 pub use dialect::{Dialect, Features};
 pub use rowferry_core::{Lexis, Token, tokens};
 pub use sent_rows::SentRows;
-pub use session::{Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session};
+pub use session::{
+    Catalog, CountedUpdate, Extract, Load, OpenTransactions, Role, Row, Session, text, unless_refused,
+};
 pub use sink::SqlSink;
 pub use source::SqlSource;

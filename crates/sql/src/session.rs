@@ -4,14 +4,30 @@ use std::collections::BTreeSet;
 
 use rowferry_core::change::Capture;
 use rowferry_core::{
-    Batches, Cancel, Charset, Collector, Column, ColumnType, Error, Listed, LoadPlan, ReadOptions, Relation,
-    Result, Wanted, WireFormat, has_no_changes,
+    Batches, Cancel, Charset, Collector, Column, ColumnType, Error, ErrorKind, Listed, LoadPlan, ReadOptions,
+    Relation, Result, Wanted, WireFormat, has_no_changes,
 };
 
 use crate::{ChangeSyntax, Dialect, LoadFacts, Replica, ResultColumn, Rights, Table, TableId};
 
 /// A result row in the engine's text form.
 pub type Row = Vec<Option<String>>;
+
+/// A cell of a row; empty for NULL.
+pub fn text(row: &Row, position: usize) -> &str {
+    row.get(position).and_then(Option::as_deref).unwrap_or_default()
+}
+
+/// Turns the server's refusal into `None`, for a statement that we can do without.
+pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Server => {
+            tracing::debug!("going on despite: {}", error.message());
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
 
 pub type CountedUpdate<S> = fn(&mut S, &str) -> Result<u64>;
 

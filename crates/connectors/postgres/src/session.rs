@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use rowferry_core::{Cancel, ColumnType, Error, ErrorKind, Result};
 use rowferry_net::Address;
+pub use rowferry_sql::text;
 use rowferry_sql::{Dialect, Role, Row, Session, Spares};
 
 use crate::catalog::Storage;
@@ -153,11 +154,6 @@ impl Session for Postgres {
         let results = self.connection.results(query);
         Ok(results.or_else(|error| self.cancel.check().and(Err(error)))?.pop().unwrap_or_default())
     }
-}
-
-/// A cell as text; NULL is empty.
-pub fn text(row: &Row, position: usize) -> &str {
-    row.get(position).and_then(Option::as_deref).unwrap_or_default()
 }
 
 pub fn is_true(row: &Row, position: usize) -> bool {

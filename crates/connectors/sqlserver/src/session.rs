@@ -3,8 +3,9 @@
 //! Statements are sent one at a time, since a batch goes on after most errors. Some errors roll the whole
 //! transaction back, after which each statement would commit by itself; the session refuses them instead.
 
-use rowferry_core::{Cancel, Error, ErrorKind, Result};
+use rowferry_core::{Cancel, Error, Result};
 use rowferry_sql::{Role, Row, Session};
+pub use rowferry_sql::{text, unless_refused};
 
 use crate::catalog::{TYPE_COLUMNS, declared};
 use crate::codec::decode::Rows;
@@ -38,10 +39,6 @@ pub struct SqlServer {
     /// The server cannot release one, so each gets a number that is never used again.
     savepoints: Vec<(String, u64)>,
     savepoint_count: u64,
-}
-
-pub fn text(row: &Row, position: usize) -> &str {
-    row.get(position).and_then(Option::as_deref).unwrap_or_default()
 }
 
 pub fn is_true(row: &Row, position: usize) -> bool {
@@ -242,15 +239,4 @@ fn is_stalled(settings: &Settings, cancel: &Cancel, number: u32) -> Result<bool>
     let query =
         format!("SELECT 1 FROM sys.dm_exec_sessions WHERE session_id = {number} AND status = 'sleeping'");
     Connection::open(settings, cancel)?.run(&query, &mut rows).map(|_| !rows.is_empty())
-}
-
-/// `None` if the server refused, and the connection goes on.
-pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::Server => {
-            tracing::debug!("{}", error.message());
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
 }

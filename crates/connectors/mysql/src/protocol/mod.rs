@@ -11,6 +11,7 @@ pub use packet::{Fields, Outgoing, malformed};
 pub use prepared::{Definition, flag, wire_type};
 use rowferry_core::{Error, ErrorKind, Result};
 use rowferry_sql::Row;
+pub use rowferry_sql::{text, unless_refused};
 
 use self::packet::Packets;
 
@@ -144,24 +145,8 @@ impl Connection {
     }
 }
 
-/// A cell of a text row; empty for NULL.
-pub fn text(row: &Row, position: usize) -> &str {
-    row.get(position).and_then(Option::as_deref).unwrap_or_default()
-}
-
 pub fn number<T: std::str::FromStr>(row: &Row, position: usize) -> Option<T> {
     text(row, position).parse().ok()
-}
-
-/// Turns the server's refusal into `None`, for a statement that we can do without.
-pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::Server => {
-            tracing::debug!("going on despite: {}", error.message());
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
 }
 
 /// Turns the lack of a right over a table or its columns into `None`.
