@@ -11,7 +11,9 @@ mod scale;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use rowferry_core::{Cancel, Column, Error, Kind, Narrowed, Relation, Result, Since, Watermark, short_hash};
+use rowferry_core::{
+    Cancel, Column, Error, Kind, Narrowed, Relation, Result, Since, Watermark, damaged_state, short_hash,
+};
 use scale::Scale;
 use serde::{Deserialize, Serialize};
 
@@ -237,13 +239,14 @@ impl Gauge {
         look_back_unless(is_proof(horizon))?;
 
         let mut notes = Vec::new();
-        let mut earlier: Option<Mark> = saved.map(serde_json::from_str).transpose().map_err(|_| damaged())?;
+        let mut earlier: Option<Mark> =
+            saved.map(serde_json::from_str).transpose().map_err(|_| damaged_state())?;
         if earlier.take_if(|mark| mark.basis != basis || mark.scale != self.scale).is_some() {
             notes.push(
                 "the watermark column or the copied ones have changed, so all rows are read".to_owned(),
             );
         }
-        let literal = |value, distance| self.literal(value, distance, &dialect).ok_or_else(damaged);
+        let literal = |value, distance| self.literal(value, distance, &dialect).ok_or_else(damaged_state);
         let mut condition = None;
         if let Some(Mark { safe: Some(safe), is_proven, .. }) = &earlier {
             let look_back = look_back_unless(*is_proven)?;
@@ -283,10 +286,6 @@ impl Gauge {
         mark.pending.get_or_insert_with(|| Pending { value, waits_for: stragglers.clone() });
         mark
     }
-}
-
-fn damaged() -> Error {
-    Error::data("its saved state is damaged").with_hint("forget it with rowferry reset, and copy afresh")
 }
 
 #[cfg(test)]
