@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 pub(crate) use round::{Passage, Round, Rounded};
-use rowferry_core::{Error, LoadPlan, OnError, Reader, Result, Tally, Writer};
+use rowferry_core::{Error, ErrorKind, LoadPlan, OnError, Reader, Result, Tally, Writer};
 
 use crate::compare::Verdict;
 use crate::planning::Load;
@@ -168,11 +168,14 @@ impl Transfer<'_> {
     ) -> Result<Saved> {
         let mut fault = first_fault.clone();
         loop {
-            retries.pause(
-                fault.context(format!("a slice of {}", self.plan.label)),
-                seen,
-                self.schedule.cancel,
-            )?;
+            // The schedule names the table in an error, so only the warning needs its name.
+            let place = format!("a slice of {}", self.plan.label);
+            retries.pause(fault.clone().context(place), seen, self.schedule.cancel).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::Cancelled => error,
+                    _ => fault,
+                }
+            })?;
             seen += 1;
             let look = |_, writer: &mut &mut dyn Writer| {
                 writer.entries().or_else(|_| {
