@@ -10,6 +10,7 @@ use crate::{Address, Engine};
 
 pub struct Bucket {
     pub name: String,
+    pub(crate) server: Address,
 }
 
 /// The variables that lead a run to this server, with static keys.
@@ -21,46 +22,46 @@ pub fn s3_variables(server: &Address) -> [(&'static str, String); 3] {
     ]
 }
 
-/// Runs `mc`, to which the server is `store`, and returns the JSON that it prints.
-fn mc(arguments: &[&str], input: &str) -> Result<Vec<Value>, String> {
-    let home = TempDir::new().expect("a temporary folder");
-    let mut command = Command::new(Engine::Minio.client().expect("the test declares its engines"));
-    let url = Engine::Minio.setting("").expect("the server has a URL");
-    command.env_clear().env("HOME", home.path()).env("MC_UPDATE", "off");
-    command.env("MC_HOST_store", url.trim_end_matches('/')).arg("--json").args(arguments);
-    Ok(output(command, input)?.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
-}
-
-#[track_caller]
-fn run(arguments: &[&str]) -> Vec<Value> {
-    mc(arguments, "").unwrap_or_else(|error| panic!("mc refused {arguments:?}: {error}"))
-}
-
 impl Bucket {
+    /// Runs `mc`, to which the server is `store`, and returns the JSON that it prints.
+    fn mc(&self, arguments: &[&str], input: &str) -> Result<Vec<Value>, String> {
+        let home = TempDir::new().expect("a temporary folder");
+        let mut command = Command::new(Engine::Minio.client().expect("the test declares its engines"));
+        let url = Address { database: String::new(), ..self.server.clone() }.to_string();
+        command.env_clear().env("HOME", home.path()).env("MC_UPDATE", "off");
+        command.env("MC_HOST_store", url.trim_end_matches('/')).arg("--json").args(arguments);
+        Ok(output(command, input)?.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    }
+
+    #[track_caller]
+    fn run(&self, arguments: &[&str]) -> Vec<Value> {
+        self.mc(arguments, "").unwrap_or_else(|error| panic!("mc refused {arguments:?}: {error}"))
+    }
+
     fn path(&self, key: &str) -> String {
         format!("store/{}/{key}", self.name)
     }
 
     pub(crate) fn make(&self) {
-        run(&["mb", &self.path("")]);
+        self.run(&["mb", &self.path("")]);
     }
 
     /// Best effort: a failure here must not hide the test's own.
     pub(crate) fn remove(&self) {
-        drop(mc(&["rb", "--force", &self.path("")], ""));
+        drop(self.mc(&["rb", "--force", &self.path("")], ""));
     }
 
     pub(crate) fn upload(&self, path: &str, key: &str) {
-        run(&["cp", path, &self.path(key)]);
+        self.run(&["cp", path, &self.path(key)]);
     }
 
     pub(crate) fn download(&self, key: &str, path: &str) {
-        run(&["cp", &self.path(key), path]);
+        self.run(&["cp", &self.path(key), path]);
     }
 
     fn list(&self, flags: &[&str], folder: &str) -> Vec<String> {
         let folder = format!("{}/", self.path(folder).trim_end_matches('/'));
-        let entries = run(&[&["ls"], flags, &[&folder]].concat());
+        let entries = self.run(&[&["ls"], flags, &[&folder]].concat());
         entries
             .iter()
             .filter_map(|entry| Some(entry["key"].as_str()?.trim_end_matches('/').to_owned()))
@@ -78,7 +79,7 @@ impl Bucket {
 
     /// Whether an upload to this key was begun, and neither completed nor aborted.
     pub fn has_open_upload(&self, key: &str) -> bool {
-        !run(&["ls", "--incomplete", "--recursive", &self.path(key)]).is_empty()
+        !self.run(&["ls", "--incomplete", "--recursive", &self.path(key)]).is_empty()
     }
 
     /// Makes a user who may do just this in the bucket, such as `s3:PutObject`.
@@ -87,10 +88,23 @@ impl Bucket {
         let resources = ["", "/*"].map(|keys| format!("arn:aws:s3:::{}{keys}", self.name));
         let statement = serde_json::json!({"Effect": "Allow", "Action": actions, "Resource": resources});
         let policy = serde_json::json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
-        mc(&["admin", "policy", "create", "store", &user, "/dev/stdin"], &policy)
+        self.mc(&["admin", "policy", "create", "store", &user, "/dev/stdin"], &policy)
             .expect("the policy is made");
-        run(&["admin", "user", "add", "store", &user, &password]);
-        run(&["admin", "policy", "attach", "store", &user, "--user", &user]);
-        Address { user, password, ..Address::of(Engine::Minio).expect("the server has a URL") }
+        self.run(&["admin", "user", "add", "store", &user, &password]);
+        self.entitle(&user, true);
+        Address { user, password, ..self.server.clone() }
+    }
+
+    /// Gives such a user its rights, or takes them all.
+    pub fn entitle(&self, user: &str, has_rights: bool) {
+        self.run(&[
+            "admin",
+            "policy",
+            if has_rights { "attach" } else { "detach" },
+            "store",
+            user,
+            "--user",
+            user,
+        ]);
     }
 }

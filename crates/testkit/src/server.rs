@@ -21,7 +21,7 @@ impl PrivateServer {
     pub fn start(engine: Engine) -> Self {
         // The path of a Unix socket holds little more than 100 bytes.
         let folder =
-            engine.is_server().then(|| TempDir::with_prefix_in("rowferry-", "/tmp").expect("a folder"));
+            engine.setting("").map(|_| TempDir::with_prefix_in("rowferry-", "/tmp").expect("a folder"));
         let mut server = Self { engine, folder, settings: Arc::default() };
         if let Some(folder) = &server.folder {
             server.run("start");

@@ -182,7 +182,10 @@ impl Store {
     }
 
     pub fn bucket(&self) -> Bucket {
-        Bucket { name: self.name.as_ref().expect("the store has a name").replace('_', "-") }
+        Bucket {
+            name: self.name.as_ref().expect("the store has a name").replace('_', "-"),
+            server: self.address(),
+        }
     }
 
     pub fn path(&self, file: &str) -> String {
