@@ -222,11 +222,16 @@ fn wait_for_lock(path: &Path, patience: Duration, cancel: &Cancel) -> Result<Opt
     let started_at = Instant::now();
     let failed = |cause| unusable(path, cause);
     create_private_folder(folder_of(path)).map_err(failed)?;
+    let mut is_waiting = false;
     loop {
-        match LockFile::take(path).map_err(failed)? {
-            None if started_at.elapsed() < patience => cancel.sleep(Duration::from_millis(50))?,
-            lock => return Ok(lock),
+        let lock = LockFile::take(path).map_err(failed)?;
+        if lock.is_some() || started_at.elapsed() >= patience {
+            return Ok(lock);
         }
+        if !std::mem::replace(&mut is_waiting, true) {
+            tracing::info!("waiting for another run of this pipeline");
+        }
+        cancel.sleep(Duration::from_millis(50))?;
     }
 }
 
