@@ -15,6 +15,7 @@ pub mod code {
     pub const SNAPSHOT_UNAVAILABLE: i64 = 246;
     pub const HISTORY_LOST: i64 = 286;
     pub const DUPLICATE_KEY: i64 = 11000;
+    pub const OUT_OF_DISK_SPACE: i64 = 14031;
 }
 
 /// The server is away, shutting down or no longer the primary, or has forgotten our cursor.
@@ -75,5 +76,6 @@ fn of_server(code: i64, message: &str) -> Error {
         }
         None => message.to_owned(),
     };
-    Error::new(kind, message).with_code(code.to_string())
+    let error = Error::new(kind, message).with_code(code.to_string());
+    if code == code::OUT_OF_DISK_SPACE { error.with_hint("make room on the server's disk") } else { error }
 }

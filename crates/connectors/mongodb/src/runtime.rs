@@ -35,7 +35,7 @@ pub fn wait<T>(cancel: &Cancel, patience: Patience, work: impl IntoFuture<Output
                 return Ok(outcome);
             }
             if let Some(most) = patience.in_all.filter(|&most| started_at.elapsed() > most) {
-                return Err(Error::connection(format!("the server has not answered for {most:?}")));
+                return Err(Error::connection(format!("the server has not answered for {most:?}")).with_hint("if db.currentOp() shows a wait for a lock, end its holder; else raise --inactivity-timeout"));
             }
         }
     })
