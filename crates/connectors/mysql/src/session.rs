@@ -84,6 +84,9 @@ impl MySql {
     }
 
     fn run(&mut self, statement: &str) -> Result<Reply> {
+        if self.server().is_oceanbase && crate::oceanbase::is_brief(statement) {
+            return self.run_within_lock_wait(statement);
+        }
         self.interruptibly(|session| session.connection.run(statement))
     }
 }
@@ -181,7 +184,7 @@ fn connect_to_first(settings: &Settings, cancel: &Cancel) -> Result<(Connection,
 
 /// Runs a statement about another connection on a new one, and returns the new one's id too. Behind a load
 /// balancer that may be another server, where the id is somebody else's; the statement is then not run.
-fn run_beside(
+pub fn run_beside(
     settings: &Settings,
     identity: &str,
     statement: &str,

@@ -3,11 +3,15 @@
 //! Its LOAD DATA is never used: it commits by itself, cuts values without a warning, and counts the rows that it
 //! skips as stored. It runs INSERTs on the server, so sending those ourselves loses no time.
 
+mod ddl;
 mod locks;
 mod partitions;
 mod settings;
 mod snapshot;
 
+use std::time::Duration;
+
+pub use ddl::is_brief;
 use rowferry_core::Result;
 use rowferry_sql::Row;
 pub use settings::{DEFAULT_PORT, Tenancy};
@@ -19,13 +23,14 @@ use crate::server::Server;
 pub const NAME: &str = "OceanBase";
 /// In microseconds, and the most that the server takes. Its defaults would end a statement after 10 seconds.
 const FOREVER: u64 = 3_216_672_000_000_000;
-const LOCK_WAIT_MICROS: u64 = 30_000_000;
+const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// Lifts the time limits, and corrects what the server's MySQL variables say of it.
 pub fn set_up(connection: &mut Connection, server: Server) -> Result<Server> {
     connection.run(&format!(
         "SET ob_query_timeout = {FOREVER}, ob_trx_timeout = {FOREVER}, ob_trx_idle_timeout = {FOREVER}, \
-         ob_trx_lock_timeout = {LOCK_WAIT_MICROS}, ob_read_consistency = STRONG"
+         ob_trx_lock_timeout = {}, ob_read_consistency = STRONG",
+        LOCK_WAIT.as_micros()
     ))?;
     // A proxy greets with an id of its own, which another proxy may have given to somebody else.
     let own_id = connection.query("SELECT CONNECTION_ID()")?.first().and_then(|row| number(row, 0));

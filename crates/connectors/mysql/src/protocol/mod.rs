@@ -44,7 +44,10 @@ pub mod code {
     pub const NO_TABLE: &str = "1146";
     pub const LOCK_TIMEOUT: &str = "1205";
     pub const PRIVILEGE_DENIED: &str = "1227";
+    pub const INTERRUPTED: &str = "1317";
 }
+
+pub const LOCK_HINT: &str = "another session holds a lock on the table; run again when it has ended";
 
 pub struct Connection {
     packets: Packets,
@@ -203,7 +206,7 @@ fn server_error(packet: &[u8]) -> Error {
         1046 => error.with_hint("name a database in the URL"),
         1118 => error.with_hint("create the sink table first, with fewer or narrower columns"),
         1153 => error.with_hint("raise the server's max_allowed_packet"),
-        1205 => error.with_hint("another session holds a lock on the table; run again when it has ended"),
+        1205 => error.with_hint(LOCK_HINT),
         1235 if error.message().starts_with("Oracle tenant") => {
             error.with_hint("write an Oracle tenant's URL as jdbc:oceanbase:oracle://HOST:PORT/SCHEMA")
         }
