@@ -11,6 +11,7 @@ mod runtime;
 mod server;
 mod settings;
 mod sort;
+mod waiting;
 mod write;
 
 use rowferry_core::{Cancel, Endpoint, Relation, Result, Sink, Source};

@@ -153,10 +153,6 @@ impl Server {
         }
     }
 
-    pub fn wait<T>(&self, work: impl IntoFuture<Output = mongodb::error::Result<T>>) -> Result<T> {
-        wait(&self.cancel, Patience::default(), work)?.map_err(error::of_driver)
-    }
-
     /// Runs a command on the primary.
     pub fn run(&self, command: Document) -> Result<Document> {
         self.wait(self.database.run_command(command))
