@@ -29,7 +29,7 @@ impl Address {
         Self::parse(&engine.setting("")?)
     }
 
-    pub(crate) fn parse(url: &str) -> Option<Self> {
+    pub fn parse(url: &str) -> Option<Self> {
         let (scheme, rest) = url.split_once("://")?;
         // A user's name may hold an `@`, as that of an OceanBase tenant does.
         let (user, rest) = rest.split_once(':')?;
@@ -343,7 +343,8 @@ impl Store {
             "SELECT query FROM pg_stat_activity WHERE datname = current_database() \
              AND backend_type = 'client backend' AND application_name <> 'judge'"
         } else {
-            "SELECT info FROM information_schema.processlist WHERE db = DATABASE() AND host <> 'localhost'"
+            "SELECT info FROM information_schema.processlist WHERE db = DATABASE() AND host <> 'localhost' \
+             AND id <> CONNECTION_ID()"
         })
     }
 

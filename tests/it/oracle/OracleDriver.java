@@ -15,6 +15,7 @@ import java.sql.DriverPropertyInfo;
 import java.sql.PreparedStatement;
 import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
+import java.sql.SQLNonTransientConnectionException;
 import java.sql.Statement;
 import java.util.Map;
 import java.util.Properties;
@@ -133,6 +134,9 @@ public final class OracleDriver implements Driver {
         }
 
         private static SQLException translated(SQLException failure) {
+            if (failure instanceof SQLNonTransientConnectionException) {
+                return refusal(3113, failure.getMessage());
+            }
             return refusal(ERRORS.getOrDefault(String.valueOf(failure.getSQLState()), 900), failure.getMessage());
         }
 

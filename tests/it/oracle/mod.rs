@@ -3,7 +3,7 @@
 mod changes;
 mod modes;
 mod native;
-mod site;
+pub mod site;
 mod stand_in;
 mod values;
 

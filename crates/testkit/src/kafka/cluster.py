@@ -1,4 +1,4 @@
-"""One test's Kafka: three mock brokers and a schema registry. Each line of input calls a method, in JSON."""
+"""One test's Kafka: mock brokers and a schema registry. Each line of input calls a method, in JSON."""
 
 import json
 import ssl
@@ -10,13 +10,12 @@ from brokers import Brokers
 from front import Front
 from registry import Registry
 
-BROKER_COUNT = 3
 USUAL_PARTITIONS = 4
 TOPIC_EXISTS, TOO_MANY_REPLICAS = 36, 38
 
 
 class Cluster:
-    def __init__(self, tls_folder: str | None, login: str | None) -> None:
+    def __init__(self, tls_folder: str | None, login: str | None, broker_count: int) -> None:
         self._registry = Registry(login)
         self._options, tls = [], None
         if tls_folder:
@@ -41,12 +40,12 @@ class Cluster:
                 f"sasl.username={user}",
             ]
             self._options += ["-X", f"sasl.password={password}"]
-        self._tls, self._login = tls, login
+        self._tls, self._login, self._broker_count = tls, login, broker_count
         self.wipe()
 
     def wipe(self) -> None:
         """Goes on with new brokers, which have the same cluster's name and no topics."""
-        self._brokers = Brokers(BROKER_COUNT)
+        self._brokers = Brokers(self._broker_count)
         self._topics: dict[str, dict[str, Any]] = {}
         self._addresses: list[str] = []
         for number, address in enumerate(self._brokers.addresses.split(","), 1):
@@ -65,7 +64,7 @@ class Cluster:
         return [",".join(self._addresses), self._registry.url]
 
     def create(self, name: str, partitions: int, replicas: int, config: dict[str, str]) -> int:
-        if name in self._topics or replicas > BROKER_COUNT:
+        if name in self._topics or replicas > self._broker_count:
             return TOPIC_EXISTS if name in self._topics else TOO_MANY_REPLICAS
         self._topics[name] = {
             "partitions": partitions,
@@ -76,7 +75,7 @@ class Cluster:
             "topic_create",
             name,
             USUAL_PARTITIONS if partitions < 0 else partitions,
-            BROKER_COUNT,
+            self._broker_count,
         )
         return 0
 

@@ -28,11 +28,20 @@ impl Kafka {
 
     /// `login` is `user:password`, for the brokers and for the registry.
     pub fn guarded(has_tls: bool, login: Option<&str>) -> Self {
+        Self::of(3, has_tls, login)
+    }
+
+    /// One broker alone, which one proxy can stand in front of.
+    pub fn single() -> Self {
+        Self::of(1, false, None)
+    }
+
+    fn of(broker_count: u32, has_tls: bool, login: Option<&str>) -> Self {
         let programs = std::env::var_os(PROGRAMS).expect("the test needs Kafka");
         let mut child = Command::new(Path::new(&programs).join("python"))
             .args(["-B", "-E"])
             .arg(repository().join("crates/testkit/src/kafka/cluster.py"))
-            .arg(json!([has_tls.then(|| tls_file("")), login]).to_string())
+            .arg(json!([has_tls.then(|| tls_file("")), login, broker_count]).to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -103,6 +112,11 @@ impl Kafka {
     /// The brokers are numbered from 1 to 3.
     pub fn set_up(&self, broker: u32, is_up: bool) {
         self.call(json!(["mock", if is_up { "broker_set_up" } else { "broker_set_down" }, broker]));
+    }
+
+    /// Has the first broker send its clients to this port.
+    pub fn advertise(&self, port: u16) {
+        self.call(json!(["mock", "broker_set_host_port", 1, "127.0.0.1", port]));
     }
 
     pub fn set_leader(&self, topic: &str, partition: u32, broker: u32) {
