@@ -107,7 +107,10 @@ pub(crate) fn copy_with(
         });
         match (outcome, undone) {
             (Err(error), Ok(())) => return Err(error),
-            (Err(error), Err(note)) => return Err(error.with_hint(note)),
+            (Err(error), Err(note)) => {
+                let hint = error.hint().map_or_else(|| note.clone(), |hint| format!("{hint}; {note}"));
+                return Err(error.with_hint(hint));
+            }
             (Ok(()), undone) => run.report.notes.extend(undone.err()),
         }
     }
