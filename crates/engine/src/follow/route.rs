@@ -168,7 +168,7 @@ impl<'a, 't> Draft<'a, 't> {
                 }
                 None => {
                     return Err(Error::usage(format!("{} has no column {wanted}", existing.label))
-                        .with_hint(format!(
+                        .with_selection_hint(format!(
                             "add it, leave it out, or copy the table afresh with --recopy {}",
                             self.table.state.table()
                         )));
@@ -180,7 +180,8 @@ impl<'a, 't> Draft<'a, 't> {
 
     fn check_namesakes(&self, existing: &SinkTable) -> Result<()> {
         let entry = self.table.chosen.entry;
-        for (source, target) in entry.renames.iter().filter(|_| entry.expects_namesakes) {
+        let Some(hint) = &entry.namesake_hint else { return Ok(()) };
+        for (source, target) in &entry.renames {
             let namesake = existing.find(source, self.setting.sink.default_case)?;
             let is_filled = |name: &String| self.part.names.iter().flatten().any(|own| own == name);
             if let Some(Column { name, generated: false, .. }) = namesake.map(|own| &existing.columns[own])
@@ -190,10 +191,7 @@ impl<'a, 't> Draft<'a, 't> {
                     "the source's column {source} goes to {target}, and cannot fill {name} of {} as well",
                     existing.label
                 ))
-                .with_hint(
-                    "have the sink compute one from the other or, to leave it empty, list the columns in COLMAP \
-                     without USEDEFAULTS",
-                ));
+                .with_hint(hint));
             }
         }
         Ok(())
@@ -216,7 +214,7 @@ impl<'a, 't> Draft<'a, 't> {
         Err(Error::usage(format!(
             "the sink computes the column {name}, but the source does not, and it has no mask"
         ))
-        .with_hint("give it a mask, leave it out, or accept it as it is with --unmasked"))
+        .with_selection_hint("give it a mask, leave it out, or accept it as it is with --unmasked"))
     }
 
     pub fn alters(&self) -> bool {

@@ -118,7 +118,7 @@ impl<S: Load> Applier<'_, S> {
             facts,
             replica,
         };
-        check(&opened)?;
+        check::<S::Dialect>(&opened)?;
         if opened.replica.is_set_by_parents && !opened.has_key && !opened.is_journal {
             return Err(Error::usage(format!(
                 "{id} has no key, so the changes that its foreign keys make would be made twice"
@@ -177,6 +177,7 @@ impl<S: Load> Applier<'_, S> {
         }
         let types_alone = |design: &Design| Design {
             flavour: design.flavour,
+            lexis: design.lexis,
             types: design.types.clone(),
             ..Design::default()
         };
@@ -354,12 +355,12 @@ fn check_for_sets(table: &Opened) -> Result<()> {
         return Err(Error::usage(format!(
             "this sink cannot follow a chain of foreign keys' actions to {id}"
         ))
-        .with_hint("leave the table out, or go on with --ignore-cascades"));
+        .with_selection_hint("leave the table out, or go on with --ignore-cascades"));
     }
     Ok(())
 }
 
-fn check(table: &Opened) -> Result<()> {
+fn check<D: ChangeSyntax>(table: &Opened) -> Result<()> {
     let (id, rights, changes_rows) = (&table.table.id, table.facts.rights, !table.is_journal);
     if !table.table.is_stored || !table.facts.is_transactional {
         return Err(Error::usage(format!(
@@ -378,9 +379,7 @@ fn check(table: &Opened) -> Result<()> {
     }
     if changes_rows && !rights.create_temporary {
         return Err(Error::usage("permission denied: the sink's user may not create temporary tables")
-            .with_hint(
-                "grant TEMPORARY (PostgreSQL) or CREATE TEMPORARY TABLES (MySQL) on the sink's database",
-            ));
+            .with_hint(format!("grant {} on the sink's database", D::TEMPORARY_RIGHT)));
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ pub use packet::{Fields, Outgoing, malformed};
 pub use prepared::{Definition, flag, wire_type};
 use rowferry_core::{Error, ErrorKind, Result};
 use rowferry_sql::Row;
+pub use rowferry_sql::{text, unless_refused};
 
 use self::packet::Packets;
 
@@ -43,7 +44,10 @@ pub mod code {
     pub const NO_TABLE: &str = "1146";
     pub const LOCK_TIMEOUT: &str = "1205";
     pub const PRIVILEGE_DENIED: &str = "1227";
+    pub const INTERRUPTED: &str = "1317";
 }
+
+pub const LOCK_HINT: &str = "another session holds a lock on the table; run again when it has ended";
 
 pub struct Connection {
     packets: Packets,
@@ -144,24 +148,8 @@ impl Connection {
     }
 }
 
-/// A cell of a text row; empty for NULL.
-pub fn text(row: &Row, position: usize) -> &str {
-    row.get(position).and_then(Option::as_deref).unwrap_or_default()
-}
-
 pub fn number<T: std::str::FromStr>(row: &Row, position: usize) -> Option<T> {
     text(row, position).parse().ok()
-}
-
-/// Turns the server's refusal into `None`, for a statement that we can do without.
-pub fn unless_refused<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::Server => {
-            tracing::debug!("going on despite: {}", error.message());
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
-    }
 }
 
 /// Turns the lack of a right over a table or its columns into `None`.
@@ -218,7 +206,7 @@ fn server_error(packet: &[u8]) -> Error {
         1046 => error.with_hint("name a database in the URL"),
         1118 => error.with_hint("create the sink table first, with fewer or narrower columns"),
         1153 => error.with_hint("raise the server's max_allowed_packet"),
-        1205 => error.with_hint("another session holds a lock on the table; run again when it has ended"),
+        1205 => error.with_hint(LOCK_HINT),
         1235 if error.message().starts_with("Oracle tenant") => {
             error.with_hint("write an Oracle tenant's URL as jdbc:oceanbase:oracle://HOST:PORT/SCHEMA")
         }
