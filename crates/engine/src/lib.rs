@@ -19,6 +19,7 @@ mod filter;
 mod finished;
 mod follow;
 mod funnel;
+mod intake;
 mod mapping;
 mod masking;
 mod orphans;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use rowferry_core::{
-    Column, Error, Found, Intake, LoadPlan, LoadRequest, Lookup, Mode, OnError, OnRefusal, Pipeline,
-    RateLimit, ReadOptions, Rehearsal, Relation, Result, RunPlan, Selection, Sending, Sink, SinkTraits,
-    Source, Standing, TableName, TableOrder, Wanted,
+    Column, Error, Found, LoadRequest, Lookup, Mode, OnError, Pipeline, ReadOptions, Relation, Result,
+    RunPlan, Selection, Sending, Sink, SinkTraits, Source, Standing, TableName, TableOrder, Wanted,
 };
 
 use crate::compare::Verdict;
@@ -15,12 +14,6 @@ use crate::state::{self, Done, Saved};
 use crate::watermark::{self, Advance};
 use crate::{Failed, design, drift, mapping, masking, slicing};
 
-/// Small enough to stay in a core's cache from the reader's last write to the writer's last read.
-pub(crate) const BATCH_BYTES: usize = 256 << 10;
-/// Work that goes column by column needs some hundreds of values at a time, so a wide table gets larger batches.
-const BATCH_BYTES_PER_COLUMN: usize = 5 << 10;
-const WIDE_BATCH_BYTES: usize = 3 << 19;
-const MOST_BATCH_BYTES: usize = 16 << 20;
 /// From here on slices and rebuilt indexes pay off. An unknown size counts as small.
 const LARGE_BYTES: u64 = 8 << 20;
 
@@ -429,52 +422,4 @@ pub(crate) fn check_mappings(
     let mut planning =
         Planning { pipeline, saved, resumes: false, finished, most_writers: 1, failed: Vec::new() };
     planning.describe(chosen, source, sink).map(drop)
-}
-
-/// How a part's values get into the plan's columns.
-pub(crate) fn intake(pipeline: &Pipeline, part: &Part<'_>, plan: &LoadPlan) -> Intake {
-    intake_of(pipeline, &part.relation, &part.names, plan)
-}
-
-pub(crate) fn intake_of(
-    pipeline: &Pipeline,
-    relation: &Relation,
-    names: &[Option<String>],
-    plan: &LoadPlan,
-) -> Intake {
-    let on_refusal = match (pipeline.rehearsal, pipeline.on_error) {
-        (Some(Rehearsal::CheckValues), _) => OnRefusal::Count,
-        (_, OnError::NextTable) => OnRefusal::Drain,
-        (_, OnError::SkipRow) => OnRefusal::Skip,
-        _ => OnRefusal::Stop,
-    };
-    let agree = |(source, sink): (&Column, &Column)| {
-        source.column_type.charset.is_none()
-            && source.column_type.wire.is_some()
-            && source.column_type.wire == sink.column_type.wire
-    };
-    let columns = &relation.columns;
-    let most_bytes = match pipeline.rate_limit {
-        Some(RateLimit::Total(rate) | RateLimit::PerReader(rate)) => {
-            (rate.get() / 10).min(MOST_BATCH_BYTES as u64) as usize
-        }
-        None => MOST_BATCH_BYTES,
-    };
-    let routes = mapping::routes(pipeline, relation, names, plan);
-    let keeps_text = routes.iter().all(|route| !route.assumed.trims && route.assumed.undecodable.is_none());
-    let usual_bytes = (plan.columns.len() * BATCH_BYTES_PER_COLUMN).clamp(BATCH_BYTES, WIDE_BATCH_BYTES);
-    Intake {
-        routes,
-        columns: plan.columns.clone(),
-        key: plan.key.clone(),
-        wire: matches!(on_refusal, OnRefusal::Stop | OnRefusal::Drain)
-            && keeps_text
-            && relation.filter.is_none()
-            && relation.among.is_none()
-            && columns.len() == plan.columns.len()
-            && columns.iter().zip(&plan.columns).all(agree),
-        on_refusal,
-        batch_bytes: pipeline.batch_bytes.map_or(usual_bytes, usize::from).min(most_bytes),
-        batch_rows: pipeline.batch_rows.map_or(usize::MAX, usize::from),
-    }
 }

@@ -6,7 +6,8 @@ use rowferry_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::crew::Invitations;
-use crate::planning::{Load, intake};
+use crate::intake::intake;
+use crate::planning::Load;
 use crate::state::Saved;
 
 /// With one writer, a whole slice waits in memory while earlier ones are written.

@@ -10,7 +10,8 @@ use super::cells::put;
 use super::spill::Spill;
 use super::stored::Stored;
 use super::{Side, is_compared, is_sifted};
-use crate::planning::{BATCH_BYTES, Load, intake};
+use crate::intake::{BATCH_BYTES, intake};
+use crate::planning::Load;
 use crate::slicing::Piece;
 
 pub(super) struct Pair<'a> {

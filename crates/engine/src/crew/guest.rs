@@ -5,7 +5,7 @@ use rowferry_core::{
 };
 
 use super::{Copied, Errand, Order, Shard};
-use crate::planning::intake_of;
+use crate::intake::intake_of;
 use crate::state::Saved;
 use crate::throttle::Throttled;
 use crate::transfer::{Passage, Round, Rounded, check_count};

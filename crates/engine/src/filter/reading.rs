@@ -3,7 +3,7 @@
 use rowferry_core::{Batch, Collector, Column, ColumnType, Intake, Kind, Reader, Relation, Result, Slice};
 
 use super::Filter;
-use crate::planning::BATCH_BYTES;
+use crate::intake::BATCH_BYTES;
 
 /// Reads the slice into `out`, without the rows that fail the relation's [filter](Relation::filter) or
 /// are not [among](Relation::among) its keys.

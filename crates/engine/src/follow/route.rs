@@ -13,7 +13,8 @@ use super::setting::Setting;
 use super::state::Standing;
 use super::tables::Table;
 use crate::filter::Filter;
-use crate::planning::{Part, intake};
+use crate::intake::intake;
+use crate::planning::Part;
 use crate::{design, mapping, masking};
 
 pub(super) struct Route {

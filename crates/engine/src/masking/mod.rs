@@ -194,7 +194,7 @@ fn check_untraced(selection: &Selection, relation: &Relation, kept: &[&Name]) ->
 fn check_fit(pipeline: &Pipeline, loads: &[Load<'_>], plan: &RunPlan) -> Result<()> {
     for (load, plan) in loads.iter().zip(&plan.loads).filter(|(load, _)| !load.is_finished()) {
         for part in load.parts.iter().filter(|part| !part.relation.masks.is_empty()) {
-            check_routes(&part.relation, &crate::planning::intake(pipeline, part, plan))?;
+            check_routes(&part.relation, &crate::intake::intake(pipeline, part, plan))?;
         }
     }
     Ok(())
