@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use rowferry_testkit::{Address, Kafka, Rows, Run, SqlServer, Store, Warehouse, wait_until};
 use serde_json::{Value, json};
 
-use super::trial::{Sink, Way, copy_bulky, old_rows, without_staging};
+use super::trial::{Sink, Way, copy_bulky, old_rows};
 use crate::oracle::site::Site;
 
 const OLD_ROW: &str = "INSERT INTO bulky VALUES (1, 'old')";
@@ -154,8 +154,8 @@ impl Sink for Oracle {
     }
 
     fn schema(&self) -> Vec<String> {
-        without_staging(self.lines("SELECT t.table_name, i.uniqueness FROM all_tables t LEFT JOIN all_indexes i ON i.table_name = t.table_name
-             WHERE t.owner = 'ANN' ORDER BY 1, 2"))
+        self.lines("SELECT t.table_name, i.uniqueness FROM all_tables t LEFT JOIN all_indexes i ON i.table_name = t.table_name
+             WHERE t.owner = 'ANN' ORDER BY 1, 2")
     }
 
     fn settle(&self) {

@@ -2,7 +2,7 @@
 
 use rowferry_testkit::{Address, Engine, Family, Rows, Run, Store, wait_until};
 
-use super::trial::{Sink, WAYS, Way, copy_bulky, old_rows, without_staging};
+use super::trial::{Sink, WAYS, Way, copy_bulky, old_rows};
 use crate::jdbc::driven_at;
 
 pub struct Stored<'a> {
@@ -66,7 +66,6 @@ impl Sink for Stored<'_> {
     fn schema(&self) -> Vec<String> {
         match self.store.engine {
             Engine::Minio => self.store.tables(),
-            Engine::OceanBase => without_staging(self.store.schema()),
             _ => self.store.schema(),
         }
     }

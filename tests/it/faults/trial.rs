@@ -61,12 +61,6 @@ pub trait Sink {
     }
 }
 
-/// For a sink without temporary tables, where a merge that is killed or cut off leaves its staging table behind.
-pub fn without_staging(mut schema: Vec<String>) -> Vec<String> {
-    schema.retain(|line| !line.to_lowercase().contains("repdb"));
-    schema
-}
-
 pub fn old_rows() -> Table {
     bulky(1..=1).emptied().with([["1", "old"]])
 }

@@ -171,7 +171,10 @@ impl Catalog for Jdbc {
     fn list_tables(&mut self, schema: Option<&str>) -> Result<Vec<Listed>> {
         let default = self.default_schema()?;
         let only = (self.dialect.qualifier == Qualifier::Catalog).then(|| schema.unwrap_or(&default));
-        self.listed(only, &default)
+        // A large system has hundreds of thousands of tables in its other schemas.
+        let own = (self.dialect.qualifier == Qualifier::Schema && schema == Some(&default))
+            .then(|| pattern(&default));
+        self.listed(only.or(own.as_deref()), &default)
     }
 
     fn find_tables(&mut self, schema: Option<&str>, name: &str) -> Result<Vec<TableId>> {
@@ -180,13 +183,8 @@ impl Catalog for Jdbc {
             is_alike(&listed.name, name)
                 && schema.map_or(listed.is_visible, |schema| is_alike(&listed.schema, schema))
         };
-        // A large system has hundreds of thousands of tables in its other schemas.
-        let all = match (schema, self.dialect.qualifier) {
-            (None, Qualifier::Schema) => {
-                self.default_schema().and_then(|own| self.listed(Some(&pattern(&own)), &own))?
-            }
-            _ => self.list_tables(schema)?,
-        };
+        let own = (self.dialect.qualifier == Qualifier::Schema).then(|| self.default_schema()).transpose()?;
+        let all = self.list_tables(schema.or(own.as_deref()))?;
         let listed = all.into_iter().filter(is_meant);
         Ok(listed.map(|Listed { schema, name, .. }| TableId { schema, name }).collect())
     }

@@ -197,9 +197,10 @@ impl MySql {
                         .is_some_and(|grants| grants.show_all_columns(&id.schema, &id.name)) => {}
                 Ok(_) => drop(self.reading.partly_hidden.insert(id.clone())),
                 Err(error) => {
-                    self.reading
-                        .refusals
-                        .insert(id.clone(), error.with_hint("grant SELECT, or leave the table out"));
+                    self.reading.refusals.insert(
+                        id.clone(),
+                        error.with_selection_hint("grant SELECT, or leave the table out"),
+                    );
                 }
             }
         }

@@ -238,9 +238,12 @@ impl<'a> Loader<'a> {
             // The server's row number counts within one statement, which means nothing to the user.
             Some(place) => {
                 let cause = message.rsplit_once(" at row ").map_or(message, |(cause, _)| cause);
-                let hint =
-                    error.hint().unwrap_or("correct the row, change the sink table, or leave the row out");
-                let located = Error::new(error.kind(), cause).context(place).with_hint(hint);
+                let located = Error::new(error.kind(), cause).context(place);
+                let located = match error.hint() {
+                    Some(hint) => located.with_hint(hint),
+                    None => located
+                        .with_selection_hint("correct the row, change the sink table, or leave the row out"),
+                };
                 error.code().into_iter().fold(located, Error::with_code)
             }
             None => error,

@@ -111,11 +111,11 @@ impl Postgres {
         });
         let denied = (!is_true(class, 4)).then(|| {
             Error::usage("permission denied: the user lacks SELECT on it")
-                .with_hint("grant it, or leave the table out")
+                .with_selection_hint("grant it, or leave the table out")
         });
         let temporary = is_true(class, 12).then(|| {
             Error::usage("it is a temporary table of another session, which only that session can read")
-                .with_hint("leave it out, or have that session store its rows in an ordinary table")
+                .with_selection_hint("leave it out, or have that session store its rows in an ordinary table")
         });
         Ok(Table {
             id: id.clone(),

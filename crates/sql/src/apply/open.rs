@@ -190,7 +190,7 @@ impl<S: Load> Applier<'_, S> {
         let id = target.id.clone();
         let mut tasks = [Task { request: load, target, own_staging: None, blueprint: None }];
         let shared = self.link.look(|writer| create::prepare(writer.session()?, &mut tasks))?;
-        let plan = plan::plan(&self.link.dialect, &mut tasks, false)?;
+        let plan = plan::plan(&self.link.dialect, &mut tasks, &plan::StagingNames::of(""), false)?;
         let own = plan.units.iter().flat_map(|unit| unit.before.iter().chain(&unit.after));
         let statements =
             plan.before.iter().chain(&shared.before).chain(own).map(|step| step.statement.clone());

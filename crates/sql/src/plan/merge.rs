@@ -1,11 +1,9 @@
 //! A load into a staging table, from which the sink table is then changed in one transaction.
 
-use std::hash::{BuildHasher, RandomState};
-
 use rowferry_core::{Column, Error, Kind, Mode, Result, Sending, Step, StepKind};
 
 use super::links::refers_to_itself;
-use super::{Planner, run, step};
+use super::{Planner, run, staging_schema, step};
 use crate::{Dialect, Table, TableId};
 
 const ALWAYS: &str = "1 = 1";
@@ -127,26 +125,15 @@ impl<D: Dialect> Planner<'_, D> {
     }
 
     fn staging_name(&self) -> String {
-        let suffix = format!("repdb{:012}", RandomState::new().hash_one(()) % 1_000_000_000_000);
-        let mut name =
-            self.request.options.staging.stem.clone().unwrap_or_else(|| self.target.id.name.clone());
-        while name.len() + suffix.len() > self.dialect.features().name_limit.most {
-            name.pop();
-        }
-        name + &suffix
+        let stem = self.request.options.staging.stem.as_ref().unwrap_or(&self.target.id.name);
+        self.staging_names.fresh(stem, self.dialect.features().name_limit.most)
     }
 
-    /// A temporary table is preferred, as not even a kill leaves it behind.
     pub(super) fn create_staging(&mut self, columns: &[Column]) -> Staged {
-        let (dialect, staging, name) = (self.dialect, &self.request.options.staging, self.staging_name());
-        let features = dialect.features();
-        let may_be_temporary = self.target.facts.rights.create_temporary && dialect.has_session_tables();
-        let is_temporary = staging.schema.is_none() && may_be_temporary;
-        let table = if is_temporary {
-            dialect.temporary_table(&name)
-        } else {
-            let schema = staging.schema.as_ref().map(|schema| schema.stored(features.default_case));
-            dialect.table(&TableId { schema: schema.unwrap_or_else(|| self.target.id.schema.clone()), name })
+        let (dialect, features, name) = (self.dialect, self.dialect.features(), self.staging_name());
+        let (table, is_temporary) = match staging_schema(dialect, self.request, self.target) {
+            Some(schema) => (dialect.table(&TableId { schema, name }), false),
+            None => (dialect.temporary_table(&name), true),
         };
         let create = dialect.create_staging(&table, &self.table, columns, is_temporary);
         let clear = dialect.clear_staging(&table, &create, is_temporary);

@@ -19,6 +19,7 @@ mod mirror;
 mod orphans;
 mod record;
 mod skipping;
+mod staging_names;
 mod stale;
 mod units;
 
@@ -30,6 +31,7 @@ use rowferry_core::{
     Column, Error, LoadPlan, LoadRequest, Mode, Result, Sending, Standing, Step, StepKind, Strategy,
     short_hash,
 };
+pub(crate) use staging_names::{StagingNames, staging_schema};
 pub(crate) use units::plan;
 
 use crate::create::Blueprint;
@@ -136,6 +138,7 @@ struct Planner<'a, D> {
     request: &'a LoadRequest<'a>,
     target: &'a Target,
     links: &'a Links,
+    staging_names: &'a StagingNames,
     can_keep_state: bool,
     /// The sink table, quoted.
     table: String,
@@ -149,6 +152,7 @@ fn plan_table(
     dialect: &impl Dialect,
     task: &Task<'_>,
     links: &Links,
+    staging_names: &StagingNames,
     can_keep_state: bool,
 ) -> Result<(LoadPlan, Stages)> {
     let Task { request, target, own_staging, blueprint } = task;
@@ -163,6 +167,7 @@ fn plan_table(
         request,
         target,
         links,
+        staging_names,
         can_keep_state,
         table,
         scope,

@@ -5,16 +5,21 @@ use std::collections::BTreeSet;
 
 use rowferry_core::{LoadPlan, Orphans, Result, RunPlan, Standing, Step, StepKind, Strategy, Unit};
 
-use super::{Stages, Task, links, plan_table, run, step};
+use super::{Stages, StagingNames, Task, links, plan_table, run, step};
 use crate::Dialect;
 
 /// A transaction keeps a few locks for each of its tables, and servers have room for some thousands.
 const MOST_SMALL_TABLES: usize = 50;
 
-pub(crate) fn plan(dialect: &impl Dialect, tasks: &mut [Task<'_>], can_keep_state: bool) -> Result<RunPlan> {
+pub(crate) fn plan(
+    dialect: &impl Dialect,
+    tasks: &mut [Task<'_>],
+    staging_names: &StagingNames,
+    can_keep_state: bool,
+) -> Result<RunPlan> {
     let (groups, links) = links::group(dialect, tasks);
     let planned = tasks.iter_mut().zip(&links).enumerate().map(|(position, (task, links))| {
-        let planned = plan_table(dialect, task, links, can_keep_state);
+        let planned = plan_table(dialect, task, links, staging_names, can_keep_state);
         // The plan takes their room, which counts with thousands of tables.
         (task.blueprint, task.request.fit, task.request.columns) = Default::default();
         planned.map_err(|error| error.about(position))

@@ -7,14 +7,15 @@ mod numbers;
 mod state;
 mod writer;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::iter::repeat;
 
 use rowferry_core::change::{ApplyOptions, ChangeTraits, ChangeWriter};
 use rowferry_core::{
     Batches, Cancel, Entry, Error, ErrorKind, Forgone, Found, LoadPlan, LoadRequest, Lookup, Mode, Orphans,
-    Reject, Rejected, Result, RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, Unit, Writer,
+    Reject, Rejected, Result, RunPlan, Sink, SinkTraits, Standing, StateChange, StateId, Step, StepKind,
+    Unit, Writer,
 };
 pub(crate) use state::{INTENT, SET_ASIDE};
 use writer::Locked;
@@ -23,7 +24,7 @@ pub(crate) use writer::SqlWriter;
 use crate::apply::aside::KeysAside;
 use crate::apply::{self, Applier};
 use crate::catalog::{find_table, no_such_table};
-use crate::plan::{self, OwnTable, Target, Task};
+use crate::plan::{self, OwnTable, StagingNames, Target, Task};
 use crate::{Dialect, Load, Role, Spares, TableId, granted, side_by_side};
 
 pub struct SqlSink<S: Load> {
@@ -82,6 +83,28 @@ impl<S: Load> SqlSink<S> {
             _ => None,
         };
         Ok(Task { request: request.clone(), target: target.clone(), own_staging, blueprint: None })
+    }
+
+    /// Drops the staging tables that a killed run of this pipeline has left.
+    fn drop_left_staging(&mut self, tasks: &[Task<'_>], names: &StagingNames) -> Result<Vec<Step>> {
+        let dialect = self.writer.dialect.clone();
+        if self.writer.state_table.is_none() {
+            return Ok(Vec::new());
+        }
+        let existing = tasks.iter().filter(|task| task.target.table.is_some());
+        let schemas = existing.filter_map(|task| plan::staging_schema(&dialect, &task.request, &task.target));
+        let mut steps = Vec::new();
+        for schema in BTreeSet::from_iter(schemas) {
+            let listed = self.writer.session()?.list_tables(Some(&schema))?;
+            for left in listed.into_iter().filter(|left| left.schema == schema && names.has(&left.name)) {
+                let table = dialect.table(&TableId { schema: left.schema, name: left.name });
+                steps.push(Step {
+                    statement: format!("DROP TABLE IF EXISTS {table}"),
+                    kind: StepKind::Optional,
+                });
+            }
+        }
+        Ok(steps)
     }
 
     /// The sink's own entries, and the engine's.
@@ -228,7 +251,11 @@ impl<S: Load> Sink for SqlSink<S> {
         let shared = crate::create::prepare(self.writer.session()?, &mut tasks)?;
         self.most_writers = requests.first().map_or(1, |request| request.most_writers);
         let can_keep_state = self.can_keep_state()?;
-        let mut plan = plan::plan(&self.writer.dialect, &mut tasks, can_keep_state)?;
+        let names = StagingNames::of(self.writer.state_table.as_ref().map_or("", |table| &table.name));
+        let mut plan = plan::plan(&self.writer.dialect, &mut tasks, &names, can_keep_state)?;
+        if plan.loads.iter().any(|load| names.is_in(&load.destination)) {
+            plan.before.extend(self.drop_left_staging(&tasks, &names)?);
+        }
         plan.before.extend(shared.before);
         plan.after.extend(shared.after);
         plan.orphans = shared.orphans;
@@ -269,8 +296,7 @@ impl<S: Load> Sink for SqlSink<S> {
     }
 
     fn run(&mut self, steps: &[Step]) -> Result<()> {
-        let first_validation =
-            steps.iter().position(|step| matches!(step.kind, rowferry_core::StepKind::Validate { .. }));
+        let first_validation = steps.iter().position(|step| matches!(step.kind, StepKind::Validate { .. }));
         let (steps, validations) = steps.split_at(first_validation.unwrap_or(steps.len()));
         self.writer.run(steps, &[])?;
         attempts::validate(&mut self.writer, validations, self.most_writers)

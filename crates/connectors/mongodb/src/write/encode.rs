@@ -155,7 +155,7 @@ impl Encoder {
                 "its document has {} bytes, and MongoDB's limit is 16 MiB",
                 room.len()
             ))
-            .with_hint("leave the large column out, or skip such rows with --on-error skip-row"));
+            .with_selection_hint("leave the large column out, or skip such rows with --on-error skip-row"));
         }
         Ok(room)
     }
