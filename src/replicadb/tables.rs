@@ -50,13 +50,7 @@ fn selection(
     let text = |id| settings.text(id).map(str::to_owned);
     let (columns, filter) = (text(Id::Columns(Side::Source)), text(Id::Where));
     let query = match (text(Id::Query), named_table, source_table.map(|table| table.value.trim())) {
-        _ if from_file => {
-            return match settings.get(Id::Where).or(settings.get(Id::Query)) {
-                Some(setting) => Err(Error::usage(format!("{} does not apply to a file", setting.name))
-                    .with_hint("remove it to read all rows, as ReplicaDB does, or load them into a table and select there")),
-                None => Ok(Selection { columns, ..Selection::default() }),
-            };
-        }
+        (query, ..) if from_file => return Ok(Selection { columns, filter, query, ..Selection::default() }),
         (Some(query), ..) => query,
         (None, Some(table), _) => {
             return Ok(Selection {

@@ -15,7 +15,6 @@ pub fn register(topic: &mut Topic) {
     topic.routes("formats_read_back_equal", sqlite, csv, formats_read_back);
     topic.routes("postgres_loads_the_postgresql_csv_format", sqlite, &[Engine::Postgres], loaded_by_postgres);
     topic.routes("unknown_formats_are_refused", sqlite, csv, unknown_formats);
-    topic.routes("a_filter_on_a_file_is_refused", csv, sqlite, filtered_file);
     topic.routes("a_header_that_shows_swapped_columns_is_refused", csv, sqlite, swapped_columns);
 }
 
@@ -121,15 +120,6 @@ fn unknown_formats(source: &Store, sink: &Store) {
         run(source, sink).options(&[line]).fails_naming(&[word]);
     }
     assert!(sink.tables().is_empty());
-}
-
-fn filtered_file(source: &Store, sink: &Store) {
-    sink.create(&new_people().emptied());
-    source.write_file("people.csv", "1,Al\n2,Bea\n");
-    for (line, key) in [("source.where=id > 1", "source.where"), ("source.query=SELECT 1", "source.query")] {
-        run(source, sink).options(&[line]).fails_naming(&[key, "file", "remove it"]);
-    }
-    sink.assert_holds(&new_people().emptied());
 }
 
 fn swapped_columns(source: &Store, sink: &Store) {

@@ -99,9 +99,8 @@ pub const fn format<F: Footer>(extensions: &'static [&'static str]) -> Format {
         extensions,
         has_types: true,
         reader: |endpoint, input| {
-            // A reader has no settings, but wrong ones are refused.
-            Settings::new::<F>(endpoint, &input.location)?;
-            Ok(Box::new(reader::Reader::<F>::new(input)))
+            let settings = Settings::new::<F>(endpoint, &input.location)?;
+            Ok(Box::new(reader::Reader::<F>::new(input, settings)))
         },
         writer: |endpoint, location| {
             Ok(Box::new(writer::Writer::<F>::new(Settings::new::<F>(endpoint, location)?)))

@@ -11,7 +11,7 @@ use rowferry_core::{
 use super::containment::decoding;
 use super::values::Values;
 use super::window::{AHEAD_BYTES, WINDOW_BYTES};
-use super::{Footer, Outline};
+use super::{Footer, Outline, Settings};
 use crate::bytes::{Input, Ranges};
 use crate::format::{self, Piece, ReadTable, WHOLE};
 
@@ -22,6 +22,7 @@ const RUN_ROWS: usize = 64;
 
 pub struct Reader<F> {
     input: Input,
+    settings: Settings,
     /// Once the file rests, it is held only from the first group that is read until the last.
     footer: Mutex<Option<Arc<F>>>,
     rests: bool,
@@ -62,9 +63,9 @@ impl Summary {
 }
 
 impl<F: Footer> Reader<F> {
-    pub fn new(input: Input) -> Self {
+    pub fn new(input: Input, settings: Settings) -> Self {
         let (footer, summary) = (Mutex::default(), Summary::default());
-        Self { input, footer, rests: false, selected: Vec::new(), summary }
+        Self { input, settings, footer, rests: false, selected: Vec::new(), summary }
     }
 
     fn footer_for(&self, piece: &Piece) -> Result<Arc<F>> {
@@ -143,13 +144,17 @@ impl<F: Footer> ReadTable for Reader<F> {
 
     fn describe(&mut self, selection: &Selection) -> Result<Relation> {
         let label = self.input.location.to_string();
+        let mut selection = selection.clone();
+        if self.settings.is_declared && selection.filter.take().or(selection.query.take()).is_some() {
+            tracing::warn!("source.where and source.query do not apply to a file: all of {label} is read");
+        }
         // The footer comes last.
         self.input.spool(selection.hides_values)?;
         let (footer, file) = footer_of::<F>(&self.input)?;
         let outline @ Outline { columns, group_rows, .. } =
             self.footer.get_mut().insert(footer.into()).outline();
         let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
-        self.selected = format::selected_columns(selection, &names, &label)?;
+        self.selected = format::selected_columns(&selection, &names, &label)?;
         self.summary = Summary::new(outline, &self.selected, file.byte_count());
         let rows = group_rows.iter().copied().fold(0, u64::saturating_add);
         let cell_bytes = rows.saturating_mul(CELL_BYTES * self.selected.len() as u64);

@@ -33,6 +33,19 @@ impl CsvReader {
         Table { input: &self.input, settings: &self.settings, layout }
     }
 
+    fn check_selection(&self, selection: &Selection) -> Result<()> {
+        let location = &self.input.location;
+        match format::refuse_filters(selection, &location.to_string()) {
+            Err(_) if self.settings.is_declared => {
+                tracing::warn!(
+                    "source.where and source.query do not apply to a file: all of {location} is read"
+                );
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
     /// The name of each field, and whether those are too weak to find a sink's columns by.
     fn name_fields(&self, layout: &mut Layout, listed: Option<&[Name]>) -> Result<(Vec<String>, bool)> {
         let Settings { is_declared, types, .. } = &self.settings;
@@ -67,7 +80,7 @@ impl CsvReader {
     }
 
     fn describe_rows(&mut self, selection: &Selection) -> Result<Relation> {
-        format::refuse_filters(selection, &self.input.location.to_string())?;
+        self.check_selection(selection)?;
         self.settings.hides_values = selection.hides_values;
         self.settings.skips_malformed = selection.skips_malformed;
         let listed = format::listed_columns(selection);
