@@ -83,7 +83,7 @@ pub(super) fn admit(
         let (table, Some(definition)) = (&tables[position], definition) else { continue };
         if let Some(reason) = definition.misses_truncation.filter(|_| !following.ignores_truncation) {
             let name = table.state.table();
-            return Err(Error::usage(format!("a TRUNCATE of {name} would go unnoticed: {reason}")).with_hint(
+            return Err(Error::usage(format!("a TRUNCATE of {name} would go unnoticed: {reason}")).with_selection_hint(
                 "leave the table out or, if it is never truncated or you will --recopy it then, say --ignore-truncation",
             ));
         }
