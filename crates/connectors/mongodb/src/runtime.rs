@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use rowferry_core::{Cancel, Error, Result};
 use tokio::runtime::{Builder, Runtime};
 
+const UNANSWERED_HINT: &str =
+    "if db.currentOp() shows a wait for a lock, end its holder; else raise --inactivity-timeout";
+
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -35,7 +38,8 @@ pub fn wait<T>(cancel: &Cancel, patience: Patience, work: impl IntoFuture<Output
                 return Ok(outcome);
             }
             if let Some(most) = patience.in_all.filter(|&most| started_at.elapsed() > most) {
-                return Err(Error::connection(format!("the server has not answered for {most:?}")).with_hint("if db.currentOp() shows a wait for a lock, end its holder; else raise --inactivity-timeout"));
+                return Err(Error::connection(format!("the server has not answered for {most:?}"))
+                    .with_hint(UNANSWERED_HINT));
             }
         }
     })

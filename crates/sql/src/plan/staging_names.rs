@@ -10,7 +10,6 @@ use crate::Dialect;
 
 const DIGITS: usize = 6;
 
-#[derive(Clone)]
 pub(crate) struct StagingNames {
     mark: String,
 }
